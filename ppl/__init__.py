@@ -1,0 +1,1 @@
+"""Bayesian models in PyMC3's language, compiled in milliseconds."""
