@@ -1,0 +1,25 @@
+"""Machine code in this process: LLVM's JIT, and kernels compiled ahead of time by numba."""
+
+from ppl.native.host import (
+    LLVM_LOCK,
+    LoadedCode,
+    emit_object,
+    load_module,
+    load_object,
+    optimise,
+    target_machine,
+    vector_width,
+)
+from ppl.native.library import Library
+
+__all__ = [
+    "LLVM_LOCK",
+    "Library",
+    "LoadedCode",
+    "emit_object",
+    "load_module",
+    "load_object",
+    "optimise",
+    "target_machine",
+    "vector_width",
+]

@@ -1,0 +1,201 @@
+"""Kernel modules as machine code: built once by numba, cached on disk, loaded by llvmlite.
+
+Importing numba costs half a second and 100 MB, so it runs only in a child process, and only
+when the cache has no object for these sources and this processor.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import importlib.util
+import json
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl.native.host import LoadedCode, host_target, load_object
+
+log = logging.getLogger("ppl")
+
+_FROM_IMPORT = re.compile(rb"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_announced = threading.Event()
+
+
+class Library:
+    """The exported functions of a kernel module. Nothing is read or built until first use.
+
+    >>> kernels = Library("ppl.steps.kernels.nuts")
+    >>> address = kernels.address("step")
+    """
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+        self._lock = threading.Lock()
+        self._code: LoadedCode | None = None
+        self._signatures: dict[str, list[str]] = {}
+        self._functions: dict[str, Callable[..., Any]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Library, (self.module,)
+
+    def address(self, name: str) -> int:
+        """The C entry point of an exported function."""
+        return self.load().address(name)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        """An exported function as a callable that releases the GIL.
+
+        A pointer argument takes a contiguous array of the right dtype, an address or None.
+        """
+        if name not in self._functions:
+            address = self.address(name)
+            prototype = ctypes.CFUNCTYPE(*(_C_TYPES[kind] for kind in self._signatures[name]))
+            self._functions[name] = prototype(address)
+        return self._functions[name]
+
+    def load(self) -> LoadedCode:
+        """Load the code, building it first if the cache does not have it."""
+        with self._lock:
+            if self._code is None:
+                path = _cache_path(self.module)
+                payload = _read(path)
+                if payload is None:
+                    payload = _build(self.module)
+                    _write(path, payload)
+                header, _, code = payload.partition(b"\n")
+                description = json.loads(header)
+                self._signatures = description["signatures"]
+                self._code = load_object(code, description["needs"])
+            return self._code
+
+
+def cache_directory() -> Path:
+    """Where compiled kernels are kept: `PPL_CACHE_DIR`, or else the user's cache."""
+    if chosen := os.environ.get("PPL_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("ppl", appauthor=False)
+
+
+def _pointer_to(dtype: type | None) -> type:
+    class Pointer(ctypes.c_void_p):
+        @classmethod
+        def from_param(cls, value: Any) -> ctypes.c_void_p:
+            if isinstance(value, np.ndarray):
+                if not value.flags.c_contiguous or (dtype and value.dtype != dtype):
+                    raise TypeError(f"expected a contiguous array of {dtype}, got {value.dtype}")
+                value = value.ctypes.data
+            return ctypes.c_void_p(value)
+
+    return Pointer
+
+
+_C_TYPES: dict[str, Any] = {
+    "none": None,
+    "int64": ctypes.c_int64,
+    "float64": ctypes.c_double,
+    "float64*": _pointer_to(np.float64),
+    "int64*": _pointer_to(np.int64),
+    "uint64*": _pointer_to(np.uint64),
+    "uint8*": _pointer_to(None),
+}
+
+
+def _cache_path(module: str) -> Path:
+    import llvmlite
+
+    digest = hashlib.sha256(repr((host_target(), llvmlite.__version__)).encode())
+    for source in _sources(module):
+        digest.update(source)
+    return cache_directory() / f"{module}-{digest.hexdigest()[:24]}.bin"
+
+
+def _sources(module: str) -> list[bytes]:
+    """The text of the builder, of `module`, and of what they import from their own packages."""
+    roots = {}
+    for package in ("ppl", module.partition(".")[0]):
+        spec = importlib.util.find_spec(package)
+        if spec is None:
+            raise ModuleNotFoundError(f"no kernel module {module!r}")
+        if spec.submodule_search_locations:
+            roots[package] = os.path.dirname(next(iter(spec.submodule_search_locations)))
+        else:
+            roots[package] = os.path.dirname(str(spec.origin))
+
+    found: dict[str, bytes] = {}
+    pending = ["ppl.native.build", module]
+    while pending:
+        name = pending.pop()
+        parts = name.split(".")
+        if name in found or parts[0] not in roots:
+            continue
+        with open(os.path.join(roots[parts[0]], *parts) + ".py", "rb") as file:
+            found[name] = file.read()
+        for origin, names in _FROM_IMPORT.findall(found[name]):
+            parts = origin.decode().split(".")
+            if parts[0] not in roots:
+                continue
+            path = os.path.join(roots[parts[0]], *parts)
+            if os.path.isdir(path):
+                members = re.findall(r"\w+", names.decode())
+                pending += [
+                    ".".join([*parts, m]) for m in members if os.path.isfile(f"{path}/{m}.py")
+                ]
+            else:
+                pending.append(origin.decode())
+    return list(found.values())
+
+
+def _build(module: str) -> bytes:
+    import subprocess
+
+    if not _announced.is_set():
+        _announced.set()
+        print("ppl: compiling kernels for this machine (once; a few seconds)", file=sys.stderr)
+    # The user's numba settings must not reach the kernels. LLVM optimises once, at the end.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
+    environment["NUMBA_OPT"] = "0"
+    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    command = [sys.executable, "-P", "-m", "ppl.native.build", module]
+    done = subprocess.run(command, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
+    if done.returncode:
+        raise RuntimeError(f"could not compile {module}:\n{done.stderr.decode(errors='replace')}")
+    return bytes.fromhex(done.stdout.split()[-1].decode())
+
+
+def _read(path: Path) -> bytes | None:
+    """The cached payload, unless it is absent or damaged: damaged code would crash."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    payload = stored[_DIGEST_SIZE:]
+    return payload if hashlib.sha256(payload).digest() == stored[:_DIGEST_SIZE] else None
+
+
+def _write(path: Path, payload: bytes) -> None:
+    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        log.warning(
+            "Could not cache compiled kernels in %s (%s), so every process compiles them again. "
+            "Set PPL_CACHE_DIR to a writable directory.",
+            path.parent,
+            error.strerror,
+        )
