@@ -1,0 +1,32 @@
+"""What a run says about itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class Report:
+    """`trace.report`: the size, duration and warnings of the run that made a trace.
+
+    `n_tune` and `n_draws` count for each chain, and `t_sampling` is in seconds.
+    `log_marginal_likelihood` has one estimate for each chain, where the method gives one.
+    """
+
+    n_tune: int | None = None
+    n_draws: int | None = None
+    t_sampling: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    log_marginal_likelihood: np.ndarray | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run ended without a warning."""
+        return not self.warnings
+
+    def raise_ok(self) -> None:
+        """Raise a `ValueError` that holds the warnings, if there are any."""
+        if self.warnings:
+            raise ValueError("\n".join(["Sampling ended with warnings:", *self.warnings]))

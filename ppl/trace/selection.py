@@ -1,0 +1,164 @@
+"""One way to read draws, whatever holds them. Statistics and plots all start here."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.trace.datasets import from_data_array
+from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of
+from ppl.trace.grouped import Group, group_names, has_groups, read_dataset, read_group
+
+_STAND_INS_FOR_POSTERIOR = ("posterior", "prior", "posterior_predictive", "prior_predictive")
+
+
+def select(
+    data: Any,
+    var_names: Any = None,
+    *,
+    filter_vars: str | None = None,
+    coords: Mapping[str, Any] | None = None,
+    group: str = "posterior",
+    include_transformed: bool = False,
+) -> Group:
+    """The chosen variables of `data` as labelled `(chains, draws, *shape)` arrays.
+
+    `data` is a trace, a predictive result, an InferenceData, a Dataset or DataArray, a dict of
+    arrays, a DataFrame, a list of points or an array. A 1-D array is one chain; any other is
+    chains by draws by the variable's own axes.
+
+    `var_names` are names or variables, and `"~name"` leaves one out. `filter_vars="like"` reads
+    them as parts of names and `"regex"` as patterns. `coords` picks labels: `{"school": ["A"]}`.
+    Names that end in `__` are left out unless named or `include_transformed`.
+
+        select(trace, ["~mu"])["theta"].labels()
+    """
+    variables = _read(data, group)
+    names = _choose(list(variables), var_names, filter_vars, include_transformed)
+    chosen = {name: variables[name] for name in names}
+    if not coords:
+        return chosen
+    dims = dict.fromkeys([*SAMPLE_DIMS, *(d for draws in variables.values() for d in draws.dims)])
+    for dim in coords:
+        if dim not in dims:
+            raise missing("dimension", dim, dims)
+    return {name: draws.at(coords) for name, draws in chosen.items()}
+
+
+def groups(data: Any) -> list[str]:
+    """The groups that `select` can read from `data`. Plain draws count as a posterior."""
+    return group_names(data) if has_groups(data) else ["posterior"]
+
+
+def is_bare_array(data: Any) -> bool:
+    """Whether `data` is just numbers, so that a statistic of it is just numbers too."""
+    if isinstance(data, list | tuple):
+        return not (data and isinstance(data[0], Mapping))
+    if has_groups(data) or isinstance(data, Mapping):
+        return False
+    return not (hasattr(type(data), "dims") or hasattr(type(data), "columns"))
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """An array of real numbers with NaN for gaps, or an error that names the variable."""
+    try:
+        if np.ma.isMaskedArray(values):
+            return values.astype(float).filled(np.nan)
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            import pandas as pd
+
+            array = np.where(pd.isna(array), np.nan, array).astype(float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{name!r} must be numbers in an array of regular shape, but is a "
+            f"{type(values).__name__} that is not: {error}"
+        ) from error
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name!r} must be real numbers, but has dtype {array.dtype}.")
+    return array
+
+
+def _read(data: Any, group: str) -> Group:
+    available = groups(data)
+    if has_groups(data):
+        if group == "posterior":
+            group = next((name for name in _STAND_INS_FOR_POSTERIOR if name in available), group)
+        return read_group(data, group)
+    if group not in available:
+        raise missing("group", group, available)
+    if hasattr(type(data), "data_vars"):
+        return read_dataset(data)
+    if hasattr(type(data), "columns"):
+        data = dict(data.items())
+    elif isinstance(data, list | tuple) and not is_bare_array(data):
+        data = _stack_points(data)
+    elif not isinstance(data, Mapping):
+        name = getattr(data, "name", None)
+        data = {name if isinstance(name, str) else "x": data}
+    names = [str(getattr(key, "name", key)) for key in data]
+    return {name: _as_draws(name, v) for name, v in zip(names, data.values(), strict=True)}
+
+
+def _stack_points(points: Any) -> dict[str, np.ndarray]:
+    for name in points[0]:
+        if not all(isinstance(point, Mapping) and name in point for point in points):
+            raise ValueError(f"{name!r} is in the first point, but not in all of them.")
+    return {name: as_numbers(name, [p[name] for p in points])[None] for name in points[0]}
+
+
+def _as_draws(name: str, values: Any) -> Draws:
+    if {*SAMPLE_DIMS, "sample", "__sample__"} & set(getattr(values, "dims", ())):
+        return from_data_array(name, values)
+    array = np.atleast_2d(as_numbers(name, values))
+    chains, draws = array.shape[:2]
+    if chains > max(draws, 8):
+        warnings.warn(
+            f"{name!r} has shape {array.shape}, which is read as {chains} chains of {draws} draws. "
+            "If the first axis is the draws, pass the trace itself, or array[None].",
+            stacklevel=2,
+        )
+    return Draws(name, array)
+
+
+def _choose(
+    names: list[str], var_names: Any, filter_vars: str | None, include_transformed: bool
+) -> list[str]:
+    if filter_vars not in (None, "like", "regex"):
+        raise ValueError(f"filter_vars must be None, 'like' or 'regex', got {filter_vars!r}.")
+    visible = [name for name in names if include_transformed or not is_hidden(name)]
+    if var_names is None:
+        return visible
+    is_one = isinstance(var_names, str) or not np.iterable(var_names) or hasattr(var_names, "op")
+    wanted: list[str] = []
+    unwanted: set[str] = set()
+    requests = [name_of(each) for each in ([var_names] if is_one else var_names)]
+    for request in requests:
+        excludes = request.startswith("~") and request not in names
+        pattern = request[1:] if excludes else request
+        found = _matches(pattern, names, visible, filter_vars)
+        if not found and not (excludes and filter_vars):
+            raise missing("variable matching" if filter_vars else "variable", pattern, visible)
+        (unwanted.update if excludes else wanted.extend)(found)
+    chosen = [name for name in dict.fromkeys(wanted or visible) if name not in unwanted]
+    if not requests or not chosen:
+        raise ValueError(f"var_names={requests} leaves no variable.")
+    return chosen
+
+
+def _matches(
+    pattern: str, names: list[str], visible: list[str], filter_vars: str | None
+) -> list[str]:
+    if filter_vars is None:
+        return [pattern] if pattern in names else []
+    try:
+        search = re.compile(re.escape(pattern) if filter_vars == "like" else pattern).search
+    except re.error as error:
+        raise ValueError(
+            f"var_names has a bad regular expression, {pattern!r}: {error}."
+        ) from error
+    return [name for name in visible if search(name)] or [name for name in names if search(name)]
