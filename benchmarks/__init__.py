@@ -1,0 +1,1 @@
+"""Time ppl beside other samplers. Run `python -m benchmarks --help`."""
