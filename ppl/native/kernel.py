@@ -22,6 +22,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -96,13 +97,21 @@ integers = _cast_to(_TYPES["Integers"])
 words = _cast_to(_TYPES["Words"])
 
 
+class _StructType(types.Record):
+    """A record that may hold pointers, for which NumPy has no dtype."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype((np.void, self.size))
+
+
 def record_of(layout: Mapping[str, str]) -> Any:
     """A function that views an address or pointer as a `Struct` with these fields."""
     fields = [
         (name, {"type": _TYPES[kind], "offset": 8 * slot})
         for slot, (name, kind) in enumerate(layout.items())
     ]
-    return _cast_to(types.Record(fields, 8 * len(fields), aligned=True))
+    return _cast_to(_StructType(fields, 8 * len(fields), aligned=True))
 
 
 @intrinsic
