@@ -1,0 +1,6 @@
+"""From a graph to machine code."""
+
+from ppl.compiler.function import Function
+from ppl.compiler.pipeline import compile_density, compile_function
+
+__all__ = ["Function", "compile_density", "compile_function"]

@@ -1,0 +1,54 @@
+"""Expressions, the core operations on them, and their values and derivatives."""
+
+from ppl.graph import ops
+from ppl.graph.callback import Callback, NoGradient
+from ppl.graph.derivative import AUTOGRAD_LOCK, gradient, without_gradient
+from ppl.graph.elementwise import Elementwise
+from ppl.graph.evaluator import evaluate, evaluate_batch
+from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape, implements
+from ppl.graph.named import Alias, Placeholder, Shared
+from ppl.graph.op import Op, as_array, as_expr, compact, constant, constant_value, own_constant
+from ppl.graph.rewrite import Pass, all_values, single_value
+from ppl.graph.stable_forms import is_nonnegative, stabilise
+from ppl.graph.structure import broadcast_shapes
+from ppl.graph.walk import dependents, freeze, leaves, rebuild, substitute, toposort
+
+__all__ = [
+    "AUTOGRAD_LOCK",
+    "BOOL",
+    "FLOAT",
+    "INT",
+    "Alias",
+    "Callback",
+    "Elementwise",
+    "Expr",
+    "NoGradient",
+    "Op",
+    "Pass",
+    "Placeholder",
+    "Shape",
+    "Shared",
+    "all_values",
+    "as_array",
+    "as_expr",
+    "broadcast_shapes",
+    "compact",
+    "constant",
+    "constant_value",
+    "dependents",
+    "evaluate",
+    "evaluate_batch",
+    "freeze",
+    "gradient",
+    "implements",
+    "is_nonnegative",
+    "leaves",
+    "ops",
+    "own_constant",
+    "rebuild",
+    "single_value",
+    "stabilise",
+    "substitute",
+    "toposort",
+    "without_gradient",
+]

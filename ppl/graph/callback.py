@@ -1,0 +1,70 @@
+"""A Python function as an operation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ppl.graph.expr import FLOAT, Shape
+from ppl.graph.op import Op, shape_of
+
+
+class NoGradient(TypeError):
+    """A gradient was needed through a function that has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Callback:
+    """`function(*arrays)`, and the shape and dtype of its result.
+
+    `gradient(g, *arrays)`, if given, returns one array for each input: the gradient of
+    `sum(g * function(*arrays))`.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    shape: Shape
+    dtype: np.dtype = FLOAT
+    gradient: Callable[..., Sequence[Any]] | None = None
+
+    def __call__(self, *inputs: Any) -> np.ndarray:
+        result = np.asarray(self.function(*[np.array(x) for x in inputs]), self.dtype)
+        if result.shape != self.shape:
+            raise ValueError(f"{self.name} returned shape {result.shape}, not {self.shape}.")
+        return result
+
+
+def _one_cotangent(call: Callback, position: int, *arrays: np.ndarray) -> Any:
+    assert call.gradient
+    return call.gradient(*arrays)[position]
+
+
+class _CallbackOp(Op):
+    def differentiates(self, position: int) -> bool:
+        return True
+
+    def backward(
+        self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
+    ) -> list[Any]:
+        call = attrs["call"]
+        if call.gradient is None:
+            raise NoGradient(
+                f"{call.name} has no gradient. Give pm.as_op one, or use a step method that "
+                "needs none, such as pm.Slice."
+            )
+        name = f"The gradient of {call.name}"
+        calls = [
+            Callback(name, partial(_one_cotangent, call, i), shape_of(inputs[i])) for i in positions
+        ]
+        return [self(g, *inputs, call=one) for one in calls]
+
+
+callback = _CallbackOp(
+    "callback",
+    lambda *inputs, call: (call.shape, call.dtype),
+    lambda *inputs, call: call(*inputs),
+)

@@ -1,0 +1,209 @@
+"""The node type, and how Python's and NumPy's syntax reach the operations."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from autograd.extend import VSpace
+from autograd.numpy.numpy_boxes import ArrayBox
+
+if TYPE_CHECKING:
+    from ppl.graph.op import Op
+
+Shape = tuple[int, ...]
+FLOAT, INT, BOOL = np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.bool_)
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_implementations: dict[Any, Callable[..., Any]] = {}
+serials = itertools.count()
+
+
+def implements(*keys: Any) -> Callable[[_Function], _Function]:
+    """Register what a NumPy function, `operator.getitem` or a method's name does to an `Expr`."""
+
+    def register(function: _Function) -> _Function:
+        _implementations.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def _implementation(key: Any) -> Callable[..., Any]:
+    try:
+        return _implementations[key]
+    except KeyError:
+        name = getattr(key, "__name__", key)
+        raise TypeError(
+            f"`{name}` cannot take a model expression. Write it with pm.math, "
+            "or wrap the function with pm.as_op."
+        ) from None
+
+
+def _method(key: Any) -> Callable[..., Expr]:
+    def method(self: Expr, *args: Any, **kwargs: Any) -> Expr:
+        return _implementation(key)(self, *args, **kwargs)
+
+    return method
+
+
+def _reflected(key: Any) -> Callable[..., Expr]:
+    def method(self: Expr, other: Any) -> Expr:
+        return _implementation(key)(other, self)
+
+    return method
+
+
+def _equality(key: Any, with_other_kinds: bool) -> Callable[..., Any]:
+    def method(self: Expr, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return with_other_kinds
+        return _implementation(key)(self, other)
+
+    return method
+
+
+class _ExprSpace(VSpace):
+    """How autograd adds symbolic cotangents."""
+
+    def __init__(self, value: Expr) -> None:
+        self.shape = value.shape
+
+    def zeros(self) -> Expr:
+        return _implementation("zeros")(self.shape)
+
+
+def _register_with_autograd(cls: type) -> None:
+    """autograd looks up exact types, so each subclass registers too."""
+    ArrayBox.register(cls)
+    _ExprSpace.register(cls)
+
+
+class Expr:
+    """An array that is known by how it is computed. It supports NumPy's syntax and functions."""
+
+    __slots__ = ("__weakref__", "attrs", "dtype", "inputs", "op", "serial", "shape")
+    __array_priority__ = 1000
+    __pandas_priority__ = 5000  # so that `series * expr` is an Expr, not a Series of them
+
+    def __init__(
+        self, op: Op, inputs: tuple[Expr, ...], attrs: dict[str, Any], shape: Shape, dtype: np.dtype
+    ) -> None:
+        self.op, self.inputs, self.attrs, self.shape, self.dtype = op, inputs, attrs, shape, dtype
+        self.serial = next(serials)
+
+    def __init_subclass__(cls) -> None:
+        _register_with_autograd(cls)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] if len(self.shape) == 1 else math.prod(self.shape)
+
+    @property
+    def T(self) -> Expr:
+        return self.transpose()
+
+    @property
+    def tag(self) -> SimpleNamespace:
+        """`tag.test_value` is the value with every random variable at its start."""
+        return SimpleNamespace(test_value=self.eval())
+
+    def eval(self, inputs: Mapping[Any, Any] | None = None) -> np.ndarray:
+        """The value, with random variables taken from `inputs` or else at their start."""
+        return _implementation("eval")(self, inputs or {})
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(_implementation("to_array")(self), dtype=dtype)
+
+    def __float__(self) -> float:
+        return float(self.__array__().item())
+
+    def __int__(self) -> int:
+        return int(self.__array__().item())
+
+    def __bool__(self) -> bool:
+        return bool(self.__array__())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"{self!r} is a scalar and has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Expr]:
+        return (self[i] for i in range(len(self)))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise TypeError(
+            f"{self!r} cannot be changed in place. Use pm.math.set_subtensor(x[index], value)."
+        )
+
+    def __repr__(self) -> str:
+        return _implementation(repr)(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _implementation("pickle")(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Expr:
+        if "out" in kwargs:
+            raise TypeError(
+                "A NumPy array cannot take a model expression in place: write `a = a + b`, "
+                "not `a += b`."
+            )
+        key = ufunc if method == "__call__" else getattr(ufunc, method)
+        return _implementation(key)(*inputs, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _implementation(function)(*args, **kwargs)
+
+    def reshape(self, *shape: Any) -> Expr:
+        return _implementation(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Expr:
+        one_argument = len(axes) == 1 and not isinstance(axes[0], int)
+        return _implementation(np.transpose)(self, axes[0] if one_argument else axes or None)
+
+    __hash__ = object.__hash__
+    __eq__, __ne__ = _equality(np.equal, False), _equality(np.not_equal, True)
+    __lt__, __le__ = _method(np.less), _method(np.less_equal)
+    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __add__, __radd__ = _method(np.add), _reflected(np.add)
+    __sub__, __rsub__ = _method(np.subtract), _reflected(np.subtract)
+    __mul__, __rmul__ = _method(np.multiply), _reflected(np.multiply)
+    __truediv__, __rtruediv__ = _method(np.divide), _reflected(np.divide)
+    __floordiv__, __rfloordiv__ = _method(np.floor_divide), _reflected(np.floor_divide)
+    __mod__, __rmod__ = _method(np.remainder), _reflected(np.remainder)
+    __pow__, __rpow__ = _method(np.power), _reflected(np.power)
+    __matmul__, __rmatmul__ = _method(np.matmul), _reflected(np.matmul)
+    __and__, __rand__ = _method(np.logical_and), _reflected(np.logical_and)
+    __or__, __ror__ = _method(np.logical_or), _reflected(np.logical_or)
+    __xor__, __rxor__ = _method(np.logical_xor), _reflected(np.logical_xor)
+    __neg__, __pos__ = _method(np.negative), _method(np.positive)
+    __abs__, __invert__ = _method(np.absolute), _method(np.logical_not)
+    __getitem__ = _method(operator.getitem)
+
+    all, any = _method(np.all), _method(np.any)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    astype, clip, round = _method("astype"), _method(np.clip), _method(np.round)
+    cumprod, cumsum = _method(np.cumprod), _method(np.cumsum)
+    diagonal, trace, dot = _method(np.diagonal), _method(np.trace), _method(np.dot)
+    dimshuffle, swapaxes = _method("dimshuffle"), _method(np.swapaxes)
+    flatten, ravel, squeeze = _method("flatten"), _method(np.ravel), _method(np.squeeze)
+    max, min, sum, prod = _method(np.max), _method(np.min), _method(np.sum), _method(np.prod)
+    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
+    repeat, take, sort = _method(np.repeat), _method(np.take), _method(np.sort)
+    norm = _method(np.linalg.norm)
+
+
+_register_with_autograd(Expr)
+implements(np.shape)(lambda x: x.shape)
+implements(np.ndim)(lambda x: x.ndim)
+implements(np.size)(lambda x, axis=None: x.size if axis is None else x.shape[axis])

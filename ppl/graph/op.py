@@ -1,0 +1,233 @@
+"""What an operation is, and how one call serves graphs, arrays and autograd's boxes."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from autograd.extend import defvjp_argnums, primitive
+from autograd.tracer import box_types, getval
+
+from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape
+
+OPS: dict[str, Op] = {}
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+# Larger constants have identity instead: hashing them would cost more than sharing saves.
+_LARGEST_INTERNED = 512
+
+
+class Op:
+    """A core operation: one row of shape, value and derivative.
+
+    Called on any `Expr` it builds a node, on arrays it computes, and on autograd's boxes it is
+    a primitive. So a derivative rule, written once, gives both numbers and gradient graphs.
+
+    `infer(*nodes, **attrs)` gives shape and dtype. `compute(*arrays, **attrs)` gives the value.
+    `rules[i](g, result, *inputs, **attrs)` gives input `i`'s cotangent; None means that it has
+    none. `batch(*arrays, **attrs)`, where given, is `compute` over a leading axis of every input.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        infer: Callable[..., tuple[Shape, np.dtype]] | None = None,
+        compute: Callable[..., Any] | None = None,
+        rules: Sequence[Callable[..., Any] | None] = (),
+        batch: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name, self.rules, self.batch = name, rules, batch
+        self._infer, self._compute = infer, compute
+        OPS[name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _op_named, (self.name,)
+
+    def __call__(self, *inputs: Any, **attrs: Any) -> Any:
+        symbolic = False
+        for value in inputs:
+            if type(value) in box_types:
+                return self._trace(inputs, attrs)
+            symbolic = symbolic or isinstance(value, Expr)
+        if symbolic:
+            return self.node(tuple([as_expr(value) for value in inputs]), attrs)
+        return self.compute(*inputs, **attrs)
+
+    def infer(self, *inputs: Expr, **attrs: Any) -> tuple[Shape, np.dtype]:
+        assert self._infer, f"{self} is a leaf"
+        return self._infer(*inputs, **attrs)
+
+    def compute(self, *inputs: Any, **attrs: Any) -> Any:
+        assert self._compute, f"{self} is a leaf"
+        return self._compute(*inputs, **attrs)
+
+    def fold(self, *values: np.ndarray, **attrs: Any) -> Any:
+        """The value for constant inputs."""
+        return self.compute(*values, **attrs)
+
+    def differentiates(self, position: int) -> bool:
+        """Whether a change in this input moves the result smoothly."""
+        return position < len(self.rules) and self.rules[position] is not None
+
+    def backward(
+        self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
+    ) -> list[Any]:
+        """The cotangents of the inputs at `positions`."""
+        rules: Any = self.rules
+        return [rules[position](g, result, *inputs, **attrs) for position in positions]
+
+    def node(self, inputs: tuple[Expr, ...], attrs: dict[str, Any]) -> Expr:
+        """The one node for these inputs and attributes, folded if they are all constant."""
+        lengths = live_lengths(attrs)
+        key = (self, *[node.serial for node in inputs], *attrs.values(), *lengths)
+        found = _interned.get(key)
+        if found is not None:
+            return found
+        shape, dtype = self.infer(*inputs, **attrs)
+        if not lengths and all(node.op is CONSTANT for node in inputs):
+            with np.errstate(all="ignore"):
+                value = self.fold(*[node.attrs["value"] for node in inputs], **attrs)
+            made = own_constant(np.asarray(value, dtype))
+        else:
+            made = Expr(self, inputs, attrs, shape, dtype)
+        _interned[key] = made
+        return made
+
+    def _trace(self, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> Any:
+        kept = [x if self.differentiates(i) else getval(x) for i, x in enumerate(inputs)]
+        if any(type(value) in box_types for value in kept):
+            return _primitive(*kept, op=self, attrs=attrs)
+        return self(*kept, **attrs)
+
+
+def _op_named(name: str) -> Op:
+    return OPS[name]
+
+
+@primitive
+def _primitive(*inputs: Any, op: Op, attrs: dict[str, Any]) -> Any:
+    return op(*inputs, **attrs)
+
+
+def _vjp(positions: Sequence[int], result: Any, inputs: Any, kwargs: Any) -> Callable[..., Any]:
+    def backward(g: Any) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return kwargs["op"].backward(positions, g, result, *inputs, **kwargs["attrs"])
+
+    return backward
+
+
+defvjp_argnums(_primitive, _vjp)
+
+CONSTANT = Op("constant")
+
+
+class Length(int):
+    """The length of an axis of a `Shared` array. In an expression it follows `set_value`."""
+
+    source: Expr
+    axis: int
+
+    def __new__(cls, value: int, source: Expr, axis: int) -> Length:
+        self = super().__new__(cls, value)
+        self.source, self.axis = source, axis
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Length, (int(self), self.source, self.axis)
+
+    def current(self) -> int:
+        return self.source.shape[self.axis]
+
+
+length = Op(
+    "length",
+    lambda x, axis: ((), INT),
+    lambda x, axis: np.int64(np.shape(x)[axis]),
+)
+
+
+def live_lengths(attrs: dict[str, Any]) -> list[tuple[int, int, int]]:
+    """Identifies the entries of a `shape` attribute that follow a `Shared` array."""
+    if "shape" not in attrs:
+        return []
+    entries = enumerate(attrs["shape"])
+    return [(i, n.source.serial, n.axis) for i, n in entries if isinstance(n, Length)]
+
+
+def as_array(value: Any) -> np.ndarray:
+    """A float64, int64 or bool copy of a user's numbers; masked and missing entries are NaN."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return value.astype(FLOAT).filled(np.nan)
+    array = np.array(value, order="C")
+    if array.dtype.kind == "O":
+        if hasattr(value, "isna"):
+            array[np.asarray(value.isna())] = None
+        array = np.array([np.nan if x is None else x for x in array.flat]).reshape(array.shape)
+    if array.dtype.kind not in "fiubO":
+        raise TypeError(
+            f"Expected numbers, but got {array.dtype} values such as {array.ravel()[:1].tolist()}. "
+            "Convert text, categories and dates to numbers first (for example with pd.factorize)."
+        )
+    dtype = {"i": INT, "u": INT, "b": BOOL}.get(array.dtype.kind, FLOAT)
+    return array.astype(dtype, copy=False)
+
+
+def own_constant(array: np.ndarray) -> Expr:
+    """A constant that holds `array` itself, which nobody may change afterwards."""
+    if array.size > _LARGEST_INTERNED:
+        return Expr(CONSTANT, (), {"value": array}, array.shape, array.dtype)
+    key = (array.dtype.kind, array.shape, array.tobytes())
+    found = _interned.get(key)
+    if found is None:
+        found = _interned[key] = Expr(CONSTANT, (), {"value": array}, array.shape, array.dtype)
+    return found
+
+
+def constant(value: Any) -> Expr:
+    """A constant that holds a copy of `value`."""
+    return own_constant(as_array(value))
+
+
+def constant_value(node: Expr) -> np.ndarray | None:
+    """The array that a constant holds, not to be changed; None for any other node."""
+    return node.attrs["value"] if node.op is CONSTANT else None
+
+
+def as_expr(value: Any) -> Expr:
+    """`value` as a node. Lists and object arrays may hold nodes, which are stacked."""
+    if isinstance(value, Expr):
+        return value
+    if type(value) is float:
+        return own_constant(np.array(value))
+    if isinstance(value, Length):
+        return length(value.source, axis=value.axis)
+    if _holds_nodes(value):
+        if isinstance(value, np.ndarray) and not value.shape:
+            return value.item()
+        return OPS["concatenate"](*[as_expr(row)[None] for row in value], axis=0)
+    return constant(value)
+
+
+def _holds_nodes(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind == "O" and any(isinstance(item, Expr) for item in value.flat)
+    if not isinstance(value, list | tuple):
+        return isinstance(value, Expr)
+    return not set(map(type, value)) <= {int, float} and any(map(_holds_nodes, value))
+
+
+def compact(array: np.ndarray) -> np.ndarray:
+    """The smallest view that broadcasts back to `array`: repeated axes get length one."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple([slice(None) if stride else slice(1) for stride in array.strides])]
+
+
+def shape_of(value: Any) -> Shape:
+    """The shape of a node, an array, a number or a box around one."""
+    return getattr(getval(value), "shape", ())
