@@ -1,4 +1,4 @@
-"""Draws in memory: the `Trace`, predictive results, and one reader for anything that holds draws."""
+"""The `Trace`, predictive results, and one reader for anything that holds draws."""
 
 from ppl.trace.draws import Draws, MissingError
 from ppl.trace.export import extend, to_inference_data, trace_to_dataframe
