@@ -10,7 +10,7 @@ from ppl.native.host import (
     target_machine,
     vector_width,
 )
-from ppl.native.library import Library
+from ppl.native.library import Library, load_together
 
 __all__ = [
     "LLVM_LOCK",
@@ -19,6 +19,7 @@ __all__ = [
     "emit_object",
     "load_module",
     "load_object",
+    "load_together",
     "optimise",
     "target_machine",
     "vector_width",

@@ -26,7 +26,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, models, overload, register_model
 
 Doubles: TypeAlias = Any  # double*
 Integers: TypeAlias = Any  # int64*
@@ -105,6 +105,9 @@ class _StructType(types.Record):
         return np.dtype((np.void, self.size))
 
 
+register_model(_StructType)(models.RecordModel)
+
+
 def record_of(layout: Mapping[str, str]) -> Any:
     """A function that views an address or pointer as a `Struct` with these fields."""
     fields = [
@@ -147,6 +150,16 @@ def poll(_: Any, flag: Any) -> Any:
         return builder.load_atomic(arguments[0], "monotonic", 8)
 
     return flag.dtype(flag), emit
+
+
+@intrinsic
+def trailing_zeros(_: Any, value: Any) -> Any:
+    """The index of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
 
 
 @intrinsic(prefer_literal=True)

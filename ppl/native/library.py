@@ -15,7 +15,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ log = logging.getLogger("ppl")
 
 _FROM_IMPORT = re.compile(rb"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _DIGEST_SIZE = hashlib.sha256().digest_size
-_announced = threading.Event()
+_announcement = threading.Lock()  # taken once, and never released
 
 
 class Library:
@@ -39,7 +39,7 @@ class Library:
 
     def __init__(self, module: str) -> None:
         self.module = module
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._code: LoadedCode | None = None
         self._signatures: dict[str, list[str]] = {}
         self._functions: dict[str, Callable[..., Any]] = {}
@@ -65,17 +65,36 @@ class Library:
     def load(self) -> LoadedCode:
         """Load the code, building it first if the cache does not have it."""
         with self._lock:
-            if self._code is None:
+            if not self.load_cached():
                 path = _cache_path(self.module)
-                payload = _read(path)
-                if payload is None:
-                    payload = _build(self.module)
-                    _write(path, payload)
-                header, _, code = payload.partition(b"\n")
-                description = json.loads(header)
-                self._signatures = description["signatures"]
-                self._code = load_object(code, description["needs"])
+                payload = _build(self.module)
+                _write(path, payload)
+                self._link(payload)
+            assert self._code is not None
             return self._code
+
+    def load_cached(self) -> bool:
+        """Load the code if that needs no build, and say whether it is loaded."""
+        with self._lock:
+            if self._code is None and (payload := _read(_cache_path(self.module))):
+                self._link(payload)
+            return self._code is not None
+
+    def _link(self, payload: bytes) -> None:
+        header, _, code = payload.partition(b"\n")
+        description = json.loads(header)
+        self._signatures = description["signatures"]
+        self._code = load_object(code, description["needs"])
+
+
+def load_together(libraries: Iterable[Library]) -> None:
+    """Load several libraries, building side by side those that the cache lacks."""
+    missing = [library for library in dict.fromkeys(libraries) if not library.load_cached()]
+    if missing:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(Library.load, missing))
 
 
 def cache_directory() -> Path:
@@ -159,8 +178,7 @@ def _sources(module: str) -> list[bytes]:
 def _build(module: str) -> bytes:
     import subprocess
 
-    if not _announced.is_set():
-        _announced.set()
+    if _announcement.acquire(blocking=False):
         print("ppl: compiling kernels for this machine (once; a few seconds)", file=sys.stderr)
     # The user's numba settings must not reach the kernels. LLVM optimises once, at the end.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
