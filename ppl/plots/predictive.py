@@ -1,0 +1,262 @@
+"""Predictions beside data: predictive checks and interval bands."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.plots import canvas, estimates, marginals
+from ppl.plots.canvas import LITERAL, Notes, Options, Size
+from ppl.plots.selection import Coords, as_floats, choose, note_left_out
+from ppl.plots.thinning import scatter_subset
+from ppl.stats import hdi, interval_probability
+from ppl.trace import Draws, groups, select
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POOLED_VALUES = 2_000_000
+_FEWEST_FOR_A_DENSITY = 5
+
+
+def plot_ppc(
+    data: Any,
+    kind: str = "kde",
+    alpha: float | None = None,
+    mean: bool = True,
+    observed: bool | None = None,
+    *,
+    var_names: Any = None,
+    filter_vars: str | None = None,
+    coords: Coords = None,
+    data_pairs: Mapping[str, str] | None = None,
+    group: str = "posterior",
+    num_pp_samples: int | None = None,
+    random_seed: Any = 0,
+    color: Any = "C0",
+    colors: Sequence[Any] | None = None,
+    legend: bool = True,
+    max_panels: int = 12,
+    grid: tuple[int, int] | None = None,
+    figsize: Size = None,
+    textsize: float | None = None,
+    ax: Any = None,
+) -> Any:
+    """Plot the distribution of the observed data among those of data sets that the model predicts.
+
+    `data` is the result of `sample_posterior_predictive`, or of `sample_prior_predictive` with
+    `group="prior"`, or a trace or InferenceData extended by one. `kind` is "kde", "cumulative"
+    or "scatter". `num_pp_samples` predicted sets are drawn (100; 5 for "scatter"), and `mean`
+    adds the distribution of them all. `colors` are for the predicted, the observed and the mean.
+    `data_pairs` maps an observed name to a predicted one, where they differ.
+
+    >>> pm.plot_ppc(pm.sample_posterior_predictive(trace, model=model), num_pp_samples=50)
+    """
+    canvas.check_choice("kind", kind, ("kde", "cumulative", "scatter"))
+    canvas.check_choice("group", group, ("posterior", "prior"))
+    canvas.check_count("max_panels", max_panels)
+    if num_pp_samples is not None:
+        canvas.check_count("num_pp_samples", num_pp_samples)
+    palette = canvas.series_colors(colors or [color, canvas.foreground(), "C1"], 3)
+    notes = Notes()
+    pairs = _observed_and_predicted(data, group, var_names, filter_vars, coords, data_pairs or {})
+    if cut := [seen.name for seen, _ in pairs[max_panels:]]:
+        note_left_out(notes, f"{max_panels} of {len(pairs)} variables", cut, "max_panels")
+    pairs = pairs[:max_panels]
+    show_data = group == "posterior" if observed is None else observed
+    rng = np.random.default_rng(random_seed)
+
+    axes, panels = canvas.panel_grid(len(pairs), ax, grid, figsize, (5, 3.6))
+    for panel, (seen, predicted) in zip(panels, pairs, strict=True):
+        actual = as_floats(seen.values, seen.name).ravel()
+        sets = predicted.values.reshape(-1, predicted.size)
+        # Where a datum is missing, so is what its prediction would be compared with.
+        present = np.isfinite(actual) if actual.size == predicted.size else slice(None)
+        order = rng.permutation(len(sets))
+        pooled = as_floats(sets[order[: 1 + _MOST_POOLED_VALUES // predicted.size]], seen.name)
+        count = num_pp_samples or (5 if kind == "scatter" else 100)
+        replicates = as_floats(sets[order[:count]], seen.name)[:, present]
+        if mean and len(pooled) < len(sets):
+            notes.add(f"The mean is of {len(pooled):,} predicted data sets.", logging.INFO)
+        actual, pooled = actual[np.isfinite(actual)], pooled[:, present]
+        if lost := np.count_nonzero(~np.isfinite(pooled)):
+            notes.add(f"{seen.name}: left out {lost:,} predictions that are NaN or infinite.")
+        pooled = pooled[np.isfinite(pooled)]
+        panel.set_xlabel(seen.name, **LITERAL)
+        if not pooled.size:
+            canvas.say_empty(panel)
+            continue
+
+        few = actual.size < _FEWEST_FOR_A_DENSITY and kind != "scatter"
+        if num_pp_samples is None and count < len(sets) and not few:
+            notes.add(f"Showing {count} of {len(sets):,} predicted data sets.", logging.INFO)
+        layers = _Layers(panel, kind, pooled, actual if show_data else actual[:0], notes)
+        entries = []
+        if few:
+            # So few values have no distribution to speak of: show where they fall in the whole.
+            whole = layers.draw(pooled, color=palette[0], fill={"alpha": 0.3})
+            entries.append((whole, f"{group} predictive"))
+        else:
+            opacity = alpha if alpha is not None else 0.6 if kind == "scatter" else 0.2
+            for row, values in enumerate(replicates, start=2):
+                layers.draw(values, row, color=palette[0], alpha=opacity, linewidth=0.8)
+            entries.append((canvas.line_sample(color=palette[0]), f"{group} predictive"))
+            if mean:
+                line = layers.draw(
+                    pooled, 1, color=palette[2], linestyle="--", linewidth=2, zorder=4
+                )
+                entries.append((line, f"{group} predictive mean"))
+        if show_data and actual.size:
+            style = {"color": palette[1], "linewidth": 2, "zorder": 3, "label": "observed"}
+            if few:
+                lines = [panel.axvline(value, **style) for value in actual]
+            else:
+                lines = [layers.draw(actual, 0, **style)]
+            entries.append((lines[0], "observed"))
+        if kind == "kde":
+            marginals.note_far_tails(pooled, f"predicted {seen.name}", notes)
+            if show_data and not few:
+                marginals.note_far_tails(actual, f"observed {seen.name}", notes)
+        if kind != "cumulative":
+            panel.set_yticks([])
+        if legend and panel is panels[0]:
+            canvas.add_legend(panel, entries, loc="lower right" if kind == "cumulative" else "best")
+    canvas.finish(panels, notes, textsize, own_figure=ax is None)
+    return axes
+
+
+class _Layers:
+    """Draws data sets on one axes in one manner, and on the same bins if they are whole numbers."""
+
+    def __init__(
+        self, ax: Axes, kind: str, pooled: np.ndarray, actual: np.ndarray, notes: Notes
+    ) -> None:
+        self.ax, self.kind, self.notes, self.edges = ax, kind, notes, None
+        if estimates.is_discrete(pooled) and estimates.is_discrete(actual):
+            ends = [estimates.bulk_range(values) for values in (pooled, actual) if values.size]
+            self.edges = estimates.bin_edges(np.ravel(ends), True)
+            marginals.whole_ticks(ax.xaxis)
+
+    def draw(self, values: np.ndarray, row: int = 0, **style: Any) -> Any:
+        values = values[np.isfinite(values)]
+        if not values.size:
+            return None
+        if self.kind == "kde":
+            return marginals.draw_outline(self.ax, values, self.edges, **style)
+        if self.kind == "cumulative":
+            style.pop("fill", None)
+            return self.ax.plot(*estimates.ecdf(values), drawstyle="steps-post", **style)[0]
+        values = values[scatter_subset(values[None], 1000, self.notes, "values in a row")]
+        jitter = np.random.default_rng(row).uniform(-0.25, 0.25, values.size)
+        style |= {"linestyle": "none", "marker": ".", "markeredgewidth": 0}
+        return self.ax.plot(values, row + jitter, **style)[0]
+
+
+def _observed_and_predicted(
+    data: Any,
+    group: str,
+    var_names: Any,
+    filter_vars: str | None,
+    coords: Coords,
+    data_pairs: Mapping[str, str],
+) -> list[tuple[Draws, Draws]]:
+    predictive = f"{group}_predictive"
+    if missing := [name for name in (predictive, "observed_data") if name not in groups(data)]:
+        raise ValueError(
+            f"plot_ppc needs {' and '.join(missing)}, but the data has only {groups(data)}. "
+            f"Pass the result of sample_{predictive}."
+        )
+    of_data = {dim: at for dim, at in (coords or {}).items() if dim not in ("chain", "draw")}
+    seen = choose(data, var_names, filter_vars, of_data, "observed_data")
+    predicted = select(data, coords=coords, group=predictive)
+    names = [data_pairs.get(variable.name, variable.name) for variable in seen]
+    absent = [name for name in names if name not in predicted]
+    if absent and (var_names is not None or len(absent) == len(names)):
+        raise ValueError(
+            f"{predictive} has no draws of {absent}, only of {list(predicted)}. "
+            "Use data_pairs if they go by other names."
+        )
+    return [(v, predicted[name]) for v, name in zip(seen, names, strict=True) if name in predicted]
+
+
+def plot_hdi(
+    x: Any,
+    y: Any = None,
+    hdi_prob: float | None = None,
+    hdi_data: Any = None,
+    color: Any = "C1",
+    *,
+    smooth: bool = True,
+    smooth_kwargs: Options = None,
+    fill_kwargs: Options = None,
+    plot_kwargs: Options = None,
+    figsize: Size = None,
+    ax: Any = None,
+) -> Axes:
+    """Add a band of highest-density intervals along `x` to the current axes.
+
+    `y` is (draws, len(x)) or (chains, draws, len(x)); or pass the intervals themselves as
+    `hdi_data`, (len(x), 2). `x` holds numbers or dates, in any order. `smooth` runs a
+    Savitzky-Golay filter, with `smooth_kwargs`, along the band: turn it off to see sharp features.
+
+    >>> pm.plot_hdi(x, trace["mu"], hdi_prob=0.89, color="C0")
+    """
+    if (y is None) == (hdi_data is None):
+        raise ValueError("plot_hdi needs either the draws y or the intervals hdi_data.")
+    x = _positions(x)
+    if y is not None:
+        draws = as_floats(y, "y")
+        if draws.ndim > 2 and draws.shape[-1] == 1 and x.size > 1:
+            draws = draws[..., 0]
+        if draws.ndim < 2 or draws.shape[-1] != x.size:
+            raise ValueError(f"y must have shape (draws, {x.size}) to match x, not {draws.shape}.")
+        band = hdi(draws.reshape(1, -1, x.size), interval_probability(hdi_prob))
+    else:
+        if hasattr(hdi_data, "data_vars") and len(hdi_data.data_vars) == 1:
+            (hdi_data,) = hdi_data.data_vars.values()
+        band = as_floats(hdi_data, "hdi_data")
+        if band.shape != (x.size, 2):
+            raise ValueError(f"hdi_data must have shape ({x.size}, 2), not {band.shape}.")
+
+    notes = Notes()
+    usable = ~np.isnan(x) & np.isfinite(band).all(axis=1)
+    if not usable.any():
+        raise ValueError("Nothing to plot: at no x is the interval finite.")
+    if not usable.all():
+        notes.add(f"Left out {np.sum(~usable):,} of {x.size:,} intervals that are not finite.")
+    order = np.argsort(x[usable], kind="stable")
+    x, band = x[usable][order], band[usable][order]
+    if smooth and x[0] < x[-1]:
+        x, band = _smoothed(x, band, smooth_kwargs)
+
+    ax = canvas.current_axes(ax, figsize)
+    if plot_kwargs:
+        ax.plot(x, band, **canvas.line_style(plot_kwargs, color=color))
+    fill = {"color": color, "alpha": 0.5, "linewidth": 0, **(fill_kwargs or {})}
+    ax.fill_between(x, band[:, 0], band[:, 1], **fill)
+    canvas.finish(ax, notes, None, own_figure=False)
+    return ax
+
+
+def _positions(x: Any) -> np.ndarray:
+    import pandas as pd
+
+    flat = np.ravel(x)
+    if pd.api.types.infer_dtype(flat) in ("datetime64", "datetime", "date"):
+        return pd.to_datetime(flat, utc=True).tz_localize(None).to_numpy("datetime64[us]")
+    return as_floats(x, "x").ravel()
+
+
+def _smoothed(x: np.ndarray, band: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    from scipy.signal import savgol_filter
+
+    span = x[-1] - x[0]
+    known, inverse, counts = np.unique((x - x[0]) / span, return_inverse=True, return_counts=True)
+    grid = np.linspace(0, 1, 200)
+    even = [np.interp(grid, known, np.bincount(inverse, end) / counts) for end in band.T]
+    smooth = savgol_filter(even, **{"window_length": 55, "polyorder": 2, **(options or {})})
+    # The filter overshoots at a bend, which would take a probability past 0 or 1.
+    return x[0] + grid * span, np.clip(smooth.T, band.min(axis=0), band.max(axis=0))

@@ -1,0 +1,184 @@
+"""From a user's data to the scalar series that a plot has room for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.plots.canvas import Notes, check_count
+from ppl.trace import Draws, groups, select
+
+Transform = Callable[[np.ndarray], np.ndarray] | None
+Coords = Mapping[str, Any] | None
+
+
+class Element(NamedTuple):
+    """One scalar of a variable."""
+
+    variable: Draws
+    position: int  # within the flattened variable
+    label: str
+    values: np.ndarray  # (chains, draws), float64
+
+    def matches(self, selection: Mapping[str, Any]) -> bool:
+        """Whether it has the labels that `selection` gives for the variable's dimensions."""
+        dims = self.variable.dims
+        index = np.unravel_index(self.position, self.variable.shape) if dims else ()
+        place = dict(zip(dims, index, strict=True))
+        for dim in selection:
+            if dim not in place:
+                raise ValueError(f"{self.variable.name!r} has no dimension {dim!r}, only {dims}.")
+        return all(
+            np.isin(np.asarray(self.variable.coords[dim])[place[dim]], wanted)
+            for dim, wanted in selection.items()
+        )
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """An array, list or pandas object as float64, with NaN for its gaps."""
+    try:
+        if hasattr(values, "iloc"):
+            return values.to_numpy(dtype=float, na_value=np.nan)
+        if np.ma.isMaskedArray(values):
+            return values.astype(float).filled(np.nan)
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"Cannot plot {name!r}, which must hold numbers: {error}") from None
+
+
+def choose(
+    data: Any, var_names: Any, filter_vars: str | None, coords: Coords, group: str = "posterior"
+) -> list[Draws]:
+    chosen = select(data, var_names, filter_vars=filter_vars, coords=coords, group=group)
+    variables = [variable for variable in chosen.values() if variable.values.size]
+    if not variables:
+        raise ValueError("Nothing to plot: no variable with draws was selected.")
+    return variables
+
+
+def elements_of(variable: Draws, count: int, transform: Transform = None) -> list[Element]:
+    """The first `count` scalars of a variable."""
+    values = variable.values if transform is None else np.asarray(transform(variable.values))
+    if values.shape != variable.values.shape:
+        raise ValueError(f"transform must keep the shape of the draws of {variable.name!r}.")
+    columns = as_floats(values.reshape(*values.shape[:2], -1)[..., :count], variable.name)
+    return [
+        Element(variable, index, variable.label(index), columns[..., index])
+        for index in range(columns.shape[-1])
+    ]
+
+
+def fit_elements(
+    variables: Sequence[Draws],
+    limit: tuple[str, int],
+    notes: Notes,
+    transform: Transform = None,
+) -> list[Element]:
+    """The scalars that fit `limit`, a keyword and its value.
+
+    Room is shared out evenly, so that a long vector does not crowd out the scalars after it.
+    """
+    keyword, room = limit
+    check_count(keyword, room)
+    sizes = np.array([variable.size for variable in variables])
+    counts = np.zeros_like(sizes)
+    while (spare := room - counts.sum()) and (wanting := np.flatnonzero(counts < sizes)).size:
+        counts[wanting[:spare]] += 1
+    cut = [
+        variable.name if count == 0 else f"{variable.name} after {variable.label(count - 1)}"
+        for variable, count in zip(variables, counts.tolist(), strict=True)
+        if count < variable.size
+    ]
+    if cut:
+        note_left_out(notes, f"{counts.sum():,} of {sizes.sum():,} parameters", cut, keyword)
+    return [
+        element
+        for variable, count in zip(variables, counts.tolist(), strict=True)
+        if count
+        for element in elements_of(variable, count, transform)
+    ]
+
+
+def note_left_out(notes: Notes, shown: str, cut: Sequence[str], keyword: str) -> None:
+    listed = ", ".join(cut[:4]) + (f" and {len(cut) - 4:,} more" if len(cut) > 4 else "")
+    notes.add(
+        f"Showing {shown}; left out: {listed}. Choose with var_names or coords, or raise {keyword}."
+    )
+
+
+def finite_draws(values: np.ndarray, label: str, notes: Notes) -> np.ndarray:
+    """The finite values, flat."""
+    kept = values[np.isfinite(values)]
+    if kept.size < values.size:
+        lost = values.size - kept.size
+        notes.add(f"{label}: left out {lost:,} of {values.size:,} values that are NaN or infinite.")
+    return kept
+
+
+def sampler_statistic(data: Any, name: str, coords: Coords = None) -> np.ndarray | None:
+    """A statistic as (chains, draws, step methods), or None if it was not recorded."""
+    if "sample_stats" not in groups(data):
+        return None
+    of_draws = {dim: labels for dim, labels in (coords or {}).items() if dim in ("chain", "draw")}
+    statistic = select(data, coords=of_draws, group="sample_stats").get(name)
+    return None if statistic is None else statistic.columns()
+
+
+def divergent_draws(data: Any, coords: Coords, notes: Notes | None = None) -> np.ndarray | None:
+    """A (chains, draws) mask. With `notes`, they were asked for, so their absence is noted."""
+    diverging = sampler_statistic(data, "diverging", coords)
+    if diverging is None and notes is not None:
+        notes.add("No divergences are marked: these draws carry no record of them.")
+    return None if diverging is None else diverging.any(axis=-1)
+
+
+def named_datasets(data: Any, names: Any, keyword: str) -> list[tuple[str, Any]]:
+    """One set of draws or a list of them, each with a name for the legend."""
+    several = isinstance(data, list | tuple) and not all(map(np.isscalar, data))
+    datasets = list(data) if several else [data]
+    if names is None:
+        names = [f"model {index}" for index in range(len(datasets))] if several else [""]
+    names = [names] if isinstance(names, str) else list(names)
+    if len(names) != len(datasets):
+        raise ValueError(f"{keyword} has {len(names)} names for {len(datasets)} sets of draws.")
+    return list(zip(map(str, names), datasets, strict=True))
+
+
+def align_elements(
+    datasets: Sequence[Any],
+    var_names: Any,
+    filter_vars: str | None,
+    coords: Coords,
+    limit: tuple[str, int],
+    notes: Notes,
+    transform: Transform = None,
+    group: str = "posterior",
+) -> dict[str, dict[int, Element]]:
+    """Label -> {index of the dataset: element}, for models that may share only some variables."""
+    wanted = [var_names] * len(datasets)
+    if len(datasets) > 1 and var_names is not None and filter_vars is None:
+        wanted = _names_in_each(datasets, var_names, group)
+    rows: dict[str, dict[int, Element]] = {}
+    for index, (data, names) in enumerate(zip(datasets, wanted, strict=True)):
+        if len(datasets) > 1 and names == []:
+            continue
+        variables = choose(data, names, filter_vars, coords, group)
+        for element in fit_elements(variables, limit, notes, transform):
+            rows.setdefault(element.label, {})[index] = element
+    return rows
+
+
+def _names_in_each(datasets: Sequence[Any], var_names: Any, group: str) -> list[Any]:
+    listed = var_names if isinstance(var_names, list | tuple) else [var_names]
+    names = [getattr(name, "name", name) for name in listed]
+    held = [select(data, group=group, include_transformed=True) for data in datasets]
+    for name in names:
+        if not any(name.removeprefix("~") in variables for variables in held):
+            raise ValueError(f"None of the models has a variable {name!r}.")
+    nothing = None if all(name.startswith("~") for name in names) else []
+    return [
+        [name for name in names if name.removeprefix("~") in variables] or nothing
+        for variables in held
+    ]
