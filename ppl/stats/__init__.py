@@ -1,6 +1,8 @@
 """Diagnostics, summaries and model comparison."""
 
+from ppl.stats.comparison import compare
 from ppl.stats.convergence import convergence_warnings
+from ppl.stats.criteria import loo, r2_score, waic
 from ppl.stats.diagnostics import bfmi, ess, mcse, rhat
 from ppl.stats.intervals import hdi, hpd
 from ppl.stats.series import autocorr, autocov, geweke
@@ -11,6 +13,7 @@ __all__ = [
     "autocorr",
     "autocov",
     "bfmi",
+    "compare",
     "convergence_warnings",
     "defaults",
     "ess",
@@ -18,7 +21,10 @@ __all__ = [
     "hdi",
     "hpd",
     "interval_probability",
+    "loo",
     "mcse",
+    "r2_score",
     "rhat",
     "summary",
+    "waic",
 ]

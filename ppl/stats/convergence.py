@@ -108,9 +108,10 @@ def _divergences(trace: Trace, variables: list[Draws]) -> list[str]:
     if not count:
         return []
     continuous = [draws for draws in variables if draws.source.dtype.kind == "f"]
+    where = _chains(trace, diverging.any(axis=1))
     sentences = [
         f"{count:,} divergence{'s' if count > 1 else ''} after tuning "
-        f"({percent(count / diverging.size)} of draws, in {_chains(trace, diverging.any(axis=1))}): "
+        f"({percent(count / diverging.size)} of draws, in {where}): "
         "the sampler could not enter part of the posterior, so estimates may be biased.",
         describe_region(continuous or variables, diverging),
         "Raise `target_accept` towards 0.99, use a more informative prior there, or "

@@ -13,7 +13,6 @@ class Defaults:
     hdi_prob: float = 0.94
     ic: str = "loo"
     ic_scale: str = "log"
-    ic_pointwise: bool = False
 
 
 defaults = Defaults()

@@ -39,6 +39,10 @@ class Grouped:
             return hidden | read_dataset(self._datasets[name])
         return self._make_group(name)
 
+    def stores(self, group: str) -> bool:
+        """Whether a group is held in memory, rather than made when it is asked for."""
+        return group in self._added or group in self._datasets
+
     def _make_group(self, name: str) -> Group:
         if name in self._added:
             return dict(self._added[name])

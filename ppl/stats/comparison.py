@@ -1,0 +1,159 @@
+"""Ranking and weighting models by their predictive accuracy."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import softmax
+
+from ppl.stats.criteria import SCALES, loo, waic
+from ppl.stats.settings import check_choice, defaults
+from ppl.trace import groups, select
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CRITERIA = {"loo": loo, "waic": waic}
+
+
+def compare(
+    compare_dict: Mapping[Any, Any],
+    ic: str | None = None,
+    method: str = "stacking",
+    b_samples: int = 1000,
+    alpha: float = 1,
+    seed: Any = None,
+    scale: str | None = None,
+    var_name: Any = None,
+) -> pd.DataFrame:
+    """Models of the same observations, best first.
+
+    `compare_dict` maps a name to a trace, an InferenceData, or a result of `loo` or `waic`.
+    `ic` is `loo` (the default) or `waic`. The columns are `rank`, `loo`, `p_loo`, `d_loo` (the
+    distance from the best), `weight`, `se`, `dse` (the error of that distance), `warning` and
+    `loo_scale`.
+
+    `method` sets the weights: `stacking` finds the mixture that predicts best; `pseudo-BMA` is
+    proportional to exp(loo); `BB-pseudo-BMA` averages that over `b_samples` Bayesian bootstrap
+    samples of concentration `alpha`, drawn with `seed`.
+
+        pm.compare({"pooled": pooled_trace, "hierarchical": hierarchical_trace})
+    """
+    import pandas as pd
+
+    if not isinstance(compare_dict, Mapping) or not compare_dict:
+        raise TypeError("compare takes a dict from each model's name to its trace.")
+    method = method.lower()
+    check_choice("method", method, ("stacking", "pseudo-bma", "bb-pseudo-bma"))
+    ready = [each for each in compare_dict.values() if isinstance(each, pd.Series)]
+    ic = str(ic or (ready[0].index[0].removeprefix("elpd_") if ready else defaults.ic)).lower()
+    scale = str(scale or (ready[0]["scale"] if ready else defaults.ic_scale)).lower()
+    check_choice("ic", ic, tuple(CRITERIA))
+    check_choice("scale", scale, tuple(SCALES))
+
+    results = {name: _scored(name, fit, ic, var_name) for name, fit in compare_dict.items()}
+    logs = {name: np.ravel(r[f"{ic}_i"]) / SCALES[r["scale"]] for name, r in results.items()}
+    if len({len(values) for values in logs.values()}) > 1:
+        counts = ", ".join(f"{name!r} has {len(values)}" for name, values in logs.items())
+        raise ValueError(f"Models must be fitted to the same observations, but {counts}.")
+    _warn_of_different_data(
+        {k: v for k, v in compare_dict.items() if not isinstance(v, pd.Series)}, var_name
+    )
+
+    names = sorted(logs, key=lambda name: -logs[name].sum())
+    densities = np.column_stack([logs[name] for name in names])
+    gaps, size, factor = densities[:, :1] - densities, len(densities), SCALES[scale]
+    errors = np.sqrt(size * densities.var(axis=0))
+    if method == "stacking":
+        weights = _stacking_weights(densities)
+    elif method == "pseudo-bma":
+        weights = softmax(densities.sum(axis=0))
+    else:
+        totals = _bootstrap_totals(densities, b_samples, alpha, seed)
+        weights, errors = softmax(totals, axis=1).mean(axis=0), totals.std(axis=0)
+    columns = {
+        "rank": np.arange(len(names)),
+        ic: factor * densities.sum(axis=0),
+        f"p_{ic}": [results[name][f"p_{ic}"] for name in names],
+        f"d_{ic}": abs(factor) * gaps.sum(axis=0),
+        "weight": weights,
+        "se": abs(factor) * errors,
+        "dse": abs(factor) * np.sqrt(size * gaps.var(axis=0)),
+        "warning": [bool(results[name]["warning"]) for name in names],
+        f"{ic}_scale": scale,
+    }
+    return pd.DataFrame(columns, index=names)
+
+
+def _scored(name: Any, fit: Any, ic: str, var_name: Any) -> pd.Series:
+    import pandas as pd
+
+    if isinstance(fit, pd.Series):
+        if f"{ic}_i" not in fit.index:
+            raise ValueError(f"Model {name!r} needs a result of {ic}(..., pointwise=True).")
+        return fit
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            result = CRITERIA[ic](fit, var_name=var_name)
+    except ValueError as error:
+        raise ValueError(f"Model {name!r}: {error}") from error
+    for warning in caught:
+        warnings.warn(f"Model {name!r}: {warning.message}", warning.category, stacklevel=4)
+    return result
+
+
+def _warn_of_different_data(fits: Mapping[Any, Any], var_name: Any) -> None:
+    """Densities of y and of log y, or of rows in another order, cannot be compared."""
+    data = {}
+    for name, fit in fits.items():
+        if "observed_data" in groups(fit):
+            observed = select(fit, group="observed_data")
+            if isinstance(var_name, str) and var_name in observed:
+                observed = {var_name: observed[var_name]}
+            data[name] = np.concatenate([draws.values.ravel() for draws in observed.values()])
+    for name, values in list(data.items())[1:]:
+        first, expected = next(iter(data.items()))
+        if values.shape == expected.shape and not np.allclose(values, expected, equal_nan=True):
+            warnings.warn(
+                f"Models {first!r} and {name!r} observed different values, or the same in another "
+                "order. Their scores compare only for the same data on the same scale.",
+                stacklevel=3,
+            )
+            return
+
+
+def _stacking_weights(log_densities: np.ndarray) -> np.ndarray:
+    """The mixture with the highest log score (Yao, Vehtari, Simpson and Gelman, 2018)."""
+    from scipy.optimize import minimize
+
+    densities = softmax(log_densities, axis=1)  # scaling a row does not move the optimum
+    models = densities.shape[1]
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        # With the sum of the weights added, the minimum has them sum to one unconstrained.
+        mixture = densities @ weights + 1e-100
+        return weights.sum() - np.log(mixture).mean(), 1 - (1 / mixture) @ densities / len(mixture)
+
+    weights = minimize(
+        loss,
+        np.full(models, 1 / models),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(1e-12, None)] * models,
+        options={"ftol": 1e-15, "gtol": 1e-12},
+    ).x
+    weights[weights <= 1e-12] = 0
+    return weights / weights.sum()
+
+
+def _bootstrap_totals(densities: np.ndarray, count: int, alpha: float, seed: Any) -> np.ndarray:
+    if count < 1 or not alpha > 0:
+        raise ValueError(f"b_samples and alpha must be positive, got {count} and {alpha}.")
+    rng, concentration = np.random.default_rng(seed), np.full(len(densities), float(alpha))
+    return len(densities) * np.array(
+        [rng.dirichlet(concentration) @ densities for _ in range(count)]
+    )

@@ -1,0 +1,193 @@
+"""How well a model would predict new data: PSIS-LOO and WAIC."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.stats.batches import for_each_element
+from ppl.stats.chains import Chains
+from ppl.stats.diagnostics import where_usable
+from ppl.stats.estimates import Estimate
+from ppl.stats.likelihood import Likelihood
+from ppl.stats.psis import leave_one_out, log_sum_exp
+from ppl.stats.settings import check_choice, defaults
+from ppl.trace import groups, select
+from ppl.trace.draws import listing
+from ppl.trace.selection import as_numbers
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ppl.model import Model
+    from ppl.stats.elpd import ELPD
+
+SCALES = {"log": 1, "negative_log": -1, "deviance": -2}
+LARGEST_WAIC_VARIANCE = 0.4
+LARGEST_PARETO_K = 0.7
+
+
+def loo(
+    data: Any,
+    pointwise: bool = True,
+    var_name: Any = None,
+    reff: float | None = None,
+    scale: str | None = None,
+    *,
+    model: Model | None = None,
+) -> ELPD:
+    """The expected log predictive density, by leave-one-out cross-validation with PSIS.
+
+    Gives a Series of `loo`, `loo_se` and `p_loo`, and with `pointwise` each observation's
+    `loo_i` and `pareto_k`. It warns of observations whose k is too high to trust.
+
+    `scale` is `log` (higher is better), `negative_log` or `deviance` (-2 times the log).
+    All observed variables count, or those in `var_name`. `reff` is the draws' relative
+    efficiency, estimated by default. A trace remembers its model and data; `model` is for draws
+    that do not.
+
+        pm.loo(trace).loo
+    """
+    scale = _checked(scale, pointwise)
+    if reff is not None and not 0 < reff < math.inf:
+        raise ValueError(f"reff must be a positive number, got {reff!r}.")
+    likelihood = Likelihood(data, var_name, model)
+    reff = reff or _relative_efficiency(data, likelihood)
+    left_out, left_in, shapes = leave_one_out(likelihood.blocks(), likelihood.samples, reff)
+    limit = min(1 - 1 / math.log10(likelihood.samples), LARGEST_PARETO_K)
+    warned = _warn(
+        likelihood,
+        shapes,
+        limit,
+        "LOO may be unreliable: the Pareto k",
+        "Each of these sways the posterior too much to be left out by reweighting. Check them for "
+        "errors, and try a likelihood with heavier tails or tighter priors.",
+    )
+    extra = {"loo_i": SCALES[scale] * left_out, "pareto_k": shapes} if pointwise else {}
+    penalty = (left_in - left_out).sum()
+    return _result("loo", likelihood, left_out, penalty, warned, scale, extra, good_k=limit)
+
+
+def waic(
+    data: Any,
+    pointwise: bool = True,
+    var_name: Any = None,
+    scale: str | None = None,
+    *,
+    model: Model | None = None,
+) -> ELPD:
+    """The expected log predictive density, by the widely applicable information criterion.
+
+    Gives a Series of `waic`, `waic_se` and `p_waic`, and with `pointwise` each observation's
+    `waic_i`. The arguments are those of `loo`, which is the more reliable of the two.
+
+        pm.waic(trace, scale="deviance").waic
+    """
+    scale = _checked(scale, pointwise)
+    likelihood = Likelihood(data, var_name, model)
+    total, first = np.full(likelihood.size, -np.inf), None
+    sums, squares = np.zeros((2, likelihood.size))
+    for block in likelihood.blocks():
+        total = np.logaddexp(total, log_sum_exp(block))
+        first = block[:, :1].copy() if first is None else first
+        block -= first  # near the mean, so that the sum of squares keeps its precision
+        sums += block.sum(axis=1)
+        squares += np.vecdot(block, block)
+    variances = squares / likelihood.samples - np.square(sums / likelihood.samples)
+    densities = total - math.log(likelihood.samples) - variances
+    warned = _warn(
+        likelihood,
+        variances,
+        LARGEST_WAIC_VARIANCE,
+        "WAIC may be unreliable: the posterior variance of the log-likelihood",
+        "Try pm.loo.",
+    )
+    extra = {"waic_i": SCALES[scale] * densities} if pointwise else {}
+    return _result("waic", likelihood, densities, variances.sum(), warned, scale, extra)
+
+
+def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
+    """Bayesian R²: the variance of the predictions over that plus the residuals' variance.
+
+    `y_pred` has the shape of `y_true`, after any axes of draws. Gives a Series of the mean `r2`
+    and the sd `r2_std` over the draws: `pm.r2_score(y, predictive["y"])`.
+    """
+    import pandas as pd
+
+    truth = as_numbers("y_true", y_true).astype(float)
+    predictions = as_numbers("y_pred", y_pred).astype(float, copy=False)
+    if truth.size < 2 or predictions.shape[-truth.ndim :] != truth.shape:
+        raise ValueError(
+            f"y_pred must end in the shape of y_true, which needs two values or more; got "
+            f"{predictions.shape} and {truth.shape}."
+        )
+    predictions = predictions.reshape(-1, truth.size)
+    with np.errstate(invalid="ignore"):
+        explained = predictions.var(axis=1)
+        scores = explained / (explained + (truth.ravel() - predictions).var(axis=1))
+    return pd.Series({"r2": scores.mean(), "r2_std": scores.std()})
+
+
+def _checked(scale: str | None, pointwise: object) -> str:
+    if pointwise is not None and not isinstance(pointwise, bool | np.bool_):
+        raise TypeError(
+            f"pointwise must be True or False, got a {type(pointwise).__name__}. Pass a model as "
+            "`model=`."
+        )
+    scale = str(scale or defaults.ic_scale).lower()
+    check_choice("scale", scale, tuple(SCALES))
+    return scale
+
+
+def _relative_efficiency(data: Any, likelihood: Likelihood) -> float:
+    """The mean ESS of the variables' means, as a share of the draws; 1 for one chain."""
+    if likelihood.chains == 1 or "posterior" not in groups(data):
+        return 1.0
+    variables = select(data).values()
+    sizes = for_each_element(variables, lambda x: where_usable(Chains(x), Chains.mean_ess))
+    known = sizes[np.isfinite(sizes)]
+    return known.mean() / likelihood.samples if len(known) else 1.0
+
+
+def _warn(likelihood: Likelihood, values: np.ndarray, limit: float, what: str, advice: str) -> bool:
+    count = int(np.count_nonzero(values > limit))
+    if count:
+        worst = [
+            f"{likelihood.label(i)} ({values[i]:.2f})" for i in np.argsort(-values)[:5][:count]
+        ]
+        warnings.warn(
+            f"{what} is above {limit:.2g} for {count:,} of {len(values):,} observations"
+            f"{', most of all' if count > 5 else ':'} {listing(worst, 5)}. {advice}",
+            stacklevel=3,
+        )
+    return count > 0
+
+
+def _result(
+    ic: str,
+    likelihood: Likelihood,
+    densities: np.ndarray,
+    penalty: float,
+    warned: bool,
+    scale: str,
+    pointwise: dict[str, np.ndarray],
+    **more: float,
+) -> ELPD:
+    from ppl.stats.elpd import ELPD
+
+    scaled = SCALES[scale] * densities
+    entries = {
+        ic: float(scaled.sum()),
+        f"{ic}_se": math.sqrt(len(scaled) * scaled.var()),
+        f"p_{ic}": float(penalty),
+        "n_samples": likelihood.samples,
+        "n_data_points": likelihood.size,
+        "warning": warned,
+        **{name: Estimate.of(likelihood.labelled(name, v)) for name, v in pointwise.items()},
+        f"{ic}_scale": scale,
+        **more,
+    }
+    return ELPD(entries, dtype=object)

@@ -1,0 +1,96 @@
+"""The pointwise log-likelihood of a fit, a block of draws at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.trace import Draws, Trace, groups, select
+from ppl.trace.origin import Origin
+
+if TYPE_CHECKING:
+    from ppl.model import Model
+
+BLOCK_VALUES = 2**20
+FEWEST_BLOCK_DRAWS = 64
+
+
+class Likelihood:
+    """The observations of the variables `var_name` (default all), end to end.
+
+    A stored `log_likelihood` group is read. Otherwise it is computed from the model as the trace
+    recorded it, or from `model`.
+    """
+
+    def __init__(self, data: Any, var_name: Any, model: Model | None) -> None:
+        self._snapshot = None
+        if model is getattr(data, "model", None):
+            model = None  # the record has the data as they were; the model's may have changed
+        if model is None and not (isinstance(data, Trace) and not data.stores("log_likelihood")):
+            if "log_likelihood" not in groups(data):
+                raise ValueError(
+                    f"This {type(data).__name__} has no log_likelihood group. Pass a trace, or "
+                    "the model as `model=`."
+                )
+            self.variables = select(data, var_name, group="log_likelihood")
+            self._arrays = {name: draws.source for name, draws in self.variables.items()}
+        else:
+            origin = data.origin if model is None else Origin.of(model)
+            self._snapshot = origin.snapshot()
+            posterior = select(data, include_transformed=True)
+            self._arrays = {name: draws.source for name, draws in posterior.items()}
+            first = self._snapshot.log_likelihood({k: v[:1, :1] for k, v in self._arrays.items()})
+            self.variables = select(first, var_name)
+            dims = self._snapshot.log_likelihood_dims
+            for name, draws in self.variables.items():
+                self.variables[name] = Draws(name, draws.source, dims.get(name), origin.coords)
+        self.chains, self.draws = next(iter(self._arrays.values())).shape[:2]
+        self.samples = self.chains * self.draws
+        self.size = sum(draws.size for draws in self.variables.values())
+        if self.samples < 2 or not self.size:
+            raise ValueError(
+                f"Predictive accuracy needs draws and observations, but there are {self.samples} "
+                f"draws of {self.size} observations."
+            )
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """Finite float64 arrays `(observations, draws)`, which together hold every draw."""
+        step = max(FEWEST_BLOCK_DRAWS, BLOCK_VALUES // self.size)
+        for chain in range(self.chains):
+            for start in range(0, self.draws, step):
+                part = {
+                    k: v[chain : chain + 1, start : start + step] for k, v in self._arrays.items()
+                }
+                if self._snapshot is not None:
+                    part = self._snapshot.log_likelihood(part, list(self.variables))
+                yield self._joined(part)
+
+    def _joined(self, terms: Mapping[str, Any]) -> np.ndarray:
+        parts = [Draws(name, terms[name]).columns()[0].T for name in self.variables]
+        block = np.concatenate(parts, out=np.empty((self.size, parts[0].shape[1])))
+        if not np.isfinite(block).all():
+            row, column = np.argwhere(~np.isfinite(block))[0]
+            raise ValueError(
+                f"The log-likelihood of {self.label(row)} is {block[row, column]} at some draws. "
+                "Were they drawn from this model, with these data?"
+            )
+        return block
+
+    def label(self, index: int) -> str:
+        """The name of one observation, such as `y[3]`."""
+        for draws in self.variables.values():
+            if index < draws.size:
+                return draws.label(index)
+            index -= draws.size
+        raise IndexError(index)
+
+    def labelled(self, name: str, values: np.ndarray) -> Draws:
+        """A value for each observation, in the shape of the variable if there is only one."""
+        if len(self.variables) == 1:
+            (draws,) = self.variables.values()
+            if draws.shape:
+                return Draws(name, values.reshape(1, 1, *draws.shape), draws.dims, draws.coords)
+        labels = [label for draws in self.variables.values() for label in draws.labels()]
+        return Draws(name, values[None, None], ["observation"], {"observation": labels})
