@@ -1,6 +1,18 @@
 """Bayesian models in PyMC3's language, compiled in milliseconds."""
 
-from ppl import plots
+from ppl import math, plots
+from ppl.math import (
+    as_op,
+    expand_packed_triangular,
+    floatX,
+    intX,
+    invlogit,
+    invprobit,
+    logaddexp,
+    logit,
+    logsumexp,
+    probit,
+)
 from ppl.plots import (
     autocorrplot,
     compareplot,
@@ -29,12 +41,22 @@ from ppl.plots import (
 )
 
 __all__ = [
+    "as_op",
     "autocorrplot",
     "compareplot",
     "densityplot",
     "energyplot",
+    "expand_packed_triangular",
+    "floatX",
     "forestplot",
+    "intX",
+    "invlogit",
+    "invprobit",
     "kdeplot",
+    "logaddexp",
+    "logit",
+    "logsumexp",
+    "math",
     "pairplot",
     "plot_autocorr",
     "plot_compare",
@@ -53,5 +75,6 @@ __all__ = [
     "plot_rank",
     "plot_trace",
     "plots",
+    "probit",
     "traceplot",
 ]

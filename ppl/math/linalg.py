@@ -1,0 +1,169 @@
+"""Factorisations, solves and determinants, of a matrix or of each in a stack.
+
+Where a factorisation fails the result is NaN, and a model's log-density is then -inf.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.graph import FLOAT, Expr, as_expr, broadcast_shapes, implements, ops
+from ppl.math import reductions
+from ppl.math.axes import Axes, positions, some_axes, whole_number
+from ppl.math.products import matmul, outer
+from ppl.math.shapes import flatten
+
+
+def _square(a: Any) -> Expr:
+    a = as_expr(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"Expected a square matrix, but {a!r} has shape {a.shape}.")
+    return a.astype(FLOAT)
+
+
+def identity_like(a: Expr) -> Expr:
+    """One identity matrix, of the size of the square matrices `a`."""
+    line = positions(a, -1)
+    return ops.to_float(line == line[:, None])
+
+
+def cholesky(a: Any, lower: bool = True) -> Expr:
+    """The triangular `L` with `L @ L.T == a`, or with `lower=False` its transpose.
+
+    Only that triangle of `a` is read.
+    """
+    a = _square(a)
+    return ops.cholesky(a) if lower else ops.swap_last(ops.cholesky(ops.swap_last(a)))
+
+
+def _solved(solver: Callable[[Expr, Expr], Expr], a: Expr, b: Any) -> Expr:
+    """`solver`, which wants matrices in equal stacks, for a vector `b` and with broadcasting."""
+    b = ops.astype(b, FLOAT)
+    right = b[:, None] if b.ndim == 1 else b
+    try:
+        fits = right.ndim > 1 and right.shape[-2] == a.shape[-1]
+        broadcast_shapes(a.shape[:-2], right.shape[:-2])
+    except ValueError:
+        fits = False
+    if not fits:
+        raise ValueError(
+            f"Shapes do not match in `solve`: {a!r} of shape {a.shape} and {b!r} of shape {b.shape}."
+        )
+    if max(a.ndim, right.ndim) > 2:
+        a, right = ops.fill(right[..., :1, :1], a), ops.fill(a[..., :1, :1], right)
+    x = solver(a, right)
+    return x[..., 0] if b.ndim == 1 else x
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Expr:
+    """The `x` with `a @ x == b`, for a vector or a matrix `b`."""
+    return _solved(ops.solve, _square(a), b)
+
+
+def solve_triangular(a: Any, b: Any, lower: bool = False, trans: bool = False) -> Expr:
+    """`solve` with the upper or the `lower` triangle of `a`, or with `trans` its transpose."""
+    a = _square(a) if lower else ops.swap_last(_square(a))
+    return _solved(partial(ops.solve_triangular, transposed=bool(trans) == bool(lower)), a, b)
+
+
+@implements(np.linalg.inv)
+def matrix_inverse(a: Any) -> Expr:
+    """The inverse of a square matrix."""
+    a = _square(a)
+    return solve(a, identity_like(a))
+
+
+def logdet(a: Any) -> Expr:
+    """log |det a|, without overflow."""
+    return ops.log_abs_det(_square(a))
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Expr:
+    """The determinant."""
+    return ops.det_sign(_square(a)) * ops.exp(logdet(a))
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Expr:
+    """The Euclidean or Frobenius norm, or for vectors the norm of order `ord`."""
+    x = ops.astype(x, FLOAT)
+    vectors = len(some_axes(axis, x)) == 1
+    if ord is None or ord == (2 if vectors else "fro"):
+        return ops.sqrt(reductions.sum(ops.square(x), axis, keepdims))
+    if not vectors or isinstance(ord, str):
+        raise ValueError(
+            f"The norm {ord!r} of {x!r} is not available; for matrices, only 'fro' is."
+        )
+    if math.isinf(ord):
+        return (reductions.max if ord > 0 else reductions.min)(abs(x), axis, keepdims)
+    if ord == 0:
+        return ops.to_float(reductions.sum(x != 0, axis, keepdims))
+    return reductions.sum(abs(x) ** ord, axis, keepdims) ** (1 / ord)
+
+
+def _through_kronecker(apply: Callable[[Any, Expr], Expr], factors: Any, m: Any) -> Expr:
+    """A linear map of a Kronecker product on the columns of `m`, from that of each factor."""
+    factors, m = [_square(factor) for factor in factors], as_expr(m)
+    columns = m[:, None] if m.ndim == 1 else m
+    size = math.prod(len(factor) for factor in factors)
+    if columns.ndim != 2 or len(columns) != size:
+        raise ValueError(
+            f"The Kronecker product has {size} columns, but {m!r} has shape {m.shape}."
+        )
+    # Each round maps the leading axis and moves it to the end.
+    x = columns
+    for factor in factors:
+        x = apply(factor, x.reshape(len(factor), -1)).T
+    return x.reshape(-1, size).T
+
+
+def kron_dot(factors: Any, m: Any) -> Expr:
+    """`kron(*factors) @ m` as a matrix, without forming the Kronecker product."""
+    return _through_kronecker(matmul, factors, m)
+
+
+def kron_solve_lower(factors: Any, m: Any) -> Expr:
+    """`solve(kron(*factors), m)` as a matrix, for lower triangular factors."""
+    return _through_kronecker(partial(solve_triangular, lower=True), factors, m)
+
+
+def kron_solve_upper(factors: Any, m: Any) -> Expr:
+    """`solve(kron(*factors), m)` as a matrix, for upper triangular factors."""
+    return _through_kronecker(solve_triangular, factors, m)
+
+
+def flat_outer(a: Any, b: Any) -> Expr:
+    """`outer(a, b)` as a vector."""
+    return flatten(outer(a, b))
+
+
+def kron_diag(*diagonals: Any) -> Expr:
+    """The diagonal of a Kronecker product, from the diagonals of its factors."""
+    return as_expr(reduce(flat_outer, diagonals))
+
+
+class _SignAndLog(NamedTuple):
+    sign: Expr
+    logabsdet: Expr
+
+
+@implements(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: int) -> Expr:
+    a, n = _square(a), whole_number(n, "The exponent")
+    if n <= 0:
+        return _matrix_power(matrix_inverse(a), -n) if n else ops.fill(a, identity_like(a))
+    if n == 1:
+        return a
+    even = _matrix_power(matmul(a, a), n // 2)
+    return matmul(even, a) if n % 2 else even
+
+
+implements(np.linalg.cholesky)(lambda a, upper=False: cholesky(a, lower=not upper))
+implements(np.linalg.slogdet)(lambda a: _SignAndLog(ops.det_sign(_square(a)), logdet(a)))

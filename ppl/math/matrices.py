@@ -1,0 +1,140 @@
+"""Diagonals, triangles and blocks of matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.graph import Expr, as_expr, implements, ops
+from ppl.math import reductions
+from ppl.math.axes import positions, some_axes, whole_number
+from ppl.math.indexing import gather, take
+from ppl.math.shapes import at_least, concatenate, flatten, zeros
+
+
+def matrix(x: Any) -> Expr:
+    x = as_expr(x)
+    if x.ndim < 2:
+        raise ValueError(f"Expected a matrix, but {x!r} has shape {x.shape}.")
+    return x
+
+
+def _diagonal_numbers(x: Expr) -> Expr:
+    """For each element of a matrix, its column less its row."""
+    return positions(x, -1) - positions(x, -2)[:, None]
+
+
+def _keep(mask: Expr, x: Expr) -> Expr:
+    return ops.where(mask, x, np.zeros((), x.dtype))
+
+
+@implements(np.diagonal)
+def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
+    """The diagonal of two axes of `x`, as the last axis of the result."""
+    x, offset = matrix(x), whole_number(offset, "`offset`")
+    axes = some_axes((axis1, axis2), x)
+    if offset:
+        x = ops.slice_axis(x, axes[offset > 0], abs(offset), None)
+    line = positions(x, min(axes, key=lambda axis: x.shape[axis]))
+    return gather(x, dict.fromkeys(axes, line), x.ndim - 2)
+
+
+@implements(np.linalg.diagonal)
+def extract_diag(x: Any, offset: int = 0) -> Expr:
+    """The diagonal of a matrix, or of each in a stack."""
+    return diagonal(x, offset, -2, -1)
+
+
+@implements(np.trace)
+def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
+    """The sum of the diagonal."""
+    return reductions.sum(diagonal(x, offset, axis1, axis2), -1)
+
+
+@implements(np.diag)
+def diag(x: Any, k: int = 0) -> Expr:
+    """A matrix with the vector `x` on diagonal `k`, or that diagonal of the matrix `x`."""
+    x, k = as_expr(x), whole_number(k, "`k`")
+    if x.ndim == 2:
+        return diagonal(x, k)
+    if x.ndim != 1:
+        raise ValueError(f"`diag` takes a vector or a matrix, but {x!r} has shape {x.shape}.")
+    if k:
+        x = concatenate([x, np.zeros(abs(k), x.dtype)])
+    line = positions(x, 0)
+    return _keep(line - line[:, None] == k, x[:, None] if k > 0 else x)
+
+
+def batched_diag(x: Any) -> Expr:
+    """Diagonal matrices from the rows of a matrix, or the diagonals of a stack of matrices."""
+    x = matrix(x)
+    if x.ndim > 2:
+        return extract_diag(x)
+    line = positions(x, 1)
+    return _keep(line == line[:, None], x[:, None, :])
+
+
+def fill_diagonal(x: Any, value: Any) -> Expr:
+    """A copy of the matrix `x` with `value` on its diagonal."""
+    x = matrix(x)
+    return ops.where(_diagonal_numbers(x) == 0, value, x)
+
+
+@implements(np.tril)
+def tril(x: Any, k: int = 0) -> Expr:
+    """`x` with zeros above diagonal `k`."""
+    x = matrix(x)
+    return _keep(_diagonal_numbers(x) <= k, x)
+
+
+@implements(np.triu)
+def triu(x: Any, k: int = 0) -> Expr:
+    """`x` with zeros below diagonal `k`."""
+    x = matrix(x)
+    return _keep(_diagonal_numbers(x) >= k, x)
+
+
+def expand_packed_triangular(
+    n: int, packed: Any, lower: bool = True, diagonal_only: bool = False
+) -> Expr:
+    """The `n` by `n` triangle whose rows lie end to end in `packed`: [1, 2, 3] to [[1, 0], [2, 3]].
+
+    Leading axes of `packed` give a stack of triangles.
+    """
+    n, packed = int(whole_number(n, "`n`")), as_expr(packed)
+    size = n * (n + 1) // 2
+    if packed.shape[-1:] != (size,):
+        raise ValueError(
+            f"A packed {n} by {n} triangle has {size} elements, but {packed!r} has shape "
+            f"{packed.shape}."
+        )
+    inside = np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T
+    places = np.zeros((n, n), np.int64)
+    places[inside] = np.arange(size)
+    if diagonal_only:
+        return take(packed, places.diagonal(), -1)
+    return _keep(as_expr(inside), take(packed, places, -1))
+
+
+def block_diagonal(matrices: Sequence[Any]) -> Expr:
+    """The matrices along one diagonal, with zeros elsewhere."""
+    blocks = [at_least(x, 2) for x in matrices]
+    rows = [
+        [a if i == j else zeros((a.shape[0], b.shape[1]), a.dtype) for j, b in enumerate(blocks)]
+        for i, a in enumerate(blocks)
+    ]
+    return concatenate([concatenate(row, axis=1) for row in rows])
+
+
+def cartesian(*arrays: Any) -> np.ndarray:
+    """A NumPy matrix with a row for each way to choose one element, or row, of each array."""
+    tables = [np.reshape(x, (len(x), -1)) for x in map(np.atleast_1d, arrays)]
+    choices = np.indices([len(table) for table in tables]).reshape(len(tables), -1)
+    return np.hstack([table[rows] for table, rows in zip(tables, choices, strict=True)])
+
+
+implements(np.diagflat)(lambda x, k=0: diag(flatten(x), k))
+implements(np.linalg.trace)(lambda x, offset=0: trace(x, offset, -2, -1))
+implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: ops.swap_last(matrix(x)))

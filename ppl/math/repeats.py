@@ -1,0 +1,59 @@
+"""Arrays made of copies of another's elements, as gathers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ppl.graph import INT, Expr, as_expr, constant_value, implements, ops
+from ppl.graph.op import Length
+from ppl.math.axes import count, one_axis, positions, shape_from, whole_number
+from ppl.math.indexing import take
+from ppl.math.shapes import at_least, flatten
+
+
+def _copies(x: Expr, n: int) -> Expr:
+    if n < 0:
+        raise ValueError(f"{x!r} cannot be repeated {n} times.")
+    return ops.zeros((n,))
+
+
+@implements(np.tile)
+def tile(x: Any, reps: Any) -> Expr:
+    """The whole of `x`, repeated `reps` times along its last axes: [1, 2] to [1, 2, 1, 2]."""
+    reps = shape_from(reps)
+    x = at_least(x, len(reps))
+    for axis, n in enumerate(reps, x.ndim - len(reps)):
+        if n != 1 or isinstance(n, Length):
+            x = take(x, flatten(ops.fill(_copies(x, n)[:, None], positions(x, axis))), axis)
+    return x
+
+
+@implements(np.repeat)
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
+    """Each element of `x`, repeated along `axis` or in the flat `x`: [1, 2] to [1, 1, 2, 2]."""
+    x, axis = (flatten(x), 0) if axis is None else (as_expr(x), axis)
+    axis = one_axis(axis, x)
+    if not np.ndim(repeats):
+        copies = _copies(x, whole_number(repeats, "`repeats`"))
+        return take(x, flatten(ops.fill(copies, positions(x, axis)[:, None])), axis)
+    counts = constant_value(as_expr(repeats))
+    if counts is None or counts.dtype != INT:
+        raise TypeError(f"The repeats of {x!r} must be fixed whole numbers, not {repeats!r}.")
+    if counts.shape not in [(1,), (x.shape[axis],)] or (counts < 0).any():
+        raise ValueError(
+            f"{x!r} has {x.shape[axis]} elements along axis {axis}, and needs a count of zero or "
+            f"more for each, but got {repeats!r}."
+        )
+    return take(x, np.repeat(np.arange(x.shape[axis]), counts), axis)
+
+
+@implements(np.roll)
+def roll(x: Any, shift: Any, axis: int | None = None) -> Expr:
+    """`x` moved `shift` places along `axis`, or in the flat `x`, and round the end."""
+    x = as_expr(x)
+    if axis is None and x.ndim != 1:
+        return ops.reshape(roll(flatten(x), shift), shape=x.shape)
+    axis = one_axis(axis or 0, x)
+    return take(x, (positions(x, axis) - shift) % count(x, (axis,)), axis)
