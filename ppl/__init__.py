@@ -1,6 +1,6 @@
 """Bayesian models in PyMC3's language, compiled in milliseconds."""
 
-from ppl import math, plots
+from ppl import math, plots, stats
 from ppl.math import (
     as_op,
     expand_packed_triangular,
@@ -39,16 +39,41 @@ from ppl.plots import (
     plot_trace,
     traceplot,
 )
+from ppl.stats import (
+    autocorr,
+    bfmi,
+    compare,
+    ess,
+    geweke,
+    hdi,
+    hpd,
+    loo,
+    mcse,
+    r2_score,
+    rhat,
+    summary,
+    waic,
+)
+from ppl.trace import MultiTrace, Trace, to_inference_data, trace_to_dataframe
 
 __all__ = [
+    "MultiTrace",
+    "Trace",
     "as_op",
+    "autocorr",
     "autocorrplot",
+    "bfmi",
+    "compare",
     "compareplot",
     "densityplot",
     "energyplot",
+    "ess",
     "expand_packed_triangular",
     "floatX",
     "forestplot",
+    "geweke",
+    "hdi",
+    "hpd",
     "intX",
     "invlogit",
     "invprobit",
@@ -56,7 +81,9 @@ __all__ = [
     "logaddexp",
     "logit",
     "logsumexp",
+    "loo",
     "math",
+    "mcse",
     "pairplot",
     "plot_autocorr",
     "plot_compare",
@@ -76,5 +103,12 @@ __all__ = [
     "plot_trace",
     "plots",
     "probit",
+    "r2_score",
+    "rhat",
+    "stats",
+    "summary",
+    "to_inference_data",
+    "trace_to_dataframe",
     "traceplot",
+    "waic",
 ]
