@@ -1,0 +1,173 @@
+"""A choice among categories that are numbered from 0."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ppl import math as pmath
+from ppl.distributions.arguments import one_of, scale_from
+from ppl.distributions.base import Discrete
+from ppl.distributions.constraints import (
+    Integers,
+    Vector,
+    checked,
+    extended_real,
+    ordered_vector,
+    positive,
+    real,
+    weights,
+)
+from ppl.distributions.drawing import Array
+from ppl.distributions.special import (
+    log_normal_mass,
+    unaliased,
+)
+from ppl.graph import Expr, Shape, ops
+
+
+def _pick(table: Expr, x: Expr) -> Expr:
+    """`table[..., x]`, one row for each element. Positions outside it are the mask's to refuse."""
+    index = ops.astype(ops.minimum(ops.maximum(x, 0), table.shape[-1] - 1), np.int64)
+    if table.ndim == 1:
+        return table[index]
+    rows = np.arange(math.prod(table.shape[:-1])).reshape(table.shape[:-1])
+    return table.reshape(-1)[index + rows * table.shape[-1]]
+
+
+def _is_softmax(p: Expr) -> bool:
+    """Whether `p` is something over its own sum along the last axis."""
+    p = unaliased(p)
+    return p.op is ops.divide and p.inputs[1] is pmath.sum(p.inputs[0], axis=-1, keepdims=True)
+
+
+class Categorical(Discrete):
+    """`Categorical(p, logit_p)`: category k, from 0, with probability `p[..., k] / sum(p)`.
+
+    A matrix has one row for each element. `logit_p` stands for `p = softmax(logit_p)`.
+
+    >>> pm.Categorical("label", p=[0.2, 0.3, 0.5], shape=100)
+    """
+
+    domains = {"p": weights, "logit_p": Vector(extended_real)}
+
+    @property
+    def support(self) -> Integers:
+        return Integers(0, int(self.params["p"].shape[-1]) - 1)
+
+    @staticmethod
+    def parametrise(p: Any = None, logit_p: Any = None) -> dict[str, Any]:
+        name, value = one_of(p=p, logit_p=logit_p)
+        if name == "p":
+            return {"p": p}
+        logit_p = checked(name, value, Categorical.domains[name])
+        return {"p": pmath.softmax(logit_p, axis=-1), "logit_p": logit_p}
+
+    @staticmethod
+    def log_density(x: Expr, p: Expr, logit_p: Expr | None = None) -> Expr:
+        if logit_p is not None:
+            return _pick(logit_p, x) - ops.logsumexp(logit_p, (logit_p.ndim - 1,))
+        chosen = _pick(ops.log(p), x) if p.size <= x.size else ops.log(_pick(p, x))
+        return chosen if _is_softmax(p) else chosen - ops.log(pmath.sum(p, axis=-1))
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, p: Array, logit_p: Array | None = None) -> Array:
+        cdf = np.cumsum(p, axis=-1)
+        if not (cdf[..., -1] > 0).all():
+            raise ValueError("p must not be all zero, but is so in some draw")
+        return _count_up_to(cdf[..., :-1], rng.random(shape) * cdf[..., -1])
+
+    @staticmethod
+    def start(p: Expr, logit_p: Expr | None = None) -> Expr:
+        return pmath.argmax(p, axis=-1)
+
+
+def _count_up_to(thresholds: Array, x: Array) -> Array:
+    """How many thresholds, along the last axis, are at most `x`."""
+    if thresholds.size == thresholds.shape[-1]:
+        return np.searchsorted(thresholds.ravel(), x, side="right")
+    count = np.zeros(x.shape, np.int64)
+    for threshold in np.moveaxis(thresholds, -1, 0):
+        count += threshold <= x
+    return count
+
+
+class _Ordinal(Discrete):
+    """The number of cutpoints that lie below `eta` plus noise."""
+
+    @property
+    def support(self) -> Integers:
+        return Integers(0, int(self.params["cutpoints"].shape[-1]))
+
+    def start(self, eta: Expr, cutpoints: Expr, **params: Expr) -> Expr:
+        return pmath.sum(cutpoints < eta[..., None], axis=-1)
+
+
+def _edges(cutpoints: Expr) -> tuple[Expr, Expr]:
+    """The lower and the upper edge of each category."""
+    infinity = np.full((*cutpoints.shape[:-1], 1), math.inf)
+    lower = pmath.concatenate([-infinity, cutpoints], axis=-1)
+    return lower, pmath.concatenate([cutpoints, infinity], axis=-1)
+
+
+class OrderedLogistic(_Ordinal):
+    """`OrderedLogistic(eta, cutpoints)`: a rating from 0, with P(X <= k) = sigmoid(c[k] - eta).
+
+    K - 1 increasing cutpoints make K categories.
+
+    >>> pm.OrderedLogistic("rating", eta=b * x, cutpoints=cutpoints, observed=rating)
+    """
+
+    domains = {"eta": real, "cutpoints": ordered_vector}
+
+    @staticmethod
+    def log_density(x: Expr, eta: Expr, cutpoints: Expr) -> Expr:
+        # The difference of two sigmoids as a product, which does not cancel.
+        lower, upper = _edges(cutpoints)
+        sides = ops.softplus(_pick(lower, x) - eta) + ops.softplus(eta - _pick(upper, x))
+        return _pick(ops.log(-ops.expm1(lower - upper)), x) - sides
+
+    @staticmethod
+    def log_cdf(x: Expr, eta: Expr, cutpoints: Expr) -> Expr:
+        return -ops.softplus(eta - _pick(cutpoints, x))
+
+    @staticmethod
+    def log_sf(x: Expr, eta: Expr, cutpoints: Expr) -> Expr:
+        return -ops.softplus(_pick(cutpoints, x) - eta)
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, eta: Array, cutpoints: Array) -> Array:
+        return _count_up_to(cutpoints, rng.logistic(eta, 1.0, shape))
+
+
+class OrderedProbit(_Ordinal):
+    """`OrderedProbit(eta, cutpoints, sigma=1)`: as `OrderedLogistic`, with normal noise.
+
+    >>> pm.OrderedProbit("rating", eta=b * x, cutpoints=cutpoints, observed=rating)
+    """
+
+    domains = {"eta": real, "cutpoints": ordered_vector, "sigma": positive}
+
+    @staticmethod
+    def parametrise(eta: Any, cutpoints: Any, sigma: Any = None) -> dict[str, Any]:
+        return {"eta": eta, "cutpoints": cutpoints, "sigma": scale_from(sigma=sigma)}
+
+    @staticmethod
+    def log_density(x: Expr, eta: Expr, cutpoints: Expr, sigma: Expr) -> Expr:
+        lower, upper = _edges(cutpoints)
+        return log_normal_mass((_pick(lower, x) - eta) / sigma, (_pick(upper, x) - eta) / sigma)
+
+    @staticmethod
+    def log_cdf(x: Expr, eta: Expr, cutpoints: Expr, sigma: Expr) -> Expr:
+        return ops.log_ndtr((_pick(cutpoints, x) - eta) / sigma)
+
+    @staticmethod
+    def log_sf(x: Expr, eta: Expr, cutpoints: Expr, sigma: Expr) -> Expr:
+        return ops.log_ndtr((eta - _pick(cutpoints, x)) / sigma)
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, eta: Array, cutpoints: Array, sigma: Array) -> Array:
+        return _count_up_to(cutpoints, rng.normal(eta, sigma, shape))

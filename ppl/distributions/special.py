@@ -1,0 +1,122 @@
+"""Pieces of densities that stay accurate where the obvious formula does not."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ppl.graph import Alias, Expr, constant_value, ops, rebuild
+from ppl.graph.rewrite import single_value
+from ppl.graph.stable_forms import SELECTIONS
+
+LOG_TWO = math.log(2)
+LOG_PI = math.log(math.pi)
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+# From here on, k log(k) and log(k!) cancel by enough to lose the eighth decimal.
+HUGE = 1e7
+
+
+def unaliased(x: Expr) -> Expr:
+    """The expression behind any Deterministic names."""
+    while isinstance(x, Alias):
+        (x,) = x.inputs
+    return x
+
+
+def xlogy(k: Any, p: Any) -> Expr:
+    """k log(p), which is 0 where k is 0."""
+    return ops.scale(k, ops.log(p))
+
+
+def xlog1my(k: Any, p: Expr) -> Expr:
+    """k log(1 - p), which is 0 where k is 0."""
+    return ops.scale(k, ops.log1p(-p))
+
+
+def log1mexp(a: Expr) -> Expr:
+    """log(1 - exp(a)), for a <= 0."""
+    return ops.where(a > -LOG_TWO, ops.log(-ops.expm1(a)), ops.log1p(-ops.exp(a)))
+
+
+def log_diff_exp(a: Expr, b: Expr) -> Expr:
+    """log(exp(a) - exp(b)), for a >= b."""
+    return a + ops.where(b > -math.inf, log1mexp(b - a), 0.0)
+
+
+def log_add_exp(a: Expr, b: Expr) -> Expr:
+    """log(exp(a) + exp(b))."""
+    first = a > b
+    high, low = ops.where(first, a, b), ops.where(first, b, a)
+    return high + ops.where(low > -math.inf, ops.softplus(low - high), 0.0)
+
+
+def log_beta(a: Any, b: Any) -> Expr:
+    """The logarithm of the beta function, accurate when one argument dwarfs the other."""
+    first = ops.greater(a, b)
+    high, low = ops.where(first, a, b), ops.where(first, b, a)
+    return ops.gammaln(low) - ops.log_rising(high, low)
+
+
+def log_choose(n: Expr, k: Expr) -> Expr:
+    """The logarithm of the binomial coefficient."""
+    fewer = ops.minimum(k, n - k)
+    return ops.log_rising(n - fewer + 1, fewer) - ops.gammaln(fewer + 1)
+
+
+def log_probability(p: Expr, complement: Expr) -> Expr:
+    """log(p), given 1 - p as well, so that it is accurate near 0 too."""
+    return ops.where(p < 0.5, ops.log(p), ops.log1p(-complement))
+
+
+def log_cloglog(t: Expr) -> Expr:
+    """log(1 - exp(-exp(t))), which tends to t."""
+    return ops.where(t < -40, t, log1mexp(-ops.exp(t)))
+
+
+def known_log_odds(p: Expr) -> Expr | None:
+    """eta, if `p` was written as the logistic function of eta."""
+    p = unaliased(p)
+    if p.op is ops.sigmoid:
+        return p.inputs[0]
+    if p.op in SELECTIONS and (eta := known_log_odds(p.inputs[0])) is not None:
+        return rebuild(p, [eta, *p.inputs[1:]])
+    if p.op is ops.divide and p.inputs[1].op is ops.add:
+        top, bottom = p.inputs
+        for one, growth in (bottom.inputs, bottom.inputs[::-1]):
+            if single_value(one) == 1 and growth.op is ops.exp and growth.shape == p.shape:
+                if top is growth:
+                    return growth.inputs[0]
+                if single_value(top) == 1:
+                    return -growth.inputs[0]
+    return None
+
+
+def log_odds(p: Expr) -> Expr:
+    """log(p / (1 - p))."""
+    eta = known_log_odds(p)
+    return ops.log(p) - ops.log1p(-p) if eta is None else eta
+
+
+def is_huge(k: Expr) -> bool:
+    """Whether `k` is a constant with an element that needs `log_poisson`'s dearer form."""
+    value = constant_value(k)
+    return value is not None and bool(np.any(value > HUGE))
+
+
+def log_poisson(k: Expr, mean: Expr) -> Expr:
+    """log(mean**k exp(-mean) / k!), for real k above -1."""
+    plain = xlogy(k, mean) - mean - ops.gammaln(k + 1)
+    if not is_huge(k):
+        return plain
+    gap = mean - k
+    saddle = k * ops.log1p(gap / k) - gap - 0.5 * ops.log(k) - HALF_LOG_TWO_PI - (1 / 12) / k
+    return ops.where((k > HUGE) & (mean > 0.5 * k), saddle, plain)
+
+
+def log_normal_mass(lower: Expr, upper: Expr) -> Expr:
+    """The log probability that a standard normal lies between two points, in either tail."""
+    mirrored = lower > 0
+    near, far = ops.where(mirrored, -lower, upper), ops.where(mirrored, -upper, lower)
+    return log_diff_exp(ops.log_ndtr(near), ops.log_ndtr(far))
