@@ -1,0 +1,35 @@
+"""Models: their variables and data, and the flat view of them that inference sees."""
+
+from ppl.model.data import ConstantData, Data, MutableData, set_data
+from ppl.model.density import Density
+from ppl.model.derived import Deterministic, Potential
+from ppl.model.diagram import model_to_graphviz
+from ppl.model.errors import SamplingError
+from ppl.model.joint import Joint
+from ppl.model.layout import Layout, Slot
+from ppl.model.model import Model, modelcontext
+from ppl.model.snapshot import Snapshot
+from ppl.model.terms import Term
+from ppl.model.variables import FreeVariable, ObservedVariable, RandomVariable
+
+__all__ = [
+    "ConstantData",
+    "Data",
+    "Density",
+    "Deterministic",
+    "FreeVariable",
+    "Joint",
+    "Layout",
+    "Model",
+    "MutableData",
+    "ObservedVariable",
+    "Potential",
+    "RandomVariable",
+    "SamplingError",
+    "Slot",
+    "Snapshot",
+    "Term",
+    "model_to_graphviz",
+    "modelcontext",
+    "set_data",
+]

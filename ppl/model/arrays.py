@@ -1,0 +1,70 @@
+"""Data as users hold it, read into plain arrays."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def read_array(what: str, data: Any) -> np.ndarray:
+    """A new bool, int64 or float64 array, read by position, with NaN in the gaps.
+
+    Gaps are NaN, None, `pd.NA` and masked entries. `what` begins the error messages.
+    """
+    if isinstance(data, list | tuple) and any(np.ma.isMaskedArray(item) for item in data):
+        data = [read_array(what, item) for item in data]
+    if np.ma.isMaskedArray(data):
+        gaps = np.ma.getmaskarray(data)
+        values = read_array(what, np.where(gaps, np.zeros((), data.dtype), np.ma.getdata(data)))
+        return np.where(gaps, np.nan, values) if gaps.any() else values
+    if hasattr(data, "toarray"):
+        data = data.toarray()
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{what} must be rectangular: every row needs the same length.") from error
+    if array.dtype.kind == "O":
+        array = _read_objects(what, array)
+    if array.dtype.kind not in "biuf":
+        example = f" such as {array.flat[0]!r}" if array.size else ""
+        raise TypeError(f"{what} must be real numbers, not {array.dtype.name}{example}.{_HINT}")
+    if array.dtype == np.uint64 and array.size and array.max() > np.iinfo(np.int64).max:
+        return array.astype(np.float64, order="C")
+    dtype = {"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64)
+    return np.array(array, dtype=dtype, order="C")
+
+
+_HINT = " Turn labels into codes first, as `series.astype('category').cat.codes` does."
+
+
+def _read_objects(what: str, array: np.ndarray) -> np.ndarray:
+    # Data can hold pd.NA only if pandas has been imported already.
+    not_available = getattr(sys.modules.get("pandas"), "NA", None)
+    items = []
+    for item in array.flat:
+        if item is None or item is not_available or item is np.ma.masked:
+            items.append(np.nan)
+        elif isinstance(item, numbers.Integral | np.bool_) and abs(int(item)) < 2**63:
+            items.append(int(item))
+        elif isinstance(item, numbers.Number) and not isinstance(item, complex):
+            items.append(float(item))  # type: ignore[arg-type]
+        else:
+            hint = _HINT if isinstance(item, str) else ""
+            shown = f"{type(item).__name__} {item!r:.40}"
+            raise TypeError(f"{what} must be real numbers, not the {shown}.{hint}")
+    return np.array(items).reshape(array.shape)
+
+
+def first_offender(bad: np.ndarray, values: np.ndarray) -> str:
+    """Such as `-0.3 at index 1 (and 2 more)`. `bad` may lack the last axes of `values`."""
+    bad = np.broadcast_to(bad, values.shape[: np.ndim(bad)] if np.ndim(bad) else ())
+    index = tuple(int(i) for i in np.unravel_index(int(np.argmax(bad)), bad.shape))
+    value = np.array2string(np.asarray(values[index]), threshold=8, separator=", ")
+    if np.ndim(values[index]) == 0:
+        value = repr(values[index].item())
+    where = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+    others = int(np.count_nonzero(bad)) - 1
+    return f"{value}{where}" + (f" (and {others:,} more)" if others > 0 else "")

@@ -1,0 +1,305 @@
+"""The half of a model that collects its variables."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from ppl.distributions.context import open_models, pop_model, push_model
+from ppl.graph import Expr, Placeholder, Shared, toposort
+from ppl.graph.op import Length
+from ppl.model.checks import check_no_nan_data, holds_nan
+from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_labels, shape_from_dims
+from ppl.model.declare import free_variable, observed_variable
+from ppl.model.errors import MAX_GRAPH_NODES, check_elements, naming
+from ppl.model.variables import (
+    DeterministicVariable,
+    FreeVariable,
+    ObservedVariable,
+    PotentialTerm,
+    RandomVariable,
+    TransformedVariable,
+    VariableList,
+)
+
+if TYPE_CHECKING:
+    from ppl.distributions import Distribution
+    from ppl.distributions.transforms import Transform
+
+
+class Declarations:
+    """Named variables in the order of their declaration. A refused one leaves no trace."""
+
+    def __init__(
+        self, name: str = "", model: Any = None, coords: Mapping[str, Any] | None = None
+    ) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"A model's name must be a string, not {name!r}.")
+        if model is not None and not isinstance(model, Declarations):
+            raise TypeError(f"`model` must be the enclosing pm.Model, not {model!r}.")
+        enclosing = [other for other in open_models() if other is not self]
+        self.name = name
+        self.parent: Any = model if model is not None else next(reversed(enclosing), None)
+        self.named_vars: dict[str, Any] = {}
+        # Nested models share their dimensions, and what is known of the graph.
+        self.coords: Coords = {} if self.parent is None else self.parent.coords
+        self._graph: _Graph = _Graph() if self.parent is None else self.parent._graph
+        self.add_coords(coords or {})
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A subclass declares its variables in `__init__`, so the model is open while that runs."""
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls):
+            cls.__init__ = _run_inside(cls.__init__)  # type: ignore[method-assign]
+
+    def __enter__(self) -> Self:
+        push_model(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pop_model()
+
+    @property
+    def root(self) -> Any:
+        """The outermost model that holds this one."""
+        return list(self._lineage())[-1]
+
+    def _lineage(self) -> Iterator[Declarations]:
+        model = self
+        while model is not None:
+            yield model
+            model = model.parent
+
+    # Looking up
+
+    def name_for(self, name: str) -> str:
+        """The full name of a variable declared here: a named model prefixes it."""
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"A variable's name must be a non-empty string, not {name!r}.")
+        prefix = f"{self.name}_" if self.name else ""
+        return name if name.startswith(prefix) else prefix + name
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            known = ", ".join(self.named_vars) or "none"
+            raise KeyError(f"The model has no variable {name!r}. It has: {known}.")
+        found = self.named_vars.get(self.name_for(name))
+        return self.named_vars[name] if found is None else found
+
+    def __contains__(self, key: Any) -> bool:
+        if isinstance(key, str) and key:
+            return key in self.named_vars or self.name_for(key) in self.named_vars
+        return isinstance(key, Expr) and self.named_vars.get(getattr(key, "name", "")) is key
+
+    def __getattr__(self, name: str) -> Any:
+        if "named_vars" in vars(self) and name in self:
+            return self[name]
+        raise AttributeError(f"The model has no attribute or variable {name!r}.")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *filter(str.isidentifier, self.named_vars)]
+
+    def _where(self, keep: Callable[[Any], bool]) -> VariableList:
+        return VariableList(filter(keep, self.named_vars.values()))
+
+    @property
+    def variables(self) -> VariableList:
+        """The free and observed variables, on their natural scale, parents first."""
+        return self._where(lambda x: isinstance(x, RandomVariable))
+
+    @property
+    def free_RVs(self) -> VariableList:
+        """What samplers move: for a transformed variable, its `theta_logodds__`."""
+        return self._where(
+            lambda x: (
+                isinstance(x, TransformedVariable)
+                or (isinstance(x, FreeVariable) and x.transformed is None)
+            )
+        )
+
+    vars = value_vars = free_RVs
+
+    @property
+    def cont_vars(self) -> VariableList:
+        return VariableList(x for x in self.free_RVs if x.dtype.kind == "f")
+
+    @property
+    def disc_vars(self) -> VariableList:
+        return VariableList(x for x in self.free_RVs if x.dtype.kind != "f")
+
+    @property
+    def deterministics(self) -> VariableList:
+        """The Deterministics, and the natural values of transformed variables."""
+        return self._where(
+            lambda x: (
+                isinstance(x, DeterministicVariable)
+                or (isinstance(x, FreeVariable) and x.transformed is not None)
+            )
+        )
+
+    @property
+    def observed_RVs(self) -> VariableList:
+        return self._where(lambda x: isinstance(x, ObservedVariable))
+
+    @property
+    def potentials(self) -> VariableList:
+        return self._where(lambda x: isinstance(x, PotentialTerm))
+
+    @property
+    def unobserved_RVs(self) -> VariableList:
+        """Everything that a trace records."""
+        return self.free_RVs + self.deterministics
+
+    @property
+    def basic_RVs(self) -> VariableList:
+        return self.free_RVs + self.observed_RVs
+
+    @property
+    def dims(self) -> dict[str, Dims]:
+        """The dimensions of each variable that has them."""
+        named = self.named_vars.items()
+        return {name: x.dims for name, x in named if getattr(x, "dims", None)}
+
+    def free_variables(self, vars: Any = None) -> list[FreeVariable]:
+        """The natural-scale variables behind one or several variables or names, in model order."""
+        free = self._where(lambda x: isinstance(x, FreeVariable))
+        if vars is None:
+            return free
+        chosen = set()
+        for given in [vars] if isinstance(vars, str | Expr) else vars:
+            found = self[given] if isinstance(given, str) and given in self else given
+            found = found.variable if isinstance(found, TransformedVariable) else found
+            if not isinstance(found, FreeVariable) or found not in self:
+                other = isinstance(found, FreeVariable)
+                raise ValueError(
+                    f"'{given}' is not a free variable of this model"
+                    + (": it belongs to another. " if other else ". ")
+                    + f"The free variables are: {', '.join(x.name for x in free) or 'none'}."
+                )
+            chosen.add(found)
+        return VariableList(variable for variable in free if variable in chosen)
+
+    # Adding
+
+    def add_coord(self, name: str, values: Any = None, *, length: int | None = None) -> None:
+        """Add a dimension, by its labels or its length."""
+        self.add_coords({name: range(length) if values is None and length is not None else values})
+
+    def add_coords(self, coords: Mapping[str, Any]) -> None:
+        """Add dimensions, given as `{name: labels}`."""
+        new = {dim: read_labels(dim, labels) for dim, labels in coords.items()}
+        for dim, labels in new.items():
+            if dim in self.coords and tuple(self.coords[dim]) != tuple(labels):
+                raise ValueError(f"The dimension '{dim}' already has other labels.")
+        self.coords.update(new)
+
+    def add_variable(
+        self,
+        name: str,
+        distribution: Distribution,
+        *,
+        observed: Any = None,
+        shape: Sequence[int] | None = None,
+        dims: Any = None,
+        initval: Any = None,
+        transform: Transform | None = None,
+        total_size: Any = None,
+    ) -> RandomVariable:
+        """Add a random variable, as `pm.Normal(name, ...)` does, and return it."""
+        name = self.name_for(name)
+        self._check_unused(name)
+        dims = read_dims(name, dims)
+        variable: RandomVariable
+        with naming(name):
+            if observed is not None:
+                variable = observed_variable(name, distribution, observed, transform, total_size)
+            elif total_size is not None:
+                raise ValueError("total_size scales a likelihood, so it needs `observed`")
+            else:
+                if shape is None and dims is not None:
+                    shape = shape_from_dims(name, dims, self.coords, distribution.shape)
+                if shape is not None and shape is not distribution.given_shape:
+                    distribution = distribution.with_shape(shape)
+                variable = free_variable(name, distribution, transform, initval)
+        variable.dims = dims
+        self.register(variable)
+        return variable
+
+    def Var(self, name: str, dist: Distribution, data: Any = None, dims: Any = None) -> Any:
+        """Add a variable with a ready-made distribution: `model.Var("x", pm.Normal.dist())`."""
+        return self.add_variable(
+            name, dist, observed=data, dims=dims, initval=dist.initval, transform=dist.transform
+        )
+
+    def register(self, node: Any) -> None:
+        """Add a named expression and whatever comes with it, or raise and add nothing."""
+        group = [x for x in (getattr(node, "missing", None), node) if x is not None]
+        group = [y for x in group for y in (getattr(x, "transformed", None), x) if y is not None]
+        for member in group:
+            self._check_unused(member.name)
+        check_elements(node.name, node.shape)
+        dimensions = new_dimensions(node.name, node.dims, node.shape, self.coords)
+        with naming(node.name):
+            fresh = self._graph.inspect(node, set(group), self.root)
+            has_nan = self._graph.has_nan or any(map(holds_nan, fresh))
+            if has_nan and isinstance(node, RandomVariable):
+                check_no_nan_data(node.distribution)
+        self._graph.take_in(fresh, has_nan)
+        self.coords.update(dimensions)
+        for member in group:
+            if isinstance(member, RandomVariable):
+                member.model, member.position = self, len(self.root.named_vars)  # type: ignore[assignment]
+            for model in self._lineage():
+                model.named_vars[member.name] = member
+
+    def _check_unused(self, name: str) -> None:
+        if name in self.root.named_vars:
+            raise ValueError(
+                f"Variable name '{name}' already exists in this model. Choose another name, or "
+                "start a new pm.Model() if you are running the same code again."
+            )
+
+
+class _Graph:
+    """The nodes that a model and those nested in it use, so that each is inspected only once."""
+
+    def __init__(self) -> None:
+        self.nodes: set[Expr] = set()
+        self.shared: dict[Shared, None] = {}
+        self.has_nan = False
+
+    def inspect(self, node: Any, own: set[Expr], root: Declarations) -> list[Expr]:
+        """The new nodes that define `node`; an error if they cannot be part of the model."""
+        sources = node.sources if isinstance(node, RandomVariable) else [node]
+        fresh = [x for x in toposort(sources, stop=self.nodes) if x not in self.nodes]
+        if len(self.nodes) + len(fresh) > MAX_GRAPH_NODES:
+            raise ValueError(
+                f"with it the model has {len(self.nodes) + len(fresh):,} operations, and the limit "
+                f"is {MAX_GRAPH_NODES:,}. Use arrays or pm.scan in place of a Python loop"
+            )
+        for x in fresh:
+            if isinstance(x, Placeholder) and x not in own and x not in root:
+                raise ValueError(
+                    f"it depends on '{x.name}', which belongs to another model. Declare "
+                    f"'{x.name}' again inside this one"
+                )
+        lengths = [*node.shape, *(n for x in fresh for n in x.attrs.get("shape", ()))]
+        return fresh + [n.source for n in lengths if isinstance(n, Length)]
+
+    def take_in(self, fresh: list[Expr], has_nan: bool) -> None:
+        self.nodes.update(fresh)
+        self.shared.update((x, None) for x in fresh if isinstance(x, Shared))
+        self.has_nan = has_nan
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"nodes": set()}
+
+
+def _run_inside(initialise: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialise)
+    def opened(self: Declarations, *args: Any, **kwargs: Any) -> None:
+        with self:
+            initialise(self, *args, **kwargs)
+
+    return opened

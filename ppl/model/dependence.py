@@ -1,0 +1,236 @@
+"""Which elements of a variable each element of an expression can depend on.
+
+The answer holds for every value of every leaf. It may list too much, never too little: an
+operation without a rule here makes each of its results depend on all of its inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ppl.graph import Elementwise, Expr, Op, constant_value, dependents, ops, toposort
+from ppl.graph.named import ALIAS
+
+# A table has shape (width, *node.shape). Along its first axis it lists, for an element of the
+# node, flat positions in the variable counted from 1; zeros fill it up.
+Table = np.ndarray
+
+_ALWAYS_AFFORDABLE = 2**16  # entries in a table
+_MEAN_WIDTH = 64
+_REARRANGING = (ALIAS, ops.reshape, ops.transpose, ops.slice_, ops.unslice, ops.broadcast_to)
+
+
+class _Entangled(Exception):
+    """A table would be far larger than the graph's own arrays."""
+
+
+def dependence(outputs: Iterable[Expr], variable: Expr) -> list[Table] | None:
+    """A table for each output, or None if most elements depend on most of the variable."""
+    outputs = list(outputs)
+    moved = dependents(outputs, [variable])
+    order = [node for node in toposort(outputs, stop={variable}) if node in moved]
+    largest = max([variable.size, *(node.size for node in order)])
+    tracer = _Tracer(max(_ALWAYS_AFFORDABLE, _MEAN_WIDTH * largest))
+    last_user: dict[Expr, Expr | None] = {x: node for node in order for x in node.inputs}
+    last_user.update(dict.fromkeys(outputs))
+    tables = {variable: np.arange(1, variable.size + 1, dtype=np.int32).reshape(1, *variable.shape)}
+    try:
+        for node in order:
+            if node is not variable:
+                tables[node] = tracer.table(node, [tables.get(x, _empty(x)) for x in node.inputs])
+                for x in node.inputs:
+                    if last_user[x] is node:
+                        tables.pop(x, None)
+    except _Entangled:
+        return None
+    return [tables.get(node, _empty(node)) for node in outputs]
+
+
+def _empty(node: Expr) -> Table:
+    return np.zeros((0, *node.shape), np.int32)
+
+
+class _Tracer:
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+
+    def table(self, node: Expr, inputs: list[Table]) -> Table:
+        op: Any = node.op
+        if node.size == 0 or not any(table.size for table in inputs):
+            return _empty(node)
+        if isinstance(op, Elementwise):
+            return self._union(node, inputs)
+        if op in _REARRANGING:
+            self._afford(len(inputs[0]), node)
+            return op.batch(inputs[0], **node.attrs)
+        if op is ops.concatenate:
+            width = self._afford(max(map(len, inputs)), node)
+            return op.batch(*[_padded(table, width) for table in inputs], **node.attrs)
+        if op is ops.sum_ or op is ops.max_:
+            return _merged(inputs[0], node.attrs["axes"])
+        if op is ops.cumsum or op is ops.argsort:
+            return self._union(node, [_merged(inputs[0], [node.ndim - 1])[..., None]])
+        if op is ops.take:
+            return self._take(node, *inputs)
+        if op is ops.matmul:
+            return self._matmul(node, *inputs)
+        if op is ops.scatter_add and (index := constant_value(node.inputs[1])) is not None:
+            rows = inputs[0].reshape(len(inputs[0]), index.size, *node.shape[1:])
+            target = index.ravel() % node.shape[0]
+            return self._collect(node, rows, target, np.arange(index.size), node.shape[0])
+        return self._union(node, [_merged(table, range(table.ndim - 1)) for table in inputs])
+
+    def _take(self, node: Expr, source: Table, index: Table) -> Table:
+        array, position = node.inputs
+        parts = [index.reshape(index.shape + (1,) * (array.ndim - 1))]
+        if len(source):
+            length = array.shape[0]
+            low, high = (np.broadcast_to(end, position.shape) for end in value_range(position))
+            # Negative indices wrap, and those out of range are clamped.
+            wraps = (low < 0) & (high >= 0)
+            low = np.where(wraps, 0, np.where(low < 0, low + length, low))
+            high = np.where(wraps, length, np.where(high < 0, high + length, high))
+            low, high = (np.clip(end, 0, length - 1).astype(np.int64) for end in (low, high))
+            span = int((high - low).max()) + 1
+            self._afford(span * len(source), node)
+            steps = np.arange(span).reshape(span, *[1] * position.ndim)
+            parts.append(source[:, np.minimum(low + steps, high)].reshape(-1, *node.shape))
+        return self._union(node, parts)
+
+    def _matmul(self, node: Expr, left: Table, right: Table) -> Table:
+        a, b = node.inputs
+        inner = b.shape[0]
+        left = left.reshape(len(left), a.size // inner, inner)
+        right = right.reshape(len(right), inner, b.size // inner)
+        # Zeros of a constant factor join nothing, provided that the other factor is finite.
+        if (matrix := constant_value(a)) is not None and _is_finite(b):
+            rows, inners = np.nonzero(matrix.reshape(-1, inner))
+            table = self._collect(node, right, rows, inners, left.shape[1])
+        elif (matrix := constant_value(b)) is not None and _is_finite(a):
+            columns, inners = np.nonzero(matrix.reshape(inner, -1).T)
+            table = self._collect(node, left.swapaxes(1, 2), columns, inners, right.shape[2])
+            table = table.swapaxes(1, 2)
+        else:
+            by_row, by_column = _merged(left, [1])[:, :, None], _merged(right, [0])[:, None]
+            width = self._afford(len(by_row) + len(by_column), node)
+            table = np.empty((width, left.shape[1], right.shape[2]), np.int32)
+            table[: len(by_row)], table[len(by_row) :] = by_row, by_column
+            table = _distinct(table)
+        return table.reshape(len(table), *node.shape)
+
+    def _collect(
+        self, node: Expr, table: Table, target: np.ndarray, source: np.ndarray, length: int
+    ) -> Table:
+        """`length` rows, each the union of the table's `source` rows that have it as `target`."""
+        order = np.argsort(target, kind="stable")
+        target, source = target[order], source[order]
+        rank = np.arange(target.size) - np.searchsorted(target, target)
+        most = int(rank.max(initial=-1)) + 1
+        width = self._afford(most * len(table), node)
+        result = np.zeros((len(table), most, length, *table.shape[2:]), np.int32)
+        result[:, rank, target] = table[:, source]
+        return _distinct(result.reshape(width, length, *table.shape[2:]))
+
+    def _union(self, node: Expr, tables: list[Table]) -> Table:
+        tables = list({id(table): table for table in tables if len(table)}.values())
+        self._afford(max(map(len, tables), default=0), node)
+        wide = [
+            np.broadcast_to(
+                table.reshape(len(table), *[1] * (node.ndim + 1 - table.ndim), *table.shape[1:]),
+                (len(table), *node.shape),
+            )
+            for table in tables
+        ]
+        if not wide:
+            return _empty(node)
+        if all(np.array_equal(table, wide[0]) for table in wide[1:]):
+            return wide[0]
+        return _distinct(np.concatenate(wide))
+
+    def _afford(self, width: int, node: Expr) -> int:
+        if width * node.size > self.budget:
+            raise _Entangled
+        return width
+
+
+def _padded(table: Table, width: int) -> Table:
+    return np.concatenate([table, np.zeros((width - len(table), *table.shape[1:]), np.int32)])
+
+
+def _merged(table: Table, axes: Iterable[int]) -> Table:
+    """The union along these axes of the node."""
+    sources = [axis + 1 for axis in axes]
+    moved = np.moveaxis(table, sources, range(len(sources)))
+    kept = moved.shape[len(sources) + 1 :]
+    return _distinct(moved.reshape(int(np.prod(moved.shape[: len(sources) + 1])), *kept))
+
+
+def _distinct(table: Table) -> Table:
+    if len(table) < 2:
+        return table
+    table = np.sort(table, axis=0)
+    table[1:][table[1:] == table[:-1]] = 0
+    table.sort(axis=0)
+    return table[table.reshape(len(table), -1).any(axis=1)]
+
+
+def _is_finite(node: Expr) -> bool:
+    """Whether finite leaves keep it finite (overflow apart), so that zero times it is zero."""
+    safe = (*_REARRANGING, ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float)
+    safe += (ops.where, ops.concatenate, ops.sum_, ops.square, ops.abs_, ops.sigmoid)
+    whole = {x for x in toposort([node]) if x.dtype.kind != "f"}
+    for x in toposort([node], stop=whole):
+        value = constant_value(x)
+        if (value is not None and not np.isfinite(value).all()) or (
+            x.inputs and x not in whole and x.op not in safe
+        ):
+            return False
+    return True
+
+
+_Range = tuple[Any, Any]
+_UNBOUNDED = -np.inf, np.inf
+
+
+def _product_range(a: _Range, b: _Range) -> _Range:
+    corners = np.array(np.broadcast_arrays(*[x * y for x in a for y in b]))
+    corners[np.isnan(corners)] = 0.0
+    return corners.min(axis=0), corners.max(axis=0)
+
+
+_RANGE_RULES: dict[Op, Callable[..., _Range]] = {
+    ALIAS: lambda a: a,
+    ops.to_int: lambda a: a,
+    ops.add: lambda a, b: (a[0] + b[0], a[1] + b[1]),
+    ops.subtract: lambda a, b: (a[0] - b[1], a[1] - b[0]),
+    ops.multiply: _product_range,
+    ops.maximum: lambda a, b: (np.maximum(a[0], b[0]), np.maximum(a[1], b[1])),
+    ops.minimum: lambda a, b: (np.minimum(a[0], b[0]), np.minimum(a[1], b[1])),
+    ops.where: lambda _, a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
+    ops.remainder: lambda _, b: (np.minimum(b[0] + 1, 0), np.maximum(b[1] - 1, 0)),
+}
+
+
+def value_range(index: Expr) -> _Range:
+    """Bounds, perhaps infinite, on each element of an integer expression, whatever its leaves."""
+    ranges: dict[Expr, _Range] = {}
+    for node in toposort([index]):
+        inputs = [ranges[x] for x in node.inputs]
+        if node.dtype.kind == "f":  # it could be NaN
+            ranges[node] = _UNBOUNDED
+        elif (value := constant_value(node)) is not None:
+            ranges[node] = (value.astype(float),) * 2
+        elif node.dtype.kind == "b":
+            ranges[node] = 0.0, 1.0
+        elif node.op in _RANGE_RULES:
+            with np.errstate(invalid="ignore"):
+                ranges[node] = _RANGE_RULES[node.op](*inputs)
+        elif node.op in _REARRANGING:
+            low, high = (np.broadcast_to(end, node.inputs[0].shape) for end in inputs[0])
+            ranges[node] = node.op.compute(low, **node.attrs), node.op.compute(high, **node.attrs)
+        else:
+            ranges[node] = _UNBOUNDED
+    return ranges[index]

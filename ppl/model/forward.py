@@ -1,0 +1,172 @@
+"""Running a model forwards: each variable is drawn given its parents, for many draws at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl.graph import Expr, Placeholder, evaluate_batch, leaves, stabilise
+from ppl.model.batches import chunks
+from ppl.model.errors import check_elements, check_result_size, naming
+from ppl.model.gaps import Gaps
+from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, value_shape
+from ppl.model.variables import (
+    DeterministicVariable,
+    FreeVariable,
+    ObservedVariable,
+    RandomVariable,
+    ancestry,
+    reachable,
+)
+
+if TYPE_CHECKING:
+    from ppl.distributions import Distribution
+    from ppl.distributions.transforms import Transform
+
+
+class Simulation:
+    """A plan to draw `targets`, given the arrays `known`, which have a leading axis of draws.
+
+    Free variables that are known, under either name, keep their values; all others are drawn, the
+    observed ones too. Deterministics are computed afresh whenever their inputs are known.
+    `drawn` and `kept` list the variables of each kind that the targets need.
+    """
+
+    def __init__(
+        self, targets: Mapping[str, Expr], known: Mapping[str, np.ndarray], resolve: Resolver
+    ) -> None:
+        self._known, self._resolve = known, resolve
+        self._given: dict[Placeholder, np.ndarray] = {}
+        self._steps: list[tuple[Placeholder, Distribution]] = []
+        self._stored = self._stored_deterministics(targets)
+        for node in self._stored:
+            resolve.bind(node, self._take(node.name, node.dtype))
+        needed = set(reachable(targets.values(), stop=self._is_known))
+        self.drawn: list[RandomVariable] = []
+        self.kept: list[RandomVariable] = []
+        for variable in ancestry(targets.values(), stop=lambda node: node in self._stored):
+            if getattr(variable, "imputes", None) is None:
+                self._bind(variable, variable in needed)
+        outputs = []
+        for name, target in targets.items():
+            with naming(name):
+                outputs.append(resolve(target))
+            check_elements(name, outputs[-1].shape)
+        self._outputs = dict(zip(targets, stabilise(outputs), strict=True))
+
+    def _is_known(self, node: Expr) -> bool:
+        if isinstance(node, FreeVariable):
+            return node.name in self._known
+        return node in self._stored
+
+    def _stored_deterministics(
+        self, targets: Mapping[str, Expr]
+    ) -> dict[DeterministicVariable, None]:
+        """Known deterministics that cannot be computed, because an input of theirs is unknown."""
+
+        def unknown(node: Expr) -> bool:
+            names = (node.name, node.value_name) if isinstance(node, FreeVariable) else None
+            return names is not None and not any(name in self._known for name in names)
+
+        nodes = reachable(targets.values())
+        if not self._known or not any(map(unknown, nodes)):
+            return {}
+        return {
+            node: None
+            for node in nodes
+            if isinstance(node, DeterministicVariable)
+            and node.name in self._known
+            and any(map(unknown, leaves([node])))
+        }
+
+    def _take(
+        self, name: str, dtype: np.dtype, shape: tuple[int, ...] | None = None
+    ) -> Placeholder:
+        array = self._known[name]
+        if shape is not None and array.shape[1:] != shape:
+            raise ValueError(
+                f"'{name}' has shape {shape} in the model, but its draws have shape "
+                f"{array.shape[1:]}. If set_data has changed its length, name it in `var_names` "
+                "to draw new values of it from its distribution."
+            )
+        leaf = fresh_leaf(name, array.shape[1:], dtype)
+        self._given[leaf] = array
+        return leaf
+
+    def _bind(self, variable: RandomVariable, needed: bool) -> None:
+        with naming(variable.name, AFTER_SET_DATA):
+            distribution = self._resolve.distribution(variable)
+        shape = value_shape(variable, distribution)
+        check_elements(variable.name, shape)
+        if isinstance(variable, FreeVariable):
+            value = self._known_value(variable, variable.transform, shape if needed else None)
+            if value is not None:
+                self._bind_free(variable, variable.transform, value)
+                self.kept += [variable] * needed
+                return
+        leaf = fresh_leaf(variable.name, shape, distribution.dtype)
+        if needed:
+            with naming(variable.name):
+                inputs = distribution.inputs
+                resolved = dict(zip(inputs, self._resolve.all(inputs), strict=True))
+                distribution = distribution.substitute(resolved).with_shape(distribution.shape)
+            self._steps.append((leaf, distribution))
+            self.drawn.append(variable)
+        if isinstance(variable, FreeVariable):
+            self._bind_free(variable, variable.transform, leaf)
+        elif isinstance(variable, ObservedVariable):
+            self._resolve.bind(variable, leaf)
+            self._bind_missing(variable, leaf)
+
+    def _known_value(
+        self, variable: FreeVariable, transform: Transform | None, shape: tuple[int, ...] | None
+    ) -> Expr | None:
+        if variable.name in self._known:
+            return self._take(variable.name, variable.dtype, shape)
+        if transform is None or variable.value_name not in self._known:
+            return None
+        free_shape = None if shape is None else transform.transformed_shape(shape)
+        free = self._take(variable.value_name, variable.dtype, free_shape)
+        return self._resolve(transform.backward(free))
+
+    def _bind_free(self, variable: FreeVariable, transform: Transform | None, value: Expr) -> None:
+        self._resolve.bind(variable, value)
+        if transform is None or variable.transformed is None:
+            return
+        if variable.value_name in self._known:
+            self._resolve.bind(
+                variable.transformed, self._take(variable.value_name, variable.dtype)
+            )
+        else:
+            self._resolve.bind(variable.transformed, self._resolve(transform.forward(value)))
+
+    def _bind_missing(self, variable: ObservedVariable, drawn: Expr) -> None:
+        if variable.missing is None or not isinstance(variable.observations, Expr):
+            return
+        gaps = Gaps.of(self._resolve(variable.observations))
+        if gaps is not None and gaps.mask.shape == drawn.shape:
+            transform = gaps.transform(variable.transform)
+            value = self._known_value(variable.missing, transform, None)
+            if value is None or value.shape != gaps.shape:
+                value = gaps.entries(drawn)
+            self._bind_free(variable.missing, transform, value)
+
+    def run(self, rng: np.random.Generator, draws: int) -> dict[str, np.ndarray]:
+        """Each target as an array of shape (draws, *shape)."""
+        outputs = self._outputs
+        check_result_size("The draws", draws, {name: x.shape for name, x in outputs.items()})
+        results = {name: np.empty((draws, *x.shape), x.dtype) for name, x in outputs.items()}
+        work = [x for leaf, step in self._steps for x in (leaf, *step.inputs)]
+        for part in chunks(draws, [*work, *outputs.values()]):
+            count = part.stop - part.start
+            values = {leaf: array[part] for leaf, array in self._given.items()}
+            for leaf, distribution in self._steps:
+                with naming(leaf.name):
+                    batch = distribution.draw_batch(rng, count, values)
+                values[leaf] = batch.reshape(count, *leaf.shape)
+            pieces = evaluate_batch(outputs.values(), values, count)
+            for result, piece in zip(results.values(), pieces, strict=True):
+                result[part] = piece
+        return results

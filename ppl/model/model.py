@@ -1,0 +1,257 @@
+"""`pm.Model`: declarations, and what can be computed from them."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.distributions import drawing
+from ppl.distributions.context import current_model
+from ppl.graph import Expr, as_expr, stabilise
+from ppl.model import display, reference
+from ppl.model.arrays import read_array
+from ppl.model.declarations import Declarations
+from ppl.model.density import Density
+from ppl.model.forward import Simulation
+from ppl.model.joint import Contents, Joint
+from ppl.model.layout import Layout
+from ppl.model.points import Point, by_name, read_value
+from ppl.model.snapshot import Snapshot
+from ppl.model.variables import RandomVariable, TransformedVariable, ancestry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Model(Declarations):
+    """A joint distribution over named variables, which are declared inside its `with` block.
+
+    The block may be entered again, and each thread has its own current model. A model made inside
+    another (or given `model=`) adds its variables to that one too, and a `name` prefixes them:
+    `x` becomes `name_x`. `coords` maps dimension names to labels, for `dims=`. A subclass may
+    declare variables in its `__init__`, after calling `super().__init__()`.
+
+    A point is a dict from names to values. It may name a transformed variable either way, as
+    `p` or `p_logodds__`; with both, the transformed one counts. No point means the start.
+
+    >>> with pm.Model() as model:
+    ...     p = pm.Beta("p", 1, 1)
+    ...     pm.Binomial("y", n=9, p=p, observed=6)
+    >>> model.logp_nojac({"p": 0.5})
+    -1.8075
+    """
+
+    _frozen: tuple[Contents, Snapshot, int] | None = None
+    _joint: Joint | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without compiled code, which suits only the machine that made it."""
+        return {k: v for k, v in self.__dict__.items() if k not in ("_frozen", "_joint")}
+
+    def __copy__(self) -> Model:
+        return copy.deepcopy(self)  # variables know their model, so they cannot be shared
+
+    # Frozen views
+
+    def _freeze(self) -> tuple[Contents, Snapshot, int]:
+        if self._frozen is not None:
+            contents, _, count = self._frozen
+            if (
+                count == len(self.root.named_vars)
+                and all(leaf.value is value for leaf, value in contents.data.items())
+                and all(contents.coords.get(dim) is labels for dim, labels in self.coords.items())
+            ):
+                return self._frozen
+        data = {leaf: leaf.value for leaf in self._graph.shared}
+        contents = Contents(
+            self.variables, self.potentials, self.deterministics, data, dict(self.coords)
+        )
+        self._frozen = contents, Snapshot(contents, self.dims), len(self.root.named_vars)
+        self._joint = None
+        return self._frozen
+
+    def contents(self) -> Contents:
+        """The variables and data as they are now."""
+        return self._freeze()[0]
+
+    def snapshot(self) -> Snapshot:
+        """What a trace keeps of the model: its labels, data and likelihood as they are now."""
+        return self._freeze()[1]
+
+    def joint(self) -> Joint:
+        """The model frozen for inference. It is kept until variables or data change."""
+        contents, snapshot, _ = self._freeze()
+        joint = self._joint
+        if joint is None or joint.contents is not contents:
+            joint = self._joint = Joint(contents, snapshot)
+        return joint
+
+    @property
+    def layout(self) -> Layout:
+        """Where each free variable lies in the flat, unconstrained vector."""
+        return self.joint().layout
+
+    @property
+    def ndim(self) -> int:
+        """The length of the flat vector."""
+        return self.layout.size
+
+    def density(
+        self,
+        vars: Any = None,
+        gradient: bool = True,
+        jacobian: bool = True,
+        backend: str = "native",
+    ) -> Density:
+        """The compiled log-density of `vars` given the other variables, as step methods see it."""
+        chosen = None if vars is None else self.free_variables(vars)
+        return self.joint().density(chosen, gradient, jacobian, backend)
+
+    # Points
+
+    @property
+    def test_point(self) -> dict[str, np.ndarray]:
+        """The default start, by transformed name."""
+        joint = self.joint()
+        return joint.layout.split(joint.start_state())
+
+    def initial_point(self) -> dict[str, np.ndarray]:
+        """The same as `test_point`."""
+        return self.test_point
+
+    def dict_to_array(self, point: Point) -> np.ndarray:
+        """A point as the flat, unconstrained vector."""
+        return self.joint().state(point)
+
+    def array_to_dict(self, x: Any) -> dict[str, np.ndarray]:
+        """The flat vector as a point, with both names of each transformed variable."""
+        return self.joint().point(x)
+
+    def start_value(self, variable: RandomVariable | TransformedVariable) -> np.ndarray:
+        """A variable's value at the default start; only its ancestors need be sound."""
+        data = {leaf: leaf.value for leaf in self._graph.shared}
+        joint = Joint(Contents(ancestry([variable]), [], [], data, self.coords))
+        return np.array(reference.at_point(joint, joint.resolve([variable]), None)[0])
+
+    # The log-density
+
+    def logp(self, point: Point | None = None, /, **values: Any) -> float:
+        """The joint log-density at a point, with the log-Jacobians of the transforms."""
+        return reference.logp_at(self.joint(), _merged(point, values), jacobian=True)
+
+    def logp_nojac(self, point: Point | None = None, /, **values: Any) -> float:
+        """The joint log-density of the natural values at a point."""
+        return reference.logp_at(self.joint(), _merged(point, values), jacobian=False)
+
+    def logp_array(self, x: Any) -> Any:
+        """`logp` of the flat vector, as a function that `autograd.grad` and `hessian` accept."""
+        return reference.logp_of_array(self.joint(), x)
+
+    def dlogp(self, vars: Any = None) -> Callable[..., np.ndarray]:
+        """A function from a point to the flat gradient of `logp` on the unconstrained scale.
+
+        The gradient is in `vars`, in their order; by default in all continuous variables.
+        """
+        return self._gradient_function(vars, jacobian=True)
+
+    def dlogp_nojac(self, vars: Any = None) -> Callable[..., np.ndarray]:
+        """As `dlogp`, for `logp_nojac`."""
+        return self._gradient_function(vars, jacobian=False)
+
+    def _gradient_function(self, vars: Any, jacobian: bool) -> Callable[..., np.ndarray]:
+        self.free_variables(vars)
+        latest = {self.joint(): reference.gradient_function(self.joint(), vars, jacobian)}
+
+        def gradient(point: Point | None = None, /, **values: Any) -> np.ndarray:
+            if (joint := self.joint()) not in latest:  # the data have changed
+                latest.clear()
+                latest[joint] = reference.gradient_function(joint, vars, jacobian)
+            return latest[joint](_merged(point, values))
+
+        return gradient
+
+    @property
+    def logpt(self) -> Expr:
+        """`logp` as an expression, such as for `pm.Deterministic("logp", model.logpt)`."""
+        transformed = [x for x in self.free_RVs if isinstance(x, TransformedVariable)]
+        jacobians = [x.variable.transform.jacobian_det(x) for x in transformed]  # type: ignore[union-attr]
+        terms = [*(x.logpt for x in self.variables), *self.potentials, *jacobians]
+        return sum((term.sum() for term in terms), as_expr(0.0))
+
+    def term_at(self, name: str, point: Point | None, values: Mapping[str, Any]) -> np.ndarray:
+        """One term of the log-density at a point, for each element."""
+        joint = self.root.joint()
+        if name not in joint.stable_terms:  # missing values count in the term of their data
+            return np.zeros(joint.naturals[name].shape)
+        (term,) = reference.at_point(joint, [joint.stable_terms[name]], _merged(point, values))
+        return np.where(np.isnan(term), -np.inf, term)
+
+    def fn(self, outs: Any) -> Callable[..., Any]:
+        """A function from a point to the value of an expression, or to those of a list of them."""
+        several = isinstance(outs, list | tuple)
+        expressions = [as_expr(x) for x in (outs if several else [outs])]
+
+        def function(point: Point | None = None, /, **values: Any) -> Any:
+            joint = self.joint()
+            outputs = stabilise(joint.resolve(expressions))
+            found = reference.at_point(joint, outputs, _merged(point, values))
+            return [np.array(x) for x in found] if several else np.array(found[0])
+
+        return function
+
+    def check_test_point(self, test_point: Point | None = None, round_vals: int = 2) -> pd.Series:
+        """Each variable's and Potential's share of `logp`, at a point (by default, the start).
+
+        An entry of -inf or NaN shows where a model is impossible. A point may be partial.
+        """
+        import pandas as pd
+
+        joint = self.joint()
+        terms = joint.term_values(joint.start_state(test_point))
+        shares = {x.name: terms.get(x.name, 0.0) for x in self.basic_RVs + self.potentials}
+        for natural, transformed in joint.transforms.items():
+            shares[transformed] += terms.get(natural, 0.0)
+        return pd.Series(shares, name="Log-probability of test_point", dtype=float).round(
+            round_vals
+        )
+
+    # Draws
+
+    def draw_variable(
+        self, variable: RandomVariable, point: Point | None, size: Any, random_seed: Any
+    ) -> np.ndarray:
+        """`variable.random`: draws of one variable, given the others that `point` names."""
+        leading, root = drawing.as_size(size), self.root
+        count, known = math.prod(leading), {}
+        own = {variable.name, getattr(variable, "value_name", None)}
+        for name, value in by_name(point).items():
+            if name in root.named_vars and name not in own:
+                array = read_array(f"The value of '{name}'", value)
+                if array.size == 1:
+                    array = read_value(name, array, root.named_vars[name])
+                known[name] = np.broadcast_to(array, (count, *array.shape))
+        simulation = Simulation({variable.name: variable}, known, root.contents().resolver())
+        draws = simulation.run(drawing.generator(random_seed), count)[variable.name]
+        return draws.reshape(leading + draws.shape[1:])[()]
+
+    def __repr__(self) -> str:
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)
+
+
+def _merged(point: Point | None, values: Mapping[str, Any]) -> Point | None:
+    return {**by_name(point), **values} if values else point
+
+
+def modelcontext(model: Model | None = None) -> Model:
+    """`model`, or if that is None the model whose `with` block is open in this thread."""
+    found = current_model(model)
+    if not isinstance(found, Model):
+        raise TypeError(f"`model` must be a pm.Model, not {type(found).__name__}.")
+    return found

@@ -1,0 +1,103 @@
+"""Where chains start, and what to say when the density is not finite there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.graph import Expr, evaluate, stabilise
+from ppl.model.arrays import first_offender
+from ppl.model.checks import why_impossible
+from ppl.model.errors import SamplingError
+from ppl.model.points import Point, Values, by_name, read_value
+from ppl.model.terms import Term, Unknown
+
+if TYPE_CHECKING:
+    from ppl.model.joint import Joint
+
+JITTER_TRIES = 10
+
+
+def checked_start(
+    joint: Joint, start: Point | None, rng: np.random.Generator | None, jitter_vars: Any
+) -> np.ndarray:
+    """A state of finite density; with `rng`, jittered where `start` says nothing."""
+    state = joint.start_state(start)
+    if rng is not None:
+        given = by_name(start)
+        indices = joint.layout.indices(
+            slot
+            for slot in joint.layout.select(jitter_vars)
+            if not slot.is_discrete and slot.name not in given and slot.natural_name not in given
+        )
+        for _ in range(JITTER_TRIES if len(indices) else 0):
+            moved = state.copy()
+            moved[indices] += rng.uniform(-1.0, 1.0, len(indices))
+            if given:  # a natural value is kept even if the jitter has moved its bounds
+                moved = joint.state(given, default=moved)
+            if joint.is_finite(moved):
+                return moved
+    check_state(joint, state, start)
+    return state
+
+
+def check_state(joint: Joint, state: np.ndarray, start: Point | None = None) -> None:
+    if joint.is_finite(state):
+        return
+    values = joint.points.values(state)
+    causes = [_outside(joint, x, values, by_name(start)) for x in joint.unknowns]
+    if not any(causes):
+        causes = [_not_finite(joint, term, values) for term in joint.terms]
+    found = [cause for cause in causes if cause] or ["The sum of its terms overflows."]
+    more = [f"... and {len(found) - 5} more."] if len(found) > 5 else []
+    raise SamplingError(
+        "The model's log-density is not finite at the start.\n  "
+        + "\n  ".join(found[:5] + more)
+        + "\nIf the model is right, give a possible start with `initval=` or `start=`."
+    )
+
+
+def _lookup(joint: Joint, values: Values) -> Any:
+    def lookup(expression: Expr) -> np.ndarray:
+        return np.asarray(evaluate(stabilise(joint.resolve([expression])), values)[0])
+
+    return lookup
+
+
+def _outside(joint: Joint, unknown: Unknown, values: Values, start: dict[str, Any]) -> str | None:
+    """Why a variable has no unconstrained value, unless that is a parent's fault."""
+    if np.isfinite(values[unknown.leaf]).all():
+        return None
+    name, lookup = unknown.variable.name, _lookup(joint, values)
+    if unknown.leaf.name in start:
+        return f"'{unknown.leaf.name}' starts at a value that is not finite."
+    if name in start:
+        natural = read_value(name, start[name], unknown.natural)
+    else:
+        natural = lookup(joint.points.natural_start(unknown))
+    cause = why_impossible(unknown.distribution, None if unknown.gaps else natural, lookup)
+    if cause is None:
+        shown = np.array2string(natural, threshold=8, separator=", ")
+        transform = (
+            "" if unknown.transform is None else f" of its {unknown.transform.name} transform"
+        )
+        cause = f"it starts at {shown}, which is not strictly inside the range{transform}"
+    return f"'{name}': {cause}."
+
+
+def _not_finite(joint: Joint, term: Term, values: Values) -> str | None:
+    lookup = _lookup(joint, values)
+    logp = lookup(term.logp)
+    if np.isfinite(logp).all():
+        return None
+    value = None if term.value is None else lookup(term.value)
+    cause = None if term.distribution is None else why_impossible(term.distribution, value, lookup)
+    if cause is None:
+        cause = f"its log-density is {first_offender(~np.isfinite(logp), logp)}"
+        if value is not None and value.shape == logp.shape:
+            cause += f", where its value is {value[~np.isfinite(logp)].flat[0].item()!r}"
+        if np.isnan(logp).any():
+            cause += "; look for missing values in the data"
+    return f"'{term.name}': {cause}."
