@@ -9,6 +9,7 @@ import numpy as np
 from ppl import graph
 from ppl.compiler.function import Function
 from ppl.compiler.reference import differentiated, interpreted
+from ppl.compiler.rows import reduce_rows
 from ppl.graph import Expr, as_expr, freeze, ops, stabilise, toposort
 
 BACKENDS = "native", "autograd"
@@ -50,7 +51,7 @@ def compile_density(
         return (
             differentiated(logp, inputs, given) if gradient else interpreted(inputs, given, [logp])
         )
-    # ROWS: logp = reduce_rows(logp)
+    logp = reduce_rows(logp)
     while logp.op is ops.guard:  # the gradient is of no use where the density is zero
         in_range, logp = in_range & logp.inputs[0], logp.inputs[1]
     gradients = graph.gradient(logp, inputs) if gradient else []

@@ -1,0 +1,87 @@
+"""The pass itself: expand the total into terms, shorten each, and add them up again."""
+
+from __future__ import annotations
+
+import logging
+import math
+
+import numpy as np
+
+from ppl.compiler.rows.expand import FEWEST_ROWS, Expansion, Graph
+from ppl.compiler.rows.gaussian import through_qr
+from ppl.compiler.rows.moments import through_moments
+from ppl.compiler.rows.repeats import group_repeats, sort_rows
+from ppl.compiler.rows.terms import Term, assemble, shape_of
+from ppl.compiler.rows.view import View
+from ppl.graph import FLOAT, Expr, Shape, ops, substitute, toposort
+
+logger = logging.getLogger("ppl.compiler.rows")
+
+
+def reduce_rows(total: Expr) -> Expr:
+    """The scalar `total`, with as much of its sums over rows done ahead of time as pays.
+
+    Its data must be constants. If it has guards that can be lifted, the result is one guard
+    around the rest. Values and gradients are those of `total` up to rounding, wherever that is
+    finite.
+    """
+    graph = Graph(total)
+    with np.errstate(all="ignore"):
+        result, entered = _reduce(total, graph)
+        # Sums under a function that is not linear, as in `logaddexp(sum(a), sum(b))`.
+        buried = [x for x in graph.nodes if x not in entered and _is_long_sum(x)]
+        if buried:
+            remaining = set(toposort([result]))
+            shorter = {x: _reduce(x, graph)[0] for x in buried if x in remaining}
+            (result,) = substitute([result], shorter)
+    if logger.isEnabledFor(logging.DEBUG):
+        logger.debug(
+            "Elements computed for a density: %d, reduced to %d", *map(work, (total, result))
+        )
+    return result
+
+
+def work(total: Expr) -> int:
+    """How many elements it takes to compute `total`, a rough measure of its cost."""
+    return sum(
+        max(x.size for x in (node, *node.inputs)) for node in toposort([total]) if node.inputs
+    )
+
+
+def _is_long_sum(node: Expr) -> bool:
+    is_sum = node.op in (ops.sum_, ops.matmul) and not node.shape and node.dtype == FLOAT
+    return is_sum and node.inputs[0].size >= FEWEST_ROWS
+
+
+def _reduce(total: Expr, graph: Graph) -> tuple[Expr, set[Expr]]:
+    expansion = Expansion(total, graph)
+    by_shape: dict[Shape, list[Term]] = {}
+    for term in expansion.terms():
+        by_shape.setdefault(shape_of(term.factors), []).append(term)
+    terms = []
+    for shape, alike in by_shape.items():
+        terms += alike if math.prod(shape) < FEWEST_ROWS else _shorten(alike, shape, graph)
+    return assemble(terms), expansion.entered
+
+
+def _shorten(terms: list[Term], shape: Shape, graph: Graph) -> list[Term]:
+    """Try each element as a row, and then the longest axis, where a row is an array."""
+    along = View(shape, int(np.argmax(shape)))
+    done: list[Term] = []
+    for view in [along] if len(shape) == 1 else [View(shape, None), along]:
+        if view.count < FEWEST_ROWS:
+            continue
+        keyed = []
+        for term in terms:
+            keys = view.keys(term.factors)
+            if keys is not None and not term.is_condition:
+                if view.is_flat and (made := through_qr(term, view, graph)):
+                    done += made
+                    continue
+                if view is along and (short := through_moments(term, view, keys)):
+                    done.append(short)
+                    continue
+            keyed.append((term, keys))
+        grouped, terms = group_repeats(keyed, view)
+        done += grouped
+    return done + sort_rows(terms, along)
