@@ -1,13 +1,9 @@
-"""The child process that turns a kernel module into an object file.
-
-`python -m ppl.native.build MODULE` prints, in hexadecimal, a line of JSON and the object.
-"""
+"""Turning a kernel module into an object file. `Library` runs this in a child process."""
 
 from __future__ import annotations
 
 import importlib
 import json
-import sys
 from typing import Any
 
 from llvmlite import ir
@@ -18,7 +14,7 @@ from ppl.native.kernel import EXPORTS
 
 
 def build(module_name: str) -> bytes:
-    """Compile the module's exports, with everything they call, into one object."""
+    """A line of JSON, then one object with the module's exports and everything they call."""
     importlib.import_module(module_name)
     llvm = binding()
     machine = target_machine()
@@ -74,7 +70,3 @@ def _hide_all_but(module: Any, kept: str) -> None:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != kept:
             value.linkage = "internal"
-
-
-if __name__ == "__main__":
-    print(build(sys.argv[1]).hex())

@@ -50,6 +50,7 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 def _at(builder: Any, pointer: Any, index: Any) -> Any:

@@ -26,6 +26,18 @@ from ppl.native.host import LoadedCode, host_target, load_object
 log = logging.getLogger("ppl")
 
 _FROM_IMPORT = re.compile(rb"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+# Each of these saves about half a second: no garbage collection, no BLAS for numba to set up,
+# and entering the packages around the kernel module without running them.
+_BUILDER = """
+import gc, importlib.util, sys
+gc.disable()
+sys.modules["scipy.linalg"] = None
+parts = sys.argv[1].split(".")
+for name in ["ppl", *(".".join(parts[:i]) for i in range(1, len(parts)))]:
+    sys.modules[name] = importlib.util.module_from_spec(importlib.util.find_spec(name))
+from ppl.native.build import build
+print(build(sys.argv[1]).hex())
+"""
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _announcement = threading.Lock()  # taken once, and never released
 
@@ -184,7 +196,7 @@ def _build(module: str) -> bytes:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
     environment["NUMBA_OPT"] = "0"
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    command = [sys.executable, "-P", "-m", "ppl.native.build", module]
+    command = [sys.executable, "-P", "-c", _BUILDER, module]
     done = subprocess.run(command, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
     if done.returncode:
         raise RuntimeError(f"could not compile {module}:\n{done.stderr.decode(errors='replace')}")

@@ -70,6 +70,9 @@ class Struct:
                     continue
             self[name] = value
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._layout
+
     def __getitem__(self, name: str) -> Any:
         kind = self._layout[name]
         if name in self._owned:

@@ -1,0 +1,59 @@
+"""What sampling may take of this machine: cores, memory and BLAS threads."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+MEMORY_SHARE = 0.75  # of the machine's memory, that the draws of one run may take
+
+_blas_lock = threading.Lock()
+_blas_limit = contextlib.ExitStack()
+_blas_users = 0
+
+
+def usable_cores() -> int:
+    """The number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def require_memory(needed: int) -> None:
+    """Refuse a run whose draws would not fit; the system would grant them, and kill it later."""
+    if needed < 2**26 or not hasattr(os, "sysconf"):  # Windows refuses the allocation itself
+        return
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if needed > MEMORY_SHARE * memory:
+        raise ValueError(
+            f"The draws would take {needed / 2**30:,.1f} GiB, and the limit is "
+            f"{MEMORY_SHARE * memory / 2**30:,.1f} GiB ({MEMORY_SHARE:.0%} of the memory). Take "
+            "fewer draws or chains, or record only some variables with trace=[...]."
+        )
+
+
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS's results change with its thread count, and its threads would fight the chains'.
+
+    The setting belongs to the process, so it is restored when the last of several runs ends.
+    """
+    global _blas_users
+    from threadpoolctl import threadpool_limits
+
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(threadpool_limits(1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

@@ -1,0 +1,78 @@
+"""The step methods of a run, from the arguments of `sample`."""
+
+from __future__ import annotations
+
+import copy
+import difflib
+import inspect
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from ppl.inference.starts import Init
+from ppl.model import FreeVariable, Model
+from ppl.steps.arguments import between
+from ppl.steps.assign import assign_methods
+from ppl.steps.hamiltonian import HamiltonianStep
+from ppl.steps.nuts import NUTS
+from ppl.steps.protocol import StepMethod, flatten
+
+log = logging.getLogger("ppl")
+
+
+def choose_steps(
+    model: Model, step: Any, init: Init, target_accept: float | None, keywords: Mapping[str, Any]
+) -> tuple[list[StepMethod], list[FreeVariable]]:
+    """The user's steps followed by assigned ones, and the variables whose start is jittered."""
+    steps = [] if step is None else flatten(step)
+    groups = assign_methods(model, steps)
+    settings = _settings(list(groups), keywords)
+    if NUTS in groups and init.metric != "auto":
+        settings[NUTS].setdefault("metric", init.metric)
+    elif init.metric != "auto":
+        log.warning("init sets the metric only of a NUTS step that sample() assigns itself.")
+    steps += [method(group, model=model, **settings[method]) for method, group in groups.items()]
+
+    if target_accept is not None:
+        target_accept = between("target_accept", target_accept, high=1.0)
+        steps = [copy.copy(step) for step in steps]
+        hamiltonian = [step for step in steps if isinstance(step, HamiltonianStep)]
+        for method in hamiltonian:
+            method.target_accept = target_accept
+        if not hamiltonian:
+            log.warning("target_accept has no effect, as no variable is sampled with NUTS.")
+    return steps, groups.get(NUTS, []) if init.jitter else []
+
+
+def _settings(
+    methods: list[type[StepMethod]], keywords: Mapping[str, Any]
+) -> dict[type[StepMethod], dict[str, Any]]:
+    """Share out the keywords that `sample` does not know among the methods that it assigns."""
+    settings: dict[type[StepMethod], dict[str, Any]] = {method: {} for method in methods}
+    by_name = {method.__name__.lower(): method for method in methods}
+    for key, value in keywords.items():
+        if key in by_name:
+            if not isinstance(value, Mapping):
+                raise TypeError(f"{key} must be a dict of arguments, not {value!r}")
+            settings[by_name[key]].update(value)
+            continue
+        takers = [method for method in methods if key in _arguments(method)]
+        if not takers:
+            known = [*by_name, *(name for method in methods for name in _arguments(method))]
+            close = difflib.get_close_matches(key, [*known, "target_accept"], n=1)
+            assigned = ", ".join(method.__name__ for method in methods) or "none"
+            raise TypeError(
+                f"sample() has no argument {key!r}, nor has a step method that it assigned "
+                f"({assigned})." + (f" Did you mean {close[0]!r}?" if close else "")
+            )
+        settings[NUTS if NUTS in takers else takers[0]][key] = value
+    return settings
+
+
+def _arguments(method: type) -> list[str]:
+    return [
+        name
+        for base in method.__mro__[:-1]
+        for name, parameter in inspect.signature(base).parameters.items()
+        if parameter.kind is not parameter.VAR_KEYWORD and name not in ("vars", "model")
+    ]

@@ -1,0 +1,72 @@
+"""Where the draws of running chains go."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.inference.machine import require_memory
+from ppl.steps.chain import Chain, Plan
+
+# Naming the variables copies them, so states beyond this number of values are named in blocks.
+WHOLE_VALUES = 2**20
+BLOCK_VALUES = 2**17
+
+
+class Recording:
+    """Room for the draws numbered `first` to `end` of each chain, or for `names` among them."""
+
+    def __init__(
+        self, plan: Plan, chains: int, first: int, end: int, names: Sequence[str] | None = None
+    ) -> None:
+        self.plan, self.first, self.end, self.names = plan, first, end, names
+        joint, shape = plan.joint, (chains, end - first)
+        require_memory(math.prod(shape) * (joint.bytes_per_draw(names) + 8 * plan.n_stats))
+        self.lengths = [0] * chains
+        self.stats = np.empty((*shape, plan.n_stats))
+        self._in_blocks = math.prod(shape) * joint.layout.size > WHOLE_VALUES
+        if not self._in_blocks:
+            self._states = np.empty((*shape, joint.layout.size))
+        else:
+            example = joint.expand(joint.start_state()[None], names)
+            self._values = {k: np.empty(shape + v.shape[1:], v.dtype) for k, v in example.items()}
+
+    def advance(self, index: int, chain: Chain, count: int) -> None:
+        """Take chain number `index` on by at most `count` draws."""
+        if chain.draw < self.first:
+            chain.advance(min(count, self.first - chain.draw))
+            return
+        row, size = chain.draw - self.first, chain.position.size
+        count = min(count, self.end - chain.draw)
+        if not self._in_blocks:
+            states = self._states[index, row : row + count]
+        else:
+            states = np.empty((min(count, 1 + BLOCK_VALUES // size), size))
+        chain.advance(len(states), states, self.stats[index, row : row + len(states)])
+        end = chain.draw - self.first
+        if self._in_blocks and end > row:
+            for name, block in self.plan.joint.expand(states[: end - row], self.names).items():
+                self._values[name][index, row:end] = block
+        self.lengths[index] = end
+
+    def count(self, stat: str, since: int) -> int:
+        """How often a flag among the statistics is raised, from draw number `since` on."""
+        names = [name for step in self.plan.steps for name in step.stats]
+        return sum(
+            np.count_nonzero(self.stats[i, max(since - self.first, 0) : length, column])
+            for column, name in enumerate(names)
+            if name == stat
+            for i, length in enumerate(self.lengths)
+        )
+
+    def read(
+        self, chains: slice | list[int], rows: slice
+    ) -> tuple[dict[str, np.ndarray], list[dict[str, np.ndarray]]]:
+        """The values and the statistics of some finished draws, as `Trace` takes them."""
+        if not self._in_blocks:
+            values = self.plan.joint.expand(self._states[chains, rows], self.names)
+        else:
+            values = {name: array[chains, rows] for name, array in self._values.items()}
+        return values, self.plan.split_stats(self.stats[chains, rows])

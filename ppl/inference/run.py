@@ -1,0 +1,131 @@
+"""One run of several chains, from compiled steps and start states to a trace."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.inference.callback import call_back
+from ppl.inference.machine import usable_cores
+from ppl.inference.progress import Progress
+from ppl.inference.recording import Recording
+from ppl.inference.starts import require_finite_gradients
+from ppl.inference.threads import Workers
+from ppl.model import Model
+from ppl.steps.chain import Chain, Plan
+from ppl.trace import Report, Trace
+
+log = logging.getLogger("ppl")
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How chains are run and recorded. Nothing here changes their draws."""
+
+    model: Model
+    numbers: Sequence[int]  # of the chains
+    names: Sequence[str] | None = None
+    cores: int | None = None
+    progressbar: bool = False
+    keep_tuning: bool = False
+    callback: Callable[..., Any] | None = None
+    density_calls_python: bool = False
+
+
+class Run:
+    """Chains that warm up and draw in the first call of `draw`, and go on in later calls."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        states: np.ndarray,
+        seeds: Sequence[np.random.SeedSequence],
+        tune: int,
+        options: RunOptions,
+    ) -> None:
+        self.plan, self.tune, self.options = plan, tune, options
+        self.interrupted = False
+        self._stop = np.zeros(1, np.int64)
+        self.chains = [
+            Chain(plan, state, seed, tune, self._stop)
+            for state, seed in zip(states, seeds, strict=True)
+        ]
+        for chain in self.chains:
+            require_finite_gradients(chain)
+
+    def draw(self, draws: int) -> Trace:
+        """The next `draws` draws of each chain, or after Ctrl-C as many as were finished."""
+        options, begun = self.options, self.chains[0].draw
+        end = max(begun, self.tune) + draws
+        kept = begun if options.keep_tuning else end - draws
+        first = begun if options.callback else kept
+        recording = Recording(self.plan, len(self.chains), first, end, options.names)
+        gradients, clock = self._gradients(), time.perf_counter()
+        try:
+            self._fill(recording, begun)
+        except KeyboardInterrupt:
+            self.interrupted = True
+            if max(recording.lengths) <= kept - first:
+                log.warning("Sampling was interrupted in warm-up, so there are no draws to return.")
+                raise
+        seconds = time.perf_counter() - clock
+
+        chosen = [i for i, length in enumerate(recording.lengths) if length > kept - first]
+        chosen = chosen or list(range(len(self.chains)))
+        length = min(recording.lengths[i] for i in chosen)
+        report = Report(
+            n_tune=max(self.tune - begun, 0),
+            n_draws=max(first + length - (end - draws), 0),
+            t_sampling=seconds,
+            n_gradients=self._gradients() - gradients,
+        )
+        if self.interrupted:
+            log.warning(
+                "Sampling was interrupted: the trace has %d of %d draws, in %d of %d chains.",
+                *(report.n_draws, draws, len(chosen), len(self.chains)),
+            )
+        everyone = len(chosen) == len(self.chains)
+        values, stats = recording.read(
+            slice(None) if everyone else chosen, slice(kept - first, length)
+        )
+        numbers = [options.numbers[i] for i in chosen]
+        return Trace(values, stats, model=options.model, chains=numbers, report=report)
+
+    def _gradients(self) -> int:
+        return sum(chain.gradients for chain in self.chains)
+
+    def _fill(self, recording: Recording, begun: int) -> None:
+        options, chains, after_draw = self.options, self.chains, None
+        if options.callback:
+            after_draw = functools.partial(
+                call_back, options.callback, chains, options.numbers, recording
+            )
+        # Threads gain nothing on Python code, and a user's may not be safe in them.
+        in_python = options.density_calls_python or after_draw is not None
+        in_python = in_python or any(t.calls_python for t in chains[0].transitions)
+        cores = options.cores or (1 if in_python else usable_cores())
+        workers = Workers(chains, recording, self._stop, after_draw)
+        if not options.progressbar:
+            workers.run(cores, lambda: None)
+            return
+
+        progress = Progress(len(chains) * (recording.end - begun))
+
+        def report(last: bool = False) -> None:
+            note = f"{len(chains)} chain{'s' * (len(chains) > 1)}"
+            if any(chain.draw < self.tune for chain in chains):
+                note += ", warming up"
+            if divergences := recording.count("diverging", since=self.tune):
+                note += f", {divergences:,} divergent"
+            progress.update(sum(chain.draw - begun for chain in chains), note, last)
+
+        try:
+            workers.run(cores, report)
+        finally:
+            report(last=True)

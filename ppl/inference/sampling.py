@@ -1,0 +1,202 @@
+"""`sample`: from a model to a trace."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ppl.graph import ops, toposort
+from ppl.inference.machine import single_threaded_blas
+from ppl.inference.methods import choose_steps
+from ppl.inference.run import Run, RunOptions
+from ppl.inference.seeds import chain_seeds
+from ppl.inference.starts import last_points, read_init, start_for_each, start_states
+from ppl.model import Joint, Model, modelcontext
+from ppl.stats import convergence_warnings
+from ppl.steps.arguments import whole_number
+from ppl.steps.chain import Plan
+from ppl.trace import Trace, to_inference_data
+
+log = logging.getLogger("ppl")
+
+DEFAULT_CHAINS = 4
+MAX_CHAINS = 10_000
+# BLAS starts threads only for larger work than a model with fewer values than this can give it.
+# Below it, finding the BLAS libraries would be a good part of the run.
+BLAS_VALUES = 8000
+
+
+def sample(
+    draws: int = 1000,
+    step: Any = None,
+    init: Any = "auto",
+    n_init: int | None = None,
+    initvals: Any = None,
+    trace: Trace | Sequence[Any] | None = None,
+    chain_idx: int = 0,
+    chains: int | None = None,
+    cores: int | None = None,
+    tune: int = 1000,
+    progressbar: bool = True,
+    model: Model | None = None,
+    random_seed: Any = None,
+    discard_tuned_samples: bool = True,
+    compute_convergence_checks: bool = True,
+    callback: Callable[..., Any] | None = None,
+    *,
+    start: Any = None,
+    target_accept: float | None = None,
+    return_inferencedata: bool | None = None,
+    idata_kwargs: Mapping[str, Any] | None = None,
+    backend: str = "native",
+    **step_settings: Any,
+) -> Any:
+    """Draw from the posterior with Markov chains. Ctrl-C returns the draws made so far.
+
+    Parameters
+    ----------
+    draws, tune : the draws that each chain keeps, and the warm-up draws before them.
+    step : a step method or a list of them. Variables left out are assigned one: NUTS if they
+        are continuous.
+    init : "auto" jitters NUTS's start and lets warm-up choose the metric. "adapt_diag" and
+        "adapt_full" fix the kind of metric, with jitter if prefixed "jitter+", and "map" starts
+        at `find_MAP()`. A point in this place is taken as `start`.
+    n_init : accepted from PyMC3 code, with a warning that it has no effect.
+    start, initvals : two names for a dict of start values, which may be partial and on either
+        scale, or a list with one dict for each chain.
+    trace : a trace to continue in place, or a list of the only variables to record.
+    chain_idx : the number of the first chain.
+    chains : by default four, or as many as `trace`, or a list of starts or seeds, has.
+    cores : threads; by default all cores, or one if Python code runs in each draw.
+    random_seed : an int, a list with one for each chain, or a NumPy generator. It fixes the
+        draws, whatever `cores` is.
+    discard_tuned_samples : if False, the trace begins with the warm-up draws.
+    compute_convergence_checks : whether to log divergences, a high R-hat and a low ESS.
+    callback : called as `callback(trace=, draw=)` after each draw; it may raise
+        `KeyboardInterrupt` to stop.
+    target_accept : for NUTS, also among other step methods.
+    return_inferencedata, idata_kwargs : return `to_inference_data(trace, **idata_kwargs)`.
+    backend : "autograd" evaluates the density without compiling it, as a slow reference.
+    step_settings : arguments of NUTS, such as `max_treedepth=12`, or a dict for an assigned
+        method under its lower-case name, such as `metropolis={"scaling": 0.1}`.
+
+    >>> with pm.Model():
+    ...     theta = pm.Beta("theta", alpha=12, beta=12)
+    ...     pm.Binomial("y", n=50, p=theta, observed=10)
+    ...     trace = pm.sample(random_seed=1)
+    """
+    model = modelcontext(model)
+    if not model.free_RVs:
+        raise ValueError("The model has no free variables, so there is nothing to sample.")
+    draws, tune = whole_number("draws", draws), whole_number("tune", tune)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function, not {callback!r}")
+    if idata_kwargs and not return_inferencedata:
+        raise ValueError("idata_kwargs needs return_inferencedata=True")
+    points = [point for point in (start, initvals) if point is not None]
+    if isinstance(init, Mapping | list | tuple):  # early PyMC3 had `start` third
+        points, init = [*points, init], "auto"
+    if len(points) > 1:
+        raise TypeError("Give the start once: start and initvals are the same argument.")
+    start = points[0] if points else None
+    how = read_init(init, n_init)
+
+    joint = model.joint()
+    earlier, names = _read_trace(trace, joint)
+    numbers = _chain_numbers(chains, chain_idx, earlier, start, random_seed)
+    if earlier and start is None:
+        start = last_points(earlier, joint)
+    starts = start_for_each(start, len(numbers))
+    seeds = chain_seeds(random_seed, numbers, len(earlier or ()))
+    steps, jittered = choose_steps(model, step, how, target_accept, step_settings)
+    nodes = toposort(term.logp for term in joint.terms)
+    has_callback = any(node.op is ops.callback for node in nodes)
+    options = RunOptions(
+        model,
+        numbers,
+        names,
+        cores=None if cores is None else whole_number("cores", cores, least=1),
+        progressbar=progressbar,
+        keep_tuning=not discard_tuned_samples,
+        callback=callback,
+        density_calls_python=has_callback or backend != "native",
+    )
+    _announce(joint, steps, len(numbers), tune)
+
+    may_use_blas = has_callback or sum(node.size for node in nodes) >= BLAS_VALUES
+    with single_threaded_blas() if may_use_blas else contextlib.nullcontext():
+        clock = time.perf_counter()
+        plan = Plan(joint, steps, backend)
+        compile_seconds = time.perf_counter() - clock
+        if how.at_map:
+            starts = _modes(model, starts)
+        run = Run(plan, start_states(joint, starts, seeds, jittered), seeds, tune, options)
+        result = run.draw(draws)
+    result.report.t_compile = compile_seconds
+
+    if earlier is not None:
+        earlier.append(result)
+        result = earlier
+    if compute_convergence_checks:
+        result.report.warnings = convergence_warnings(result)
+        for warning in result.report.warnings:
+            log.warning("%s", warning)
+    return to_inference_data(result, **(idata_kwargs or {})) if return_inferencedata else result
+
+
+def _read_trace(trace: Any, joint: Joint) -> tuple[Trace | None, list[str] | None]:
+    """The trace to continue, and the names to record."""
+    if trace is None:
+        return None, None
+    if isinstance(trace, Trace):
+        for name in trace.varnames:
+            if trace.array(name).shape[2:] != joint.shapes.get(name):
+                raise ValueError(
+                    f"The trace cannot be continued, as the model has no {name!r} of that shape."
+                )
+        return trace, trace.varnames
+    if not isinstance(trace, list | tuple) or not trace:
+        raise TypeError(f"trace must be a trace or a list of variables to record, not {trace!r}")
+    return None, [getattr(variable, "name", variable) for variable in trace]
+
+
+def _chain_numbers(
+    chains: int | None, first: int, earlier: Trace | None, start: Any, random_seed: Any
+) -> Sequence[int]:
+    first = whole_number("chain_idx", first)
+    if earlier is not None:
+        if first or chains not in (None, earlier.nchains):
+            raise ValueError(f"The trace has the chains {earlier.chains}, and all are continued.")
+        return earlier.chains
+    if chains is None:
+        lengths = [len(x) for x in (start, random_seed) if isinstance(x, list | tuple)]
+        chains = lengths[0] if lengths else DEFAULT_CHAINS
+    count = whole_number("chains", chains, least=1)
+    if count > MAX_CHAINS:
+        raise ValueError(f"chains is {count:,}, and the limit is {MAX_CHAINS:,}")
+    return range(first, first + count)
+
+
+def _modes(model: Model, starts: Sequence[Any]) -> list[Any]:
+    from ppl.inference import find_MAP
+
+    distinct = {id(start): start for start in starts}
+    found = {
+        key: find_MAP(start, model=model, progressbar=False) for key, start in distinct.items()
+    }
+    return [found[id(start)] for start in starts]
+
+
+def _announce(joint: Joint, steps: Sequence[Any], chains: int, tune: int) -> None:
+    if log.isEnabledFor(logging.INFO):
+        if transforms := joint.transforms:
+            applied = (f"{name} as {sampled}" for name, sampled in transforms.items())
+            log.info("Applied transforms: sampling %s.", ", ".join(applied))
+        log.info(
+            "Sampling %d chain%s with %s", chains, "s" * (chains > 1), "; ".join(map(repr, steps))
+        )
+    if not tune and any(getattr(step, "adapt_step_size", False) for step in steps):
+        log.warning("With tune=0 the step size is a rough guess and no metric is learnt.")

@@ -1,0 +1,106 @@
+"""Where chains begin: `init`, `start`, and a trace that is continued."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.inference.seeds import branch
+from ppl.model import Joint, SamplingError
+from ppl.steps.chain import Chain
+from ppl.trace import Trace
+
+log = logging.getLogger("ppl")
+
+Point = Mapping[Any, Any]
+
+
+@dataclass(frozen=True)
+class Init:
+    """What a value of `init` asks for."""
+
+    jitter: bool = False
+    metric: str = "auto"
+    at_map: bool = False
+
+
+INITS = {
+    "auto": Init(jitter=True),
+    "adapt_diag": Init(metric="diag"),
+    "jitter+adapt_diag": Init(jitter=True, metric="diag"),
+    "adapt_full": Init(metric="full"),
+    "jitter+adapt_full": Init(jitter=True, metric="full"),
+    "map": Init(at_map=True),
+    "jitter+adapt_diag_grad": Init(jitter=True, metric="diag"),
+    "advi": Init(jitter=True),
+    "advi+adapt_diag": Init(jitter=True),
+    "advi+adapt_diag_grad": Init(jitter=True),
+    "advi_map": Init(at_map=True),
+}
+
+
+def read_init(init: str | None, n_init: int | None) -> Init:
+    """The meaning of `init`, saying so where it differs from PyMC3's."""
+    if init is not None and not isinstance(init, str):
+        raise TypeError(f"init must be a string, not {type(init).__name__}")
+    if init is not None and init.lower() not in INITS:
+        raise ValueError(f"init must be one of {', '.join(INITS)}, not {init!r}")
+    if n_init is not None or "advi" in str(init).lower():
+        log.warning(
+            "No ADVI is run before sampling, and n_init has no effect: warm-up finds the "
+            "posterior's scales from its gradients within a few draws."
+        )
+    return Init() if init is None else INITS[init.lower()]
+
+
+def start_for_each(start: Any, chains: int) -> list[Point | None]:
+    """`start` as a list with a point, or None, for each chain."""
+    starts = list(start) if isinstance(start, list | tuple) else [start] * chains
+    if len(starts) != chains:
+        raise ValueError(f"start has {len(starts)} points for {chains} chains")
+    for point in starts:
+        if point is not None and not isinstance(point, Mapping):
+            raise TypeError(
+                "start must be a dict of values by name, or a list with one for each chain, "
+                f"not {type(point).__name__}"
+            )
+    return starts
+
+
+def last_points(trace: Trace, joint: Joint) -> list[Point]:
+    """The point at which each chain of `trace` ended."""
+    names = [slot.name for slot in joint.layout]
+    if absent := [name for name in names if name not in trace.varnames]:
+        raise ValueError(f"The trace cannot be continued, as it does not hold {absent[0]!r}.")
+    return [{name: trace.array(name)[i, -1] for name in names} for i in range(trace.nchains)]
+
+
+def start_states(
+    joint: Joint,
+    starts: Sequence[Point | None],
+    seeds: Sequence[np.random.SeedSequence],
+    jittered: Sequence[Any],
+) -> np.ndarray:
+    """A state of finite density for each chain, with jitter on the variables `jittered`."""
+    if not jittered:
+        return joint.start_states(starts)
+    rngs = [np.random.Generator(np.random.SFC64(branch(seed, 1))) for seed in seeds]
+    return joint.start_states(starts, rngs, jittered)
+
+
+def require_finite_gradients(chain: Chain) -> None:
+    """From a start without a gradient, every trajectory would diverge."""
+    for transition in chain.transitions:
+        density = transition.density
+        if density.has_gradient:
+            is_finite = np.isfinite(density.value_and_gradient(chain.position)[1])
+            if not is_finite.all():
+                label = chain.joint.layout.label(int(density.indices[np.argmin(is_finite)]))
+                raise SamplingError(
+                    f"The gradient of the log-density in '{label}' is not finite at the start. "
+                    "Give another start with `initval=` or `start=`."
+                )

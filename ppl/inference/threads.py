@@ -1,0 +1,99 @@
+"""Running chains in threads, a block of draws at a time."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ppl.inference.recording import Recording
+from ppl.steps.chain import Chain
+
+BLOCK_SECONDS = 0.05
+FIRST_BLOCK = 50  # draws
+REPORT_SECONDS = 0.1
+
+
+class Workers:
+    """Threads that each keep taking the idle chain that is furthest behind.
+
+    So the chains stay level, also on fewer cores, and an interruption finds draws in all of them.
+    The calling thread only waits and reports, which keeps it free to receive Ctrl-C.
+    """
+
+    def __init__(
+        self,
+        chains: Sequence[Chain],
+        recording: Recording,
+        stop: np.ndarray,
+        after_draw: Callable[[int], None] | None = None,
+    ) -> None:
+        self._chains, self._recording, self._stop = chains, recording, stop
+        self._after_draw = after_draw
+        self._lock = threading.Lock()
+        self._idle = list(range(len(chains)))
+        self._blocks = [FIRST_BLOCK] * len(chains)
+        self._errors: list[BaseException] = []
+        self._working = 0
+        self._finished = threading.Event()
+
+    def run(self, cores: int, report: Callable[[], None]) -> None:
+        """Fill the recording. Whatever is raised, the chains have stopped by then."""
+        self._working = min(cores, len(self._chains))
+        threads = [
+            threading.Thread(target=contextvars.copy_context().run, args=[self._work], daemon=True)
+            for _ in range(self._working)
+        ]
+        try:
+            for thread in threads:
+                thread.start()
+            while not self._finished.wait(REPORT_SECONDS):
+                report()
+        except BaseException:
+            self._stop[0] = 1
+            for thread in threads:
+                if thread.is_alive():
+                    thread.join()
+            raise
+        if self._errors:
+            raise self._errors[0]
+
+    def _work(self) -> None:
+        try:
+            index = self._exchange(None)
+            while index is not None:
+                self._run_block(index)
+                index = self._exchange(index)
+        except BaseException as error:
+            self._errors.append(error)
+            self._stop[0] = 1
+        finally:
+            with self._lock:
+                self._working -= 1
+                if not self._working:
+                    self._finished.set()
+
+    def _exchange(self, index: int | None) -> int | None:
+        """Hand a chain back, and take the next."""
+        with self._lock:
+            if index is not None and self._chains[index].draw < self._recording.end:
+                self._idle.append(index)
+            if self._stop[0] or not self._idle:
+                return None
+            index = min(self._idle, key=lambda i: self._chains[i].draw)
+            self._idle.remove(index)
+            return index
+
+    def _run_block(self, index: int) -> None:
+        chain = self._chains[index]
+        draw, began = chain.draw, time.perf_counter()
+        self._recording.advance(index, chain, 1 if self._after_draw else self._blocks[index])
+        made, seconds = chain.draw - draw, time.perf_counter() - began
+        fitting = int(made * BLOCK_SECONDS / max(seconds, 1e-6))
+        self._blocks[index] = max(1, min(fitting, 32 * self._blocks[index]))
+        if self._after_draw and made:
+            with self._lock:
+                self._after_draw(index)

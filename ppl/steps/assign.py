@@ -1,0 +1,57 @@
+"""Choosing step methods for the variables that the user gave none."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+from ppl.graph import ops, toposort
+from ppl.model import FreeVariable, Joint, Model
+from ppl.steps.metropolis import Metropolis
+from ppl.steps.nuts import NUTS
+from ppl.steps.protocol import StepMethod
+
+log = logging.getLogger("ppl")
+
+
+def default_method(variable: FreeVariable, has_gradient: bool) -> type[StepMethod]:
+    """The step method that suits a variable."""
+    if variable.is_discrete:
+        return Metropolis
+    return NUTS if has_gradient else Metropolis
+
+
+def assign_methods(
+    model: Model, given: Sequence[StepMethod]
+) -> dict[type[StepMethod], list[FreeVariable]]:
+    """The variables that no step in `given` samples, grouped by their default method."""
+    for step in given:
+        if step.model is not model:
+            raise ValueError(f"{step!r} was made for another model; make it inside this one")
+    covered = {variable for step in given for variable in step.vars}
+    remaining = [variable for variable in model.free_variables() if variable not in covered]
+    blockers = _functions_without_gradient(model.joint()) if remaining else {}
+
+    groups: dict[type[StepMethod], list[FreeVariable]] = {}
+    for variable in remaining:
+        blocker = blockers.get(variable.value_name)
+        method = default_method(variable, has_gradient=blocker is None)
+        groups.setdefault(method, []).append(variable)
+        if blocker and not variable.is_discrete:
+            log.warning(
+                "%s is sampled with %s, not NUTS, because %s has no gradient.",
+                *(variable.name, method.__name__, blocker),
+            )
+    return groups
+
+
+def _functions_without_gradient(joint: Joint) -> dict[str, str]:
+    """For each variable that the density sees through such a function, the function's name."""
+    names = {value: name for name, value in joint.values.items()}
+    return {
+        names[leaf]: node.attrs["call"].name
+        for node in toposort([term.logp for term in joint.terms])
+        if node.op is ops.callback and node.attrs["call"].gradient is None
+        for leaf in toposort(node.inputs)
+        if leaf in names
+    }

@@ -1,0 +1,74 @@
+"""The state of a step that follows Hamiltonian trajectories.
+
+Momenta live in a whitened space. A move of y there moves the position by `scale * (W y)`, where
+the symmetric matrix W is the identity but for `rank` orthonormal `directions`, along which it
+multiplies by `1 + stretch`. Vectors are padded with zeros to `width`.
+"""
+
+from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, INTEGERS, REAL
+from ppl.steps.kernels.layout import STEP
+
+# A point of a trajectory is a header and then five vectors. The density writes its value and
+# gradient straight into it, so the header ends with the value.
+HEADER = 4
+ENERGY, LOGP = 0, 3
+GRADIENT, POSITION, TRAVEL, MOMENTUM, FORCE = range(5)
+VECTORS = 5
+
+# What warm-up learns of the metric.
+FIXED, DIAGONAL, AUTOMATIC, FULL = range(4)
+
+HAMILTONIAN = {
+    **STEP,
+    "width": INTEGER,
+    "points": DOUBLES,
+    "current": INTEGER,  # the point that the chain is at
+    "temporary": DOUBLES,  # two vectors
+    "max_energy_error": REAL,
+    "gradients": INTEGER,  # evaluations so far
+    "step_size": REAL,
+    # The metric. Where 2 * rank >= size, `matrix` is W.
+    "scale": DOUBLES,
+    "rank": INTEGER,
+    "directions": DOUBLES,
+    "stretch": DOUBLES,
+    "matrix": DOUBLES,
+    # What a transition tells warm-up, which is a kernel with the signature of a step.
+    "warm_up": ADDRESS,
+    "acceptance": REAL,
+    "symmetric_acceptance": REAL,
+    "informative": INTEGER,  # whether the draw says anything new about the posterior's shape
+    # Dual averaging of the step size.
+    "adapt_step_size": INTEGER,
+    "target_accept": REAL,
+    "gamma": REAL,
+    "kappa": REAL,
+    "t0": REAL,
+    "averaged": INTEGER,
+    "shortfall": REAL,
+    "log_centre": REAL,
+    "log_average": REAL,
+    # Learning the metric.
+    "learn": INTEGER,
+    "begun": INTEGER,  # the draw at which warm-up began; -1 before that
+    "next_fit": INTEGER,
+    "counts": INTEGERS,  # of draws in the older and the newer window
+    "moments": DOUBLES,  # for each window: mean and sum of squares of position and gradient
+    "history": DOUBLES,  # a ring of positions and gradients
+    "capacity": INTEGER,
+    "stored": INTEGER,
+    "max_rank": INTEGER,
+    "scratch": DOUBLES,
+    "knob": DOUBLES,
+}
+
+MAX_TREEDEPTH = 20  # a bit in one word marks each point that the tree holds
+SQUARES = 5  # matrices of max_rank x max_rank in `scratch`, after max_rank vectors
+
+NUTS = {
+    **HAMILTONIAN,
+    "max_treedepth": INTEGER,
+    "early_max_treedepth": INTEGER,
+    "subtrees": INTEGERS,  # a stack: first, last and candidate point, and the points in use
+    "weights": DOUBLES,
+}

@@ -1,0 +1,87 @@
+"""The No-U-Turn sampler."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from ppl.model import Density
+from ppl.native import Library
+from ppl.steps.arguments import whole_number
+from ppl.steps.chain import Chain
+from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep
+from ppl.steps.kernels import hamiltonian_layout as layout
+from ppl.steps.protocol import Transition
+
+log = logging.getLogger("ppl")
+
+KERNELS = Library("ppl.steps.kernels.nuts")
+
+
+class NUTS(HamiltonianStep):
+    """The No-U-Turn sampler, for continuous variables. `sample` chooses it by default.
+
+    Parameters
+    ----------
+    vars : the variables to sample; by default all continuous ones.
+    max_treedepth : a draw takes at most 2**max_treedepth leapfrog steps; the limit is 20.
+    early_max_treedepth : the same for the first 200 draws of warm-up.
+    target_accept : the mean acceptance that the step size is tuned to. Raise it, to 0.9 or
+        0.99, against divergences.
+    metric : what warm-up learns. "auto" is a scale for each element and those correlations
+        that pay for their cost, "diag" the scales alone, and "full" all correlations.
+    scaling, is_cov : a fixed metric: a vector or matrix of precisions, or with `is_cov=True`
+        of covariances, on the unconstrained scale and in model order. A point, such as
+        `find_MAP()`, gives only the first scales, from the curvature there.
+    step_scale : the first step size is this over the fourth root of the number of elements.
+    adapt_step_size : if False, that step size is kept.
+    Emax : the error in energy beyond which a trajectory has diverged.
+    gamma, k, t0 : constants of the step size's dual averaging.
+
+    >>> trace = pm.sample(step=pm.NUTS(target_accept=0.95))
+    """
+
+    libraries = (WARM_UP, KERNELS)
+    stats = {
+        "depth": int,
+        "step_size": float,
+        "tune": bool,
+        "mean_tree_accept": float,
+        "step_size_bar": float,
+        "tree_size": int,
+        "diverging": bool,
+        "energy_error": float,
+        "energy": float,
+        "max_energy_error": float,
+        "model_logp": float,
+        "reached_max_treedepth": bool,
+    }
+
+    def __init__(
+        self,
+        vars: Any = None,
+        max_treedepth: int = 10,
+        early_max_treedepth: int = 8,
+        **settings: Any,
+    ) -> None:
+        super().__init__(vars, **settings)
+        self.max_treedepth = whole_number("max_treedepth", max_treedepth, least=1)
+        self.early_max_treedepth = whole_number("early_max_treedepth", early_max_treedepth, least=1)
+        if self.max_treedepth > layout.MAX_TREEDEPTH:
+            log.warning("max_treedepth is lowered to its limit, %d.", layout.MAX_TREEDEPTH)
+            self.max_treedepth = layout.MAX_TREEDEPTH
+
+    def start(self, prepared: tuple[Density, dict[str, Any]], chain: Chain) -> Transition:
+        density, fields = prepared
+        depth = self.max_treedepth
+        return Transition(
+            KERNELS.address("step"),
+            layout.NUTS,
+            density,
+            **fields,
+            max_treedepth=depth,
+            early_max_treedepth=min(self.early_max_treedepth, depth),
+            subtrees=4 * (depth + 1),
+            weights=depth + 1,
+            points=self.room_for(3 * depth + 4, density.size),
+        )
