@@ -27,15 +27,13 @@ from ppl.distributions.special import (
     LOG_TWO,
     is_huge,
     log1mexp,
-    log_beta,
     log_cloglog,
     log_odds,
-    log_poisson,
-    xlog1my,
-    xlogy,
+    log_poisson_of_huge,
 )
 from ppl.graph import Expr, Shape, as_expr, constant_value, ops
 from ppl.graph.incomplete import log_betainc
+from ppl.math import betaln, xlog1py, xlogy
 
 
 class Beta(Continuous):
@@ -66,11 +64,13 @@ class Beta(Continuous):
 
     @staticmethod
     def log_density(x: Expr, alpha: Expr, beta: Expr) -> Expr:
-        if is_huge(ops.minimum(alpha, beta)):
+        if is_huge(alpha) and is_huge(beta):
             n = alpha + beta
-            parts = log_poisson(alpha - 1, n * x) + log_poisson(beta - 1, n * (1 - x))
-            return parts + (ops.log(n) - log_poisson(n - 1, n))
-        return xlogy(alpha - 1, x) + xlog1my(beta - 1, x) - log_beta(alpha, beta)
+            parts = log_poisson_of_huge(alpha - 1, n * x) + log_poisson_of_huge(
+                beta - 1, n * (1 - x)
+            )
+            return parts + (ops.log(n) - log_poisson_of_huge(n - 1, n))
+        return xlogy(alpha - 1, x) + xlog1py(beta - 1, -x) - betaln(alpha, beta)
 
     @staticmethod
     def log_cdf(x: Expr, alpha: Expr, beta: Expr) -> Expr:

@@ -21,13 +21,14 @@ from ppl.distributions.constraints import (
 from ppl.distributions.drawing import Array
 from ppl.distributions.special import (
     LOG_TWO,
+    is_huge,
     log1mexp,
     log_poisson,
-    xlog1my,
-    xlogy,
+    log_poisson_of_huge,
 )
 from ppl.graph import Expr, Shape, as_expr, ops
 from ppl.graph.incomplete import log_betainc, log_gammainc, log_gammaincc
+from ppl.math import xlog1py, xlogy
 
 MAX_COUNT = 9e18
 _chance = Interval(0.0, 1.0, open_below=True)
@@ -44,7 +45,7 @@ class Poisson(Discrete):
 
     @staticmethod
     def log_density(x: Expr, mu: Expr) -> Expr:
-        return log_poisson(x, mu)
+        return log_poisson_of_huge(x, mu) if is_huge(x) else log_poisson(x, mu)
 
     @staticmethod
     def log_cdf(x: Expr, mu: Expr) -> Expr:
@@ -119,7 +120,7 @@ class Geometric(Discrete):
 
     @staticmethod
     def log_density(x: Expr, p: Expr) -> Expr:
-        return ops.log(p) + xlog1my(x - 1, p)
+        return ops.log(p) + xlog1py(x - 1, -p)
 
     @staticmethod
     def log_sf(x: Expr, p: Expr) -> Expr:

@@ -18,11 +18,11 @@ from ppl.distributions.drawing import Array, off_zero
 from ppl.distributions.special import (
     LOG_TWO,
     is_huge,
-    log_poisson,
-    xlogy,
+    log_poisson_of_huge,
 )
 from ppl.graph import Expr, Shape, ops
 from ppl.graph.incomplete import log_gammainc, log_gammaincc
+from ppl.math import xlogy
 
 
 class Exponential(Continuous):
@@ -78,7 +78,7 @@ class Gamma(Continuous):
     @staticmethod
     def log_density(x: Expr, alpha: Expr, beta: Expr) -> Expr:
         if is_huge(alpha):
-            return log_poisson(alpha - 1, beta * x) + ops.log(beta)
+            return log_poisson_of_huge(alpha - 1, beta * x) + ops.log(beta)
         return xlogy(alpha - 1, x) - beta * x + (alpha * ops.log(beta) - ops.gammaln(alpha))
 
     @staticmethod
@@ -123,7 +123,7 @@ class InverseGamma(Continuous):
     @staticmethod
     def log_density(x: Expr, alpha: Expr, beta: Expr) -> Expr:
         if is_huge(alpha):
-            return log_poisson(alpha, beta / x) + ops.log(alpha / x)
+            return log_poisson_of_huge(alpha, beta / x) + ops.log(alpha / x)
         return -(alpha + 1) * ops.log(x) - beta / x + (alpha * ops.log(beta) - ops.gammaln(alpha))
 
     @staticmethod

@@ -22,11 +22,10 @@ from ppl.distributions.drawing import Array, off_zero
 from ppl.distributions.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
-    log_add_exp,
     log_cloglog,
-    log_diff_exp,
 )
 from ppl.graph import Expr, Shape, ops
+from ppl.math import logaddexp, logdiffexp
 
 
 class Weibull(Continuous):
@@ -129,12 +128,12 @@ class Wald(Continuous):
     @staticmethod
     def log_cdf(x: Expr, mu: Expr, lam: Expr, alpha: Expr) -> Expr:
         z, reflected = _passage_terms(x - alpha, mu, lam)
-        return log_add_exp(ops.log_ndtr(z), reflected)
+        return logaddexp(ops.log_ndtr(z), reflected)
 
     @staticmethod
     def log_sf(x: Expr, mu: Expr, lam: Expr, alpha: Expr) -> Expr:
         z, reflected = _passage_terms(x - alpha, mu, lam)
-        return log_diff_exp(ops.log_ndtr(-z), reflected)
+        return logdiffexp(ops.log_ndtr(-z), reflected)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, mu: Array, lam: Array, alpha: Array) -> Array:

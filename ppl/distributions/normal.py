@@ -24,13 +24,12 @@ from ppl.distributions.drawing import Array, off_zero, off_zero_and_one
 from ppl.distributions.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
-    log_add_exp,
-    log_diff_exp,
     log_normal_mass,
     log_odds,
     log_probability,
 )
 from ppl.graph import Expr, Shape, ops
+from ppl.math import logaddexp, logdiffexp
 
 ROOT_HALF = math.sqrt(0.5)
 
@@ -276,11 +275,11 @@ class ExGaussian(Continuous):
 
     @staticmethod
     def log_cdf(x: Expr, mu: Expr, sigma: Expr, nu: Expr) -> Expr:
-        return log_diff_exp(Normal.log_cdf(x, mu, sigma), _log_delayed(x, mu, sigma, nu))
+        return logdiffexp(Normal.log_cdf(x, mu, sigma), _log_delayed(x, mu, sigma, nu))
 
     @staticmethod
     def log_sf(x: Expr, mu: Expr, sigma: Expr, nu: Expr) -> Expr:
-        return log_add_exp(Normal.log_sf(x, mu, sigma), _log_delayed(x, mu, sigma, nu))
+        return logaddexp(Normal.log_sf(x, mu, sigma), _log_delayed(x, mu, sigma, nu))
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, mu: Array, sigma: Array, nu: Array) -> Array:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ppl.graph import Alias, Expr, constant_value, ops, rebuild
+from ppl import math as pmath
+from ppl.graph import Alias, Expr, Shared, constant_value, ops, rebuild
 from ppl.graph.rewrite import single_value
 from ppl.graph.stable_forms import SELECTIONS
+from ppl.math import logdiffexp, xlogy
 
 LOG_TWO = math.log(2)
 LOG_PI = math.log(math.pi)
@@ -25,38 +26,9 @@ def unaliased(x: Expr) -> Expr:
     return x
 
 
-def xlogy(k: Any, p: Any) -> Expr:
-    """k log(p), which is 0 where k is 0."""
-    return ops.scale(k, ops.log(p))
-
-
-def xlog1my(k: Any, p: Expr) -> Expr:
-    """k log(1 - p), which is 0 where k is 0."""
-    return ops.scale(k, ops.log1p(-p))
-
-
 def log1mexp(a: Expr) -> Expr:
     """log(1 - exp(a)), for a <= 0."""
-    return ops.where(a > -LOG_TWO, ops.log(-ops.expm1(a)), ops.log1p(-ops.exp(a)))
-
-
-def log_diff_exp(a: Expr, b: Expr) -> Expr:
-    """log(exp(a) - exp(b)), for a >= b."""
-    return a + ops.where(b > -math.inf, log1mexp(b - a), 0.0)
-
-
-def log_add_exp(a: Expr, b: Expr) -> Expr:
-    """log(exp(a) + exp(b))."""
-    first = a > b
-    high, low = ops.where(first, a, b), ops.where(first, b, a)
-    return high + ops.where(low > -math.inf, ops.softplus(low - high), 0.0)
-
-
-def log_beta(a: Any, b: Any) -> Expr:
-    """The logarithm of the beta function, accurate when one argument dwarfs the other."""
-    first = ops.greater(a, b)
-    high, low = ops.where(first, a, b), ops.where(first, b, a)
-    return ops.gammaln(low) - ops.log_rising(high, low)
+    return pmath.log1mexp(-a)
 
 
 def log_choose(n: Expr, k: Expr) -> Expr:
@@ -99,24 +71,27 @@ def log_odds(p: Expr) -> Expr:
     return ops.log(p) - ops.log1p(-p) if eta is None else eta
 
 
-def is_huge(k: Expr) -> bool:
-    """Whether `k` is a constant with an element that needs `log_poisson`'s dearer form."""
-    value = constant_value(k)
+def is_huge(x: Expr) -> bool:
+    """Whether `x` holds, or observes, numbers that need a density's dearer form."""
+    data = getattr(x, "observations", x)
+    value = data.value if isinstance(data, Shared) else constant_value(data)
     return value is not None and bool(np.any(value > HUGE))
 
 
 def log_poisson(k: Expr, mean: Expr) -> Expr:
     """log(mean**k exp(-mean) / k!), for real k above -1."""
-    plain = xlogy(k, mean) - mean - ops.gammaln(k + 1)
-    if not is_huge(k):
-        return plain
+    return xlogy(k, mean) - mean - ops.gammaln(k + 1)
+
+
+def log_poisson_of_huge(k: Expr, mean: Expr) -> Expr:
+    """`log_poisson`, by the saddle-point form where `k` is huge."""
     gap = mean - k
     saddle = k * ops.log1p(gap / k) - gap - 0.5 * ops.log(k) - HALF_LOG_TWO_PI - (1 / 12) / k
-    return ops.where((k > HUGE) & (mean > 0.5 * k), saddle, plain)
+    return ops.where((k > HUGE) & (mean > 0.5 * k), saddle, log_poisson(k, mean))
 
 
 def log_normal_mass(lower: Expr, upper: Expr) -> Expr:
     """The log probability that a standard normal lies between two points, in either tail."""
     mirrored = lower > 0
     near, far = ops.where(mirrored, -lower, upper), ops.where(mirrored, -upper, lower)
-    return log_diff_exp(ops.log_ndtr(near), ops.log_ndtr(far))
+    return logdiffexp(ops.log_ndtr(near), ops.log_ndtr(far))

@@ -24,12 +24,11 @@ from ppl.distributions.special import (
     known_log_odds,
     log_choose,
     log_odds,
-    log_poisson,
-    xlog1my,
-    xlogy,
+    log_poisson_of_huge,
 )
 from ppl.graph import Expr, Shape, as_expr, constant_value, ops
 from ppl.graph.incomplete import log_betainc
+from ppl.math import xlog1py, xlogy
 
 MAX_SUMMED_TERMS = 10**8
 
@@ -46,7 +45,7 @@ def _log_sequence(k: Expr, n: Any, p: Expr, logit_p: Expr | None) -> Expr:
         return ops.scale(k, eta) - n * ops.softplus(eta)
     if logit_p is not None:  # a constant, whose sigmoid may have rounded to 0 or 1
         return ops.scale(k, -ops.softplus(-logit_p)) + ops.scale(n - k, -ops.softplus(logit_p))
-    return xlogy(k, p) + xlog1my(n - k, p)
+    return xlogy(k, p) + xlog1py(n - k, -p)
 
 
 class Bernoulli(Discrete):
@@ -101,8 +100,9 @@ class Binomial(Discrete):
 
     @staticmethod
     def log_density(x: Expr, n: Expr, p: Expr, logit_p: Expr | None = None) -> Expr:
-        if is_huge(ops.minimum(x, n - x)):
-            return log_poisson(x, n * p) + log_poisson(n - x, n * (1 - p)) - log_poisson(n, n)
+        if is_huge(x):
+            parts = log_poisson_of_huge(x, n * p) + log_poisson_of_huge(n - x, n * (1 - p))
+            return parts - log_poisson_of_huge(n, n)
         return _log_sequence(x, n, p, logit_p) + log_choose(n, x)
 
     @staticmethod

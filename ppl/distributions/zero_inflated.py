@@ -17,11 +17,9 @@ from ppl.distributions.constraints import (
 )
 from ppl.distributions.counts import NegativeBinomial, Poisson
 from ppl.distributions.drawing import Array
-from ppl.distributions.special import (
-    log_add_exp,
-)
 from ppl.distributions.trials import Binomial
 from ppl.graph import Expr, Shape, ops
+from ppl.math import logaddexp
 
 
 class _ZeroInflated(Discrete):
@@ -32,11 +30,11 @@ class _ZeroInflated(Discrete):
 
     def log_density(self, x: Expr, psi: Expr, **params: Expr) -> Expr:
         counted = ops.log(psi) + self.counts.log_density(x, *params.values())
-        return ops.where(x == 0, log_add_exp(ops.log1p(-psi), counted), counted)
+        return ops.where(x == 0, logaddexp(ops.log1p(-psi), counted), counted)
 
     def log_cdf(self, x: Expr, psi: Expr, **params: Expr) -> Expr:
         counted = ops.log(psi) + self.counts.log_cdf(x, *params.values())
-        return log_add_exp(ops.log1p(-psi), counted)
+        return logaddexp(ops.log1p(-psi), counted)
 
     def log_sf(self, x: Expr, psi: Expr, **params: Expr) -> Expr:
         return ops.log(psi) + self.counts.log_sf(x, *params.values())
