@@ -1,18 +1,12 @@
-"""What sampling may take of this machine: cores, memory and BLAS threads."""
+"""What sampling may take of this machine: cores and memory."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import threading
-from collections.abc import Iterator
 from pathlib import Path
 
 MEMORY_SHARE = 0.75  # of the machine's memory, that the draws of one run may take
-
-_blas_lock = threading.Lock()
-_blas_limit = contextlib.ExitStack()
-_blas_users = 0
 
 
 def usable_cores() -> int:
@@ -35,25 +29,3 @@ def require_memory(needed: int) -> None:
             f"{MEMORY_SHARE * memory / 2**30:,.1f} GiB ({MEMORY_SHARE:.0%} of the memory). Take "
             "fewer draws or chains, or record only some variables with trace=[...]."
         )
-
-
-@contextlib.contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """BLAS's results change with its thread count, and its threads would fight the chains'.
-
-    The setting belongs to the process, so it is restored when the last of several runs ends.
-    """
-    global _blas_users
-    from threadpoolctl import threadpool_limits
-
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(threadpool_limits(1, user_api="blas"))
-        _blas_users += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()

@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ppl.graph import ops, toposort
-from ppl.inference.machine import single_threaded_blas
 from ppl.inference.methods import choose_steps
 from ppl.inference.run import Run, RunOptions
 from ppl.inference.seeds import chain_seeds
 from ppl.inference.starts import last_points, read_init, start_for_each, start_states
 from ppl.model import Joint, Model, modelcontext
+from ppl.native import single_threaded_blas
 from ppl.stats import convergence_warnings
 from ppl.steps.arguments import whole_number
 from ppl.steps.chain import Plan

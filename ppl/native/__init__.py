@@ -1,5 +1,6 @@
 """Machine code in this process: LLVM's JIT, and kernels compiled ahead of time by numba."""
 
+from ppl.native.blas import single_threaded_blas
 from ppl.native.host import (
     LLVM_LOCK,
     LoadedCode,
@@ -21,6 +22,7 @@ __all__ = [
     "load_object",
     "load_together",
     "optimise",
+    "single_threaded_blas",
     "target_machine",
     "vector_width",
 ]
