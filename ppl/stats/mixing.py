@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from ppl.stats import screen
 from ppl.stats.batches import for_each_element
 from ppl.stats.chains import Chains
+from ppl.stats.screen import screen
 from ppl.trace import Draws
 
 RHAT_LIMIT = 1.01
@@ -52,8 +52,7 @@ def examine(variables: list[Draws], places: list[np.ndarray], labelled: list[Dra
     rhat_limit = _rhat_limits(sizes, chains, draws)[owner]
     ess_limit = ESS_PER_CHAIN * chains
 
-    rough = _screened if draws >= screen.FEWEST_DRAWS else _exact
-    rhat, ess, finite = for_each_element(variables, rough).T
+    rhat, ess, finite = screen(variables).T
     with np.errstate(all="ignore"):
         doubt = MARGIN * np.fmax((rhat - 1) / (rhat_limit - 1), ess_limit / ess)
     doubt = np.where(finite, np.nan_to_num(doubt, nan=1.0), 0)
@@ -64,7 +63,7 @@ def examine(variables: list[Draws], places: list[np.ndarray], labelled: list[Dra
 
     columns = {v: variables[v].columns() for v in set(owner[chosen])}
     elements = (Draws("", columns[owner[i]][:, :, offset[i]]) for i in chosen)
-    rhat, ess, _ = for_each_element(elements, _exact).T
+    rhat, ess = for_each_element(elements, _exact).T
 
     def findings(values: np.ndarray, failed: np.ndarray, badness: np.ndarray) -> list[Finding]:
         found = []
@@ -95,16 +94,10 @@ def _most_doubtful(doubt: np.ndarray, owner: np.ndarray) -> np.ndarray:
     return np.concatenate([doubtful[firsts], np.delete(doubtful, firsts)])[:MOST_EXAMINED]
 
 
-def _screened(values: np.ndarray) -> np.ndarray:
-    rhat, ess = screen.rough_diagnostics(screen.count_below_cuts(values))
-    return np.column_stack([rhat, ess, np.isfinite(values).all(axis=(1, 2))])
-
-
 def _exact(values: np.ndarray) -> np.ndarray:
     chains = Chains(values)
     rhat, ess = chains.rank_rhat(), np.minimum(chains.bulk_ess(), chains.tail_ess())
     # Rounding noise, as on the diagonal of a correlation matrix, has nothing to converge to.
     lowest, highest = chains.ordered[:, 0], chains.ordered[:, -1]
     varies = highest - lowest > 1e-14 * np.abs(highest)
-    finite = np.isfinite(lowest) & np.isfinite(highest)
-    return np.column_stack([np.where(varies, rhat, 1), np.where(varies, ess, np.inf), finite])
+    return np.column_stack([np.where(varies, rhat, 1), np.where(varies, ess, np.inf)])

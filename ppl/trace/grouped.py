@@ -104,6 +104,12 @@ class Grouped:
             return self.dataset(name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(type(value), "data_vars"):  # trace.posterior = trace.posterior.rename(...)
+            self.add_groups({name: read_dataset(value)})
+        else:
+            super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         """Without Datasets, so that the pickle loads where xarray is not installed."""
         edited = {name: self.group(name) for name in self._datasets if name in self._added}

@@ -11,13 +11,16 @@ import numpy as np
 class Report:
     """`trace.report`: the size, duration and warnings of the run that made a trace.
 
-    `n_tune` and `n_draws` count for each chain, and `t_sampling` is in seconds.
+    `n_tune` and `n_draws` count for each chain, and `n_gradients` for all chains, warm-up
+    included. `t_sampling` and `t_compile` are in seconds.
     `log_marginal_likelihood` has one estimate for each chain, where the method gives one.
     """
 
     n_tune: int | None = None
     n_draws: int | None = None
     t_sampling: float | None = None
+    t_compile: float | None = None
+    n_gradients: int | None = None
     warnings: list[str] = field(default_factory=list)
     log_marginal_likelihood: np.ndarray | None = None
 

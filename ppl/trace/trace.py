@@ -187,7 +187,10 @@ class Trace(Grouped):
     def __getattr__(self, name: str) -> Any:
         if "_shown" in self.__dict__ and name in self:
             return self[name]
-        raise AttributeError(f"The trace has no variable, statistic or attribute {name!r}.")
+        raise AttributeError(
+            f"The trace has no variable, statistic, group or attribute {name!r}. For all of an "
+            "InferenceData's methods, use pm.to_inference_data(trace)."
+        )
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._ipython_key_completions_(), *self.groups()]
@@ -236,7 +239,7 @@ class Trace(Grouped):
         for name in (*_DERIVED_GROUPS, "posterior_predictive", "predictions"):
             self._added.pop(name, None)
             self._datasets.pop(name, None)
-        for field in ("n_tune", "n_draws", "t_sampling"):
+        for field in ("n_tune", "n_draws", "t_sampling", "t_compile", "n_gradients"):
             parts = [getattr(part.report, field) for part in (self, more)]
             setattr(self.report, field, None if None in parts else sum(parts))
         self.report.warnings = list(more.report.warnings)
@@ -256,6 +259,19 @@ class Trace(Grouped):
         if is_new and name == "posterior":
             self._shown = {key: dataset.variables[key].data for key in dataset.data_vars}
         return dataset
+
+    def add_groups(self, groups: Mapping[str, Group]) -> None:
+        """Add or replace whole groups. A new posterior must have the same chains and draws."""
+        others = dict(groups)
+        if posterior := others.pop("posterior", None):
+            hidden = {name: v for name, v in self._variables().items() if is_hidden(name)}
+            values = hidden | {name: draws.source for name, draws in posterior.items()}
+            if _common_shape([values]) != (self.nchains, len(self)):
+                raise ValueError("The posterior must keep its chains and draws; use trace[100:].")
+            self._replace_values(values)
+            for name, draws in posterior.items():
+                self.origin = self.origin.relabelled({name: draws.dims}, draws.coords)
+        super().add_groups(others)
 
     def _make_group(self, name: str) -> Group:
         if name in self._added or name not in _DERIVED_GROUPS:
