@@ -1,5 +1,25 @@
 """From a model to draws and estimates."""
 
+from ppl.inference.conjugate import conjugate_posterior
+from ppl.inference.find_map import find_MAP
+from ppl.inference.hessian import find_hessian
+from ppl.inference.predictive import (
+    fast_sample_posterior_predictive,
+    sample_posterior_predictive,
+    sample_posterior_predictive_w,
+    sample_prior_predictive,
+)
+from ppl.inference.rejection import rejection_sample
 from ppl.inference.sampling import sample
 
-__all__ = ["sample"]
+__all__ = [
+    "conjugate_posterior",
+    "fast_sample_posterior_predictive",
+    "find_MAP",
+    "find_hessian",
+    "rejection_sample",
+    "sample",
+    "sample_posterior_predictive",
+    "sample_posterior_predictive_w",
+    "sample_prior_predictive",
+]

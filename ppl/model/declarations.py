@@ -232,6 +232,24 @@ class Declarations:
             name, dist, observed=data, dims=dims, initval=dist.initval, transform=dist.transform
         )
 
+    def add_deterministic(self, name: str, value: Any, dims: Any = None) -> DeterministicVariable:
+        """Add a named expression, as `pm.Deterministic` does, and return it."""
+        return self._add_expression(DeterministicVariable, name, value, dims)
+
+    def add_potential(self, name: str, value: Any, dims: Any = None) -> PotentialTerm:
+        """Add a term to the log-density, as `pm.Potential` does, and return it."""
+        return self._add_expression(PotentialTerm, name, value, dims)
+
+    def _add_expression(self, kind: type, name: str, value: Any, dims: Any) -> Any:
+        name = self.name_for(name)
+        with naming(name):
+            if value is None or hasattr(type(value), "dist"):
+                raise TypeError(f"its value must be an expression or an array, not {value!r}")
+            node = kind(name, value)
+        node.dims = read_dims(name, dims)
+        self.register(node)
+        return node
+
     def register(self, node: Any) -> None:
         """Add a named expression and whatever comes with it, or raise and add nothing."""
         group = [x for x in (getattr(node, "missing", None), node) if x is not None]

@@ -6,7 +6,7 @@ operation without a rule here makes each of its results depend on all of its inp
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -214,10 +214,12 @@ _RANGE_RULES: dict[Op, Callable[..., _Range]] = {
 }
 
 
-def value_range(index: Expr) -> _Range:
-    """Bounds, perhaps infinite, on each element of an integer expression, whatever its leaves."""
-    ranges: dict[Expr, _Range] = {}
+def value_range(index: Expr, known: Mapping[Expr, _Range] | None = None) -> _Range:
+    """Bounds, perhaps infinite, on each element of an integer expression, given those `known`."""
+    ranges = dict(known or {})
     for node in toposort([index]):
+        if node in ranges:
+            continue
         inputs = [ranges[x] for x in node.inputs]
         if node.dtype.kind == "f":  # it could be NaN
             ranges[node] = _UNBOUNDED

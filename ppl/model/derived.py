@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.model.coords import read_dims
 from ppl.model.errors import naming
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import DeterministicVariable, PotentialTerm
@@ -19,7 +18,7 @@ def Deterministic(
 
     >>> theta = pm.Deterministic("theta", mu + tau * offset)
     """
-    return _add(DeterministicVariable, name, var, model, dims)
+    return _model_for(name, model).add_deterministic(name, var, dims)
 
 
 def Potential(name: str, var: Any, model: Model | None = None, dims: Any = None) -> PotentialTerm:
@@ -29,17 +28,9 @@ def Potential(name: str, var: Any, model: Model | None = None, dims: Any = None)
 
     >>> pm.Potential("ordered", pm.math.switch(low < high, 0, -np.inf))
     """
-    return _add(PotentialTerm, name, var, model, dims)
+    return _model_for(name, model).add_potential(name, var, dims)
 
 
-def _add(kind: type, name: str, expression: Any, model: Model | None, dims: Any) -> Any:
+def _model_for(name: str, model: Model | None) -> Model:
     with naming(name):
-        model = modelcontext(model)
-    name = model.name_for(name)
-    with naming(name):
-        if expression is None or hasattr(type(expression), "dist"):
-            raise TypeError(f"its value must be an expression or an array, not {expression!r}")
-        node = kind(name, expression)
-    node.dims = read_dims(name, dims)
-    model.register(node)
-    return node
+        return modelcontext(model)

@@ -11,7 +11,7 @@ from ppl.graph import Expr, Placeholder, evaluate_batch, leaves, stabilise
 from ppl.model.batches import chunks
 from ppl.model.errors import check_elements, check_result_size, naming
 from ppl.model.gaps import Gaps
-from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, value_shape
+from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
 from ppl.model.variables import (
     DeterministicVariable,
     FreeVariable,
@@ -37,18 +37,21 @@ class Simulation:
     def __init__(
         self, targets: Mapping[str, Expr], known: Mapping[str, np.ndarray], resolve: Resolver
     ) -> None:
-        self._known, self._resolve = known, resolve
+        self._known, self._resolve = dict(known), resolve
+        self._targets = set(targets.values())
         self._given: dict[Placeholder, np.ndarray] = {}
-        self._steps: list[tuple[Placeholder, Distribution]] = []
+        self._unknown: dict[RandomVariable, tuple[Placeholder, Distribution]] = {}
+        self._known_variables: list[FreeVariable] = []
         self._stored = self._stored_deterministics(targets)
         for node in self._stored:
             resolve.bind(node, self._take(node.name, node.dtype))
-        needed = set(reachable(targets.values(), stop=self._is_known))
-        self.drawn: list[RandomVariable] = []
-        self.kept: list[RandomVariable] = []
-        for variable in ancestry(targets.values(), stop=lambda node: node in self._stored):
+        for variable in ancestry(targets.values(), stop=self._stored.__contains__):
             if getattr(variable, "imputes", None) is None:
-                self._bind(variable, variable in needed)
+                self._bind(variable)
+        needed = set(reachable(targets.values(), stop=self._is_known))
+        self.drawn = [variable for variable in self._unknown if variable in needed]
+        self.kept = [variable for variable in self._known_variables if variable in needed]
+        self._steps = [self._step(variable) for variable in self.drawn]
         outputs = []
         for name, target in targets.items():
             with naming(name):
@@ -95,30 +98,40 @@ class Simulation:
         self._given[leaf] = array
         return leaf
 
-    def _bind(self, variable: RandomVariable, needed: bool) -> None:
+    def _bind(self, variable: RandomVariable) -> None:
         with naming(variable.name, AFTER_SET_DATA):
             distribution = self._resolve.distribution(variable)
         shape = value_shape(variable, distribution)
+        transform = transform_of(variable, distribution)
         check_elements(variable.name, shape)
         if isinstance(variable, FreeVariable):
-            value = self._known_value(variable, variable.transform, shape if needed else None)
+            self._forget_if_resized(variable, shape)
+            value = self._known_value(variable, transform, shape)
             if value is not None:
-                self._bind_free(variable, variable.transform, value)
-                self.kept += [variable] * needed
+                self._bind_free(variable, transform, value)
+                self._known_variables.append(variable)
                 return
         leaf = fresh_leaf(variable.name, shape, distribution.dtype)
-        if needed:
-            with naming(variable.name):
-                inputs = distribution.inputs
-                resolved = dict(zip(inputs, self._resolve.all(inputs), strict=True))
-                distribution = distribution.substitute(resolved).with_shape(distribution.shape)
-            self._steps.append((leaf, distribution))
-            self.drawn.append(variable)
+        self._unknown[variable] = leaf, distribution
         if isinstance(variable, FreeVariable):
-            self._bind_free(variable, variable.transform, leaf)
+            self._bind_free(variable, transform, leaf)
         elif isinstance(variable, ObservedVariable):
             self._resolve.bind(variable, leaf)
-            self._bind_missing(variable, leaf)
+            self._bind_missing(variable, transform, leaf)
+
+    def _forget_if_resized(self, variable: FreeVariable, shape: tuple[int, ...]) -> None:
+        """A target that set_data has resized is drawn anew: its known values are for other rows."""
+        known = self._known.get(variable.name)
+        if variable in self._targets and known is not None and known.shape[1:] != shape:
+            del self._known[variable.name]
+            self._known.pop(variable.value_name, None)
+
+    def _step(self, variable: RandomVariable) -> tuple[Placeholder, Distribution]:
+        leaf, distribution = self._unknown[variable]
+        inputs, shape = distribution.inputs, self._resolve.shape(distribution.shape)
+        with naming(variable.name):
+            resolved = dict(zip(inputs, stabilise(self._resolve.all(inputs)), strict=True))
+            return leaf, distribution.substitute(resolved).with_shape(shape)
 
     def _known_value(
         self, variable: FreeVariable, transform: Transform | None, shape: tuple[int, ...] | None
@@ -142,26 +155,31 @@ class Simulation:
         else:
             self._resolve.bind(variable.transformed, self._resolve(transform.forward(value)))
 
-    def _bind_missing(self, variable: ObservedVariable, drawn: Expr) -> None:
+    def _bind_missing(
+        self, variable: ObservedVariable, whole: Transform | None, drawn: Expr
+    ) -> None:
         if variable.missing is None or not isinstance(variable.observations, Expr):
             return
         gaps = Gaps.of(self._resolve(variable.observations))
         if gaps is not None and gaps.mask.shape == drawn.shape:
-            transform = gaps.transform(variable.transform)
+            transform = gaps.transform(whole)
             value = self._known_value(variable.missing, transform, None)
             if value is None or value.shape != gaps.shape:
                 value = gaps.entries(drawn)
             self._bind_free(variable.missing, transform, value)
 
-    def run(self, rng: np.random.Generator, draws: int) -> dict[str, np.ndarray]:
-        """Each target as an array of shape (draws, *shape)."""
+    def run(
+        self, rng: np.random.Generator, draws: int, rows: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        """Each target as an array (draws, *shape). `rows` picks the known values for each draw."""
         outputs = self._outputs
         check_result_size("The draws", draws, {name: x.shape for name, x in outputs.items()})
         results = {name: np.empty((draws, *x.shape), x.dtype) for name, x in outputs.items()}
         work = [x for leaf, step in self._steps for x in (leaf, *step.inputs)]
-        for part in chunks(draws, [*work, *outputs.values()]):
+        for part in chunks(draws, [*self._given, *work, *outputs.values()]):
             count = part.stop - part.start
-            values = {leaf: array[part] for leaf, array in self._given.items()}
+            chosen = part if rows is None else rows[part]
+            values = {leaf: array[chosen] for leaf, array in self._given.items()}
             for leaf, distribution in self._steps:
                 with naming(leaf.name):
                     batch = distribution.draw_batch(rng, count, values)

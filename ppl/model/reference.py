@@ -82,8 +82,8 @@ def gradient_function(
     return lambda point: np.concatenate([[], *map(np.ravel, at_point(joint, gradients, point))])
 
 
-def hessian_at(joint: Joint, point: Point | None, vars: Any, diagonal: bool = False) -> np.ndarray:
-    """The Hessian of the log-density (or its diagonal), as products with unit vectors."""
+def hessian_at(joint: Joint, point: Point | None, vars: Any) -> np.ndarray:
+    """The Hessian of the log-density, as products with unit vectors."""
     slots = differentiable_slots(joint, vars)
     size = sum(slot.size for slot in slots)
     if not size:
@@ -100,4 +100,4 @@ def hessian_at(joint: Joint, point: Point | None, vars: Any, diagonal: bool = Fa
         for leaf, value in zip(needed, at_point(joint, needed, point), strict=True)
     }
     hessian = evaluate_draws({"": row}, {**values, direction: np.eye(size)}, (size,))[""]
-    return hessian.diagonal().copy() if diagonal else (hessian + hessian.T) / 2
+    return (hessian + hessian.T) / 2

@@ -13,6 +13,7 @@ from ppl.model.variables import ObservedVariable, RandomVariable, TransformedVar
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
+    from ppl.distributions.transforms import Transform
 
 AFTER_SET_DATA = "After set_data, all the data of a variable must have matching lengths."
 
@@ -97,6 +98,13 @@ def value_shape(variable: RandomVariable, distribution: Distribution) -> Shape:
     """The distribution's shape, less any leading axes of length one that the data lack."""
     shape = distribution.shape
     return tuple(map(int, shape[max(len(shape) - variable.ndim, 0) :]))
+
+
+def transform_of(variable: RandomVariable, distribution: Distribution) -> Transform | None:
+    """The variable's transform, with the bounds of `distribution` if that has been rebuilt."""
+    if variable.transform is None or distribution is variable.distribution:
+        return variable.transform
+    return distribution.transform
 
 
 def fresh_leaf(name: str, shape: Shape, dtype: Any) -> Placeholder:

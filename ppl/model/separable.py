@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ppl.graph import FLOAT, Elementwise, Expr, as_expr, dependents, ops, toposort
 from ppl.graph.named import ALIAS
-from ppl.model.dependence import dependence
+from ppl.model.dependence import dependence, value_range
 
 _MOST_SUMMANDS = 5000  # an expression that reuses its parts can have exponentially many
 
@@ -70,6 +71,23 @@ def separate(terms: Iterable[Expr], variable: Expr, in_order: bool = False) -> S
         row[order],
         _colour(element[order], row[order], variable.size, in_order),
     )
+
+
+def index_guards(terms: Iterable[Expr], variable: Expr, support: Any = None) -> list[Expr]:
+    """Terms that are -inf where `variable` sends an index out of range, as a density is.
+
+    `support`, a pair of bounds that the caller keeps the variable within, spares needless ones.
+    """
+    terms = list(terms)
+    moved = dependents(terms, [variable])
+    guards: dict[Expr, None] = {}
+    for node in toposort(terms):
+        if node.op is ops.take and (index := node.inputs[1]) in moved:
+            length = node.inputs[0].shape[0]
+            low, high = value_range(index, None if support is None else {variable: support})
+            if not (np.all(low >= -length) and np.all(high < length)):
+                guards[ops.guard((index >= -length) & (index < length), 0.0)] = None
+    return list(guards)
 
 
 def summands(terms: Iterable[Expr], variable: Expr) -> list[Expr]:

@@ -12,7 +12,7 @@ from ppl.graph import FLOAT, Expr, Placeholder, as_expr, constant_value, own_con
 from ppl.model.checks import check_observations
 from ppl.model.errors import check_elements, naming
 from ppl.model.gaps import Gaps
-from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, value_shape
+from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
 from ppl.model.variables import FreeVariable, ObservedVariable, PotentialTerm, RandomVariable
 
 if TYPE_CHECKING:
@@ -75,7 +75,8 @@ class TermBuilder:
         distribution = self.resolve.distribution(variable)
         check_elements(variable.name, distribution.shape)
         shape = value_shape(variable, distribution)
-        natural = self._add_unknown(variable, distribution, variable.transform, shape)
+        transform = transform_of(variable, distribution)
+        natural = self._add_unknown(variable, distribution, transform, shape)
         logp = self._logp(variable, distribution, natural)
         self.terms.append(Term(variable.name, "prior", logp, distribution, natural))
 
@@ -106,7 +107,8 @@ class TermBuilder:
         return natural
 
     def _logp(self, variable: RandomVariable, distribution: Distribution, value: Expr) -> Expr:
-        same = distribution is variable.distribution
+        # A user's density function closes over expressions of the old shapes: do not call it again.
+        same = distribution is variable.distribution or hasattr(distribution, "takes_named_values")
         return self.resolve(variable.logp_elemwiset if same else distribution.logp(value))
 
     def _add_observed(self, variable: ObservedVariable) -> None:
@@ -131,7 +133,7 @@ class TermBuilder:
                 f"'{variable.name}_missing' is a variable of the model. Build the model again"
             )
         if gaps is not None and variable.missing is not None:
-            transform = gaps.transform(variable.transform)
+            transform = gaps.transform(transform_of(variable, distribution))
             missing = self._add_unknown(variable.missing, distribution, transform, gaps.shape, gaps)
             value = gaps.filled(missing)
         elif data is not None and data.dtype != variable.dtype:

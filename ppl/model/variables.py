@@ -21,6 +21,7 @@ class RandomVariable(Placeholder):
 
     model: Model
     dims: Dims | None = None
+    transform: Transform | None = None  # for data, it serves only their missing values
     position = 0  # a variable comes after all that it depends on
     logp_elemwiset: Expr  # its log-density, for each element or event
 
@@ -66,7 +67,6 @@ class RandomVariable(Placeholder):
 class FreeVariable(RandomVariable):
     """An unknown. With a transform, samplers move `transformed` in its place."""
 
-    transform: Transform | None = None
     transformed: TransformedVariable | None = None
     initval: Expr | None = None
     imputes: ObservedVariable | None = None  # set on `y_missing`, which holds the gaps of `y`
@@ -126,7 +126,6 @@ class ObservedVariable(RandomVariable):
 
     observations: Expr | dict[str, Expr]
     missing: FreeVariable | None = None
-    transform: Transform | None = None  # of the whole; the missing values take theirs from it
     total_size: tuple[int | None, ...] | None = None
 
     @property
