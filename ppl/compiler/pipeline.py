@@ -7,7 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl import graph
+from ppl.compiler.economise import economise
 from ppl.compiler.function import Function
+from ppl.compiler.machine_code import compiled
 from ppl.compiler.reference import differentiated, interpreted
 from ppl.compiler.rows import reduce_rows
 from ppl.graph import Expr, as_expr, freeze, ops, stabilise, toposort
@@ -32,7 +34,9 @@ def compile_function(
     """
     _check_backend(backend)
     outputs = stabilise(freeze(map(as_expr, outputs)))
-    return interpreted(inputs, given, outputs)
+    if backend == "autograd":
+        return interpreted(inputs, given, outputs)
+    return compiled(inputs, given, economise(outputs))
 
 
 def compile_density(
@@ -51,11 +55,11 @@ def compile_density(
         return (
             differentiated(logp, inputs, given) if gradient else interpreted(inputs, given, [logp])
         )
-    logp = reduce_rows(logp)
+    (logp,) = economise([reduce_rows(logp)])
     while logp.op is ops.guard:  # the gradient is of no use where the density is zero
         in_range, logp = in_range & logp.inputs[0], logp.inputs[1]
     gradients = graph.gradient(logp, inputs) if gradient else []
-    return interpreted(inputs, given, [_masked(logp, in_range), *gradients])
+    return compiled(inputs, given, [_masked(logp, in_range), *gradients])
 
 
 def _masked(logp: Expr, ok: Expr) -> Expr:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape, implements
-from ppl.graph.op import Op, as_expr, compact, constant_value, shape_of
+from ppl.graph.op import Op, as_expr, compact, shape_of
 from ppl.graph.structure import broadcast_shapes, common_dtype, sum_to, with_rank
 
 Rule = Callable[..., Any] | None
@@ -101,15 +101,6 @@ class Elementwise(Op):
         return [sum_to(rules[i](g, result, *inputs), shape_of(inputs[i])) for i in positions]
 
 
-def chain(g: Any, slope: Any) -> Any:
-    """`g * slope`, in which a zero cotangent wins: NaN in an unselected branch stays there."""
-    if isinstance(g, Expr) and (value := constant_value(g)) is not None:
-        value = compact(value)
-        if value.size == 1 and value.item() == 1 and shape_of(slope) == g.shape:
-            return slope
-    return scale(g, slope)
-
-
 def slope(derivative: Callable[..., Any]) -> Callable[..., Any]:
     """The rule for a partial derivative that is given as a function of the result and inputs."""
     return lambda g, *values: chain(g, derivative(*values))
@@ -140,8 +131,16 @@ scale = Elementwise(
     slope(lambda z, a, b: b),
     slope(lambda z, a, b: a),
 )
+# A cotangent times a slope, in which either zero wins: the NaN of an unselected branch stays
+# there, and sqrt(b * x) has a gradient where the datum x is 0.
+chain: Elementwise = Elementwise(
+    "chain",
+    lambda g, slope: np.where((g == 0) | (slope == 0), 0.0, g * slope),
+    slope(lambda z, a, b: b),
+    slope(lambda z, a, b: a),
+)
 divide = Elementwise(
-    "divide", np.divide, slope(lambda z, a, b: inverse(b)), slope(lambda z, a, b: -z / b)
+    "divide", np.divide, slope(lambda z, a, b: inverse(b)), slope(lambda z, a, b: -z * inverse(b))
 )
 square = Elementwise("square", np.square, slope(lambda z, x: 2.0 * x), typing=_numeric)
 sqrt = Elementwise("sqrt", np.sqrt, slope(lambda z, x: divide(0.5, z)))

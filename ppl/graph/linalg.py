@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph.elementwise import chain, scale, where
+from ppl.graph.elementwise import chain, where
 from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.op import Op, shape_of
 from ppl.graph.structure import ALL, broadcast_to, slice_, sum_, transpose
@@ -32,8 +32,8 @@ def _outer(g: Any, other: Any, g_first: bool) -> Any:
     if not shape_of(g):
         return chain(g, other)
     if g_first:
-        return scale(slice_(g, index=column), other)
-    return scale(g, slice_(other, index=column))
+        return chain(slice_(g, index=column), other)
+    return chain(g, slice_(other, index=column))
 
 
 def _matmul_left(g: Any, result: Any, a: Any, b: Any) -> Any:
@@ -165,7 +165,7 @@ def _det_sign(a: Any) -> np.ndarray:
 def _log_abs_det_rule(g: Any, result: Any, a: Any) -> Any:
     shape = shape_of(a)
     identity = broadcast_to(np.eye(shape[-1]), shape=shape)
-    return scale(
+    return chain(
         slice_(g, index=(*[ALL] * (len(shape) - 2), None, None)), solve(swap_last(a), identity)
     )
 

@@ -225,6 +225,17 @@ def bound_that_always_holds(node: Expr) -> Expr | None:
     return None
 
 
+@stabilise.rule(e.greater, e.less)
+def bound_never_reached(node: Expr) -> Expr | None:
+    """exp(x) > 0 and sigmoid(x) < 1 hold even where rounding says otherwise."""
+    high, low = node.inputs if node.op is e.greater else node.inputs[::-1]
+    if single_value(low) == 0 and _selected_from(high).op in (e.exp, e.sigmoid, e.softplus):
+        return as_expr(True)
+    return (
+        as_expr(True) if single_value(high) == 1 and _selected_from(low).op is e.sigmoid else None
+    )
+
+
 @stabilise.rule(e.logical_and)
 def true_operand(node: Expr) -> Expr | None:
     a, b = node.inputs

@@ -1,0 +1,73 @@
+"""Emission of a whole function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ppl.compiler.codegen.assembly import Assembly
+from ppl.compiler.codegen.kernel import KernelWriter
+from ppl.compiler.codegen.scope import Scope
+from ppl.compiler.loops.memory import Memory, View
+from ppl.compiler.loops.program import Call, Store
+from ppl.compiler.loops.schedule import Kernel, Loop, Step
+
+ENTRY = "ppl_function"
+
+
+def module_text(steps: Sequence[Step], memory: Memory, width: int) -> str:
+    """LLVM IR for `steps`, with vectors of `width` doubles. It is valid for any processor."""
+    assembly = Assembly()
+    _write_steps(Scope(assembly, memory, {}), steps, width)
+    return "\n".join(
+        [
+            f"define i32 @{ENTRY}(ptr %x, ptr %given, ptr noalias %out, ptr noalias %data, ptr %work) #0 {{",
+            "entry:",
+            *assembly.slots,
+            *assembly.lines,
+            "ret i32 0",
+            "failed:",
+            "ret i32 1",
+            "}",
+            *assembly.declarations,
+            f'attributes #0 = {{ nounwind "min-legal-vector-width"="{64 * width}" }}',
+            '!0 = !{!"branch_weights", i32 1, i32 2000}',
+        ]
+    )
+
+
+def _write_steps(scope: Scope, steps: Sequence[Step], width: int) -> None:
+    for step in steps:
+        if isinstance(step, Kernel):
+            KernelWriter(scope, step, width).write()
+        elif isinstance(step, Store):
+            scope.store(scope.start_of(step.target), scope.scalar(step.value), step.combine)
+        elif isinstance(step, Call):
+            _write_call(scope, step)
+        else:
+            _write_loop(scope, step, width)
+
+
+def _write_call(scope: Scope, call: Call) -> None:
+    assembly = scope.assembly
+    arguments = ", ".join(
+        f"ptr {scope.start_of(x)}" if isinstance(x, View) else f"i64 {scope.size(x)}"
+        for x in call.arguments
+    )
+    routine = scope.callee(call.routine, len(call.arguments))
+    if not call.checked:
+        assembly.do(f"call void {routine}({arguments})")
+        return
+    status = assembly.let(f"call i32 {routine}(ptr %work, {arguments})")
+    after = assembly.fresh("after")
+    assembly.do(f"br i1 {assembly.let(f'icmp ne i32 {status}, 0')}, label %failed, label %{after}")
+    assembly.begin(after)
+
+
+def _write_loop(scope: Scope, loop: Loop, width: int) -> None:
+    assembly, rows = scope.assembly, loop.repeat.moving
+    starts = [("ptr", scope.pointer(row.parent or row, row.start)) for row in rows]
+    strides = [scope.size(row.step) for row in rows]
+    with assembly.loop(scope.size(loop.repeat.count), 1, starts) as turn:
+        moving = scope.moving | dict(zip(rows, turn.carried, strict=True))
+        _write_steps(Scope(assembly, scope.memory, moving), loop.steps, width)
+        turn.updated = list(map(assembly.offset, turn.carried, strides))

@@ -1,0 +1,1 @@
+"""Routines that compiled models call. Only the kernel builder imports these modules."""

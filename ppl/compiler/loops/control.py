@@ -1,0 +1,72 @@
+"""Lowering of the operations that run other code: scans and Python callbacks."""
+
+from __future__ import annotations
+
+import ctypes
+
+import numpy as np
+
+from ppl.compiler.function import doubles_at
+from ppl.compiler.loops.lowering import Lowering, lowers
+from ppl.compiler.loops.memory import Buffer, View
+from ppl.compiler.loops.program import Program
+from ppl.compiler.loops.tensors import Tensor, contiguous, in_memory, view_of, write
+from ppl.graph import Expr, ops
+
+# A state up to this size is read element by element, so each element's history can be contiguous.
+_SMALL_STATE = 12
+
+
+def _moving_row(sequence: View) -> View:
+    """The row of `sequence` that belongs to the present step."""
+    parent = sequence.buffer
+    row = Buffer(parent.region, parent.size, sequence.offset, parent, sequence.strides[0])
+    return View(row, 0, sequence.shape[1:], sequence.strides[1:])
+
+
+@lowers(ops.scan)
+def _scan(lowering: Lowering, node: Expr, first: Tensor, *others: Tensor) -> Tensor:
+    program, body, (steps, size) = lowering.program, node.attrs["body"], node.shape
+    history = program.memory.scratch((steps + 1, size), (0,) if size <= _SMALL_STATE else ())
+    write(program, first, history.sliced((0,)))
+    later = history.sliced(((1, None, 1),))
+
+    sequences = [
+        contiguous(program, x) if x.constant is not None else view_of(program, x)
+        for x in others[: len(body.rows)]
+    ]
+    fixed = [view_of(program, x) for x in others[len(body.rows) :]]
+    next_state, *rows = map(_moving_row, [later, history, *sequences])
+    inner = Lowering(Program(program.memory), lowering.failures, lowering.callbacks)
+    inputs = dict(zip(body.inputs, map(in_memory, [*rows, *fixed]), strict=True))
+    write(inner.program, inner.run([body.next_state], inputs)[0], next_state)
+
+    moving = [row.buffer for row in (next_state, *rows)]
+    program.repeat(steps, inner.program, moving, [*sequences, *fixed], history)
+    return in_memory(later)
+
+
+@lowers(ops.callback)
+def _callback(lowering: Lowering, node: Expr, *inputs: Tensor) -> Tensor:
+    program, failures, function = lowering.program, lowering.failures, node.attrs["call"]
+    kinds = [(x.size, x.shape, x.dtype) for x in node.inputs]
+
+    def evaluate(*addresses: int) -> None:
+        arrays = [
+            doubles_at(address, size).reshape(shape).astype(dtype)
+            for address, (size, shape, dtype) in zip(addresses, kinds, strict=False)
+        ]
+        with np.errstate(all="ignore"):
+            result = function(*arrays)
+        doubles_at(addresses[-1], result.size)[:] = result.ravel()
+
+    signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (len(inputs) + 2))
+    entry = signature(
+        lambda work, *addresses: failures.status_of(work, lambda: evaluate(*addresses))
+    )
+    lowering.callbacks.append(entry)
+    address = ctypes.cast(entry, ctypes.c_void_p).value or 0
+    arguments = [contiguous(program, x) for x in inputs]
+    return in_memory(
+        program.call(address, arguments, program.memory.scratch(node.shape), checked=True)
+    )

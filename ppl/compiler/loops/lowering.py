@@ -1,0 +1,78 @@
+"""The walk that turns a graph into a loop program, by one rule for each operation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.compiler.function import Failures
+from ppl.compiler.loops.formulas import FORMULAS, call
+from ppl.compiler.loops.program import Program
+from ppl.compiler.loops.shortcuts import feeding_steps, plain_products
+from ppl.compiler.loops.tensors import Tensor, from_values, long_axes, values_of
+from ppl.graph import Elementwise, Expr, Op, constant_value, ops, toposort
+
+Rule = Callable[..., Tensor]
+RULES: dict[Op, Rule] = {}
+
+
+def lowers(*operations: Op) -> Callable[[Rule], Rule]:
+    """Register `rule(lowering, node, *inputs)`, which gives the tensor for `node`."""
+
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(operations, rule))
+        return rule
+
+    return register
+
+
+class Lowering:
+    """Adds graphs to a program. `callbacks` keeps alive the Python functions that it calls."""
+
+    def __init__(self, program: Program, failures: Failures, callbacks: list[Any]) -> None:
+        self.program, self.failures, self.callbacks = program, failures, callbacks
+
+    def run(
+        self, outputs: Sequence[Expr], inputs: Mapping[Expr, Tensor], finite: Sequence[Expr] = ()
+    ) -> list[Tensor]:
+        order = toposort(outputs)
+        self._exact, self._plain = feeding_steps(order), plain_products(order, finite)
+        tensors = dict(inputs)
+        for node in order:
+            if node not in tensors:
+                tensors[node] = self._lower(node, [tensors[x] for x in node.inputs])
+        return [tensors[node] for node in outputs]
+
+    def _lower(self, node: Expr, inputs: list[Tensor]) -> Tensor:
+        if (value := constant_value(node)) is not None:
+            return Tensor(node.shape, constant=value)
+        if node.size == 0:
+            return Tensor(node.shape, constant=np.empty(node.shape))
+        if isinstance(node.op, Elementwise):
+            return self._elementwise(node, node.op, inputs)
+        if node.op not in RULES:
+            raise ValueError(f"{node!r} is not among the inputs of the function being compiled.")
+        return RULES[node.op](self, node, *inputs)
+
+    def _elementwise(self, node: Expr, op: Elementwise, inputs: list[Tensor]) -> Tensor:
+        if op is ops.add and all(x.pieces is not None and x.shape == node.shape for x in inputs):
+            return Tensor(node.shape, pieces=[piece for x in inputs for piece in x.pieces or ()])
+        formula = FORMULAS.get(op) or (lambda *args: call(op.routine(), *args))  # type: ignore[misc]
+        if node in self._plain:
+            formula = FORMULAS[ops.multiply]
+        elif op is ops.power and node in self._exact:
+            formula = lambda x, p: call("pow", x, p)  # noqa: E731
+        elif op is ops.divide and node not in self._exact:
+            # The gradient needs the reciprocal anyway, and that of data is known beforehand.
+            formula = lambda a, b: a * (1.0 / b)  # noqa: E731
+            if (divisor := inputs[1].constant) is not None:
+                with np.errstate(divide="ignore"):
+                    inverse = Tensor(
+                        inputs[1].shape, constant=ops.divide.fold(np.ones(()), divisor)
+                    )
+                formula, inputs = FORMULAS[ops.multiply], [inputs[0], inverse]
+        long = long_axes(node.shape)
+        operands = [values_of(self.program, x, node.shape, long) for x in inputs]
+        return from_values(list(map(formula, *operands)), node.shape, long)

@@ -1,0 +1,65 @@
+"""The `native` backend: lower, schedule, emit and load."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from ppl.compiler.codegen.module import ENTRY, module_text
+from ppl.compiler.function import Failures, Function
+from ppl.compiler.loops import arrays, control, matrices  # noqa: F401  (they register their rules)
+from ppl.compiler.loops.lowering import Lowering
+from ppl.compiler.loops.memory import Buffer, Memory, View, row_major
+from ppl.compiler.loops.program import Program
+from ppl.compiler.loops.schedule import schedule
+from ppl.compiler.loops.tensors import in_memory, write
+from ppl.graph import Expr
+from ppl.native import LoadedCode, load_module, target_machine, vector_width
+
+
+def _views(region: str, nodes: Sequence[Expr]) -> list[View]:
+    views, start = [], 0
+    for node in nodes:
+        views.append(View(Buffer(region, node.size, start), 0, node.shape, row_major(node.shape)))
+        start += node.size
+    return views
+
+
+class Translation:
+    """A graph as LLVM IR, with the memory and the Python callbacks that the code refers to."""
+
+    def __init__(
+        self, inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Expr], width: int
+    ) -> None:
+        self.memory, self.failures = Memory(), Failures()
+        self.callbacks: list[Any] = []
+        program, leaves = Program(self.memory), [*given, *inputs]
+        views = _views("given", given) + _views("x", inputs)
+        tensors = dict(zip(leaves, map(in_memory, views), strict=True))
+        results = Lowering(program, self.failures, self.callbacks).run(outputs, tensors, leaves)
+        for result, target in zip(results, _views("out", outputs), strict=True):
+            write(program, result, target)
+        steps = schedule(program)
+        self.work_size = self.memory.place()
+        self.text = module_text(steps, self.memory, width)
+
+
+@functools.lru_cache(maxsize=128)
+def _load(text: str) -> LoadedCode:
+    """The IR holds no data and no long length, so models of one structure share their code."""
+    return load_module(text, target_machine(opt=1))
+
+
+def compiled(inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Expr]) -> Function:
+    translation = Translation(inputs, given, outputs, vector_width())
+    code = _load(translation.text)
+    data, data_address = translation.memory.data()
+    return Function(
+        code.address(ENTRY),
+        (inputs, given, outputs),
+        translation.failures,
+        data_address=data_address,
+        work_size=translation.work_size,
+        owned=(code, data, translation.callbacks),
+    )
