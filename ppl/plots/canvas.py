@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import reprlib
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("ppl")
 
 Options = Mapping[str, Any] | None
+Keywords = dict[str, Any]
 Size = tuple[float, float] | None
 
 # Text properties under which a name is drawn as written, whatever `$` or `_` it holds.
@@ -39,15 +41,39 @@ class Notes:
         shown = [textwrap.shorten(text, 240, placeholder=" ...") for text in self._levels]
         if len(shown) > 4:
             shown[3:] = [f"{len(shown) - 3} more notes are in the log."]
-        figure, last = axes[0].figure, axes[-1]
-        inches = (figure if own_figure else last).bbox.width / figure.dpi
-        text = textwrap.fill(" ".join(shown), max(30, int(13 * inches)))
-        style = {"fontsize": 9, "fontweight": "normal", "alpha": 0.75, **LITERAL}
-        if own_figure:
-            figure.supxlabel(text, **style)
-        else:
-            below = ("axes fraction", last.xaxis.label)
-            last.annotate(text, (0.5, 0), xycoords=below, ha="center", va="top", **style)
+        _write_note(" ".join(shown), axes[-1], own_figure)
+
+
+def _write_note(text: str, ax: Axes, own_figure: bool) -> None:
+    figure = ax.figure
+    style = {"fontweight": "normal", "alpha": 0.75, **LITERAL}
+    if own_figure:
+        width = max(30, int(13 * figure.bbox.width / figure.dpi))
+        figure.supxlabel(textwrap.fill(text, width), fontsize=9, **style)
+        return
+    # A user's layout has room for about two small lines under the axes.
+    width = max(30, int(18 * ax.bbox.width / figure.dpi))
+    lines = textwrap.wrap(text, width)
+    if len(lines) + 2 * bool(ax.get_xlabel()) <= 2:
+        below: Keywords = {
+            "xycoords": ("axes fraction", ax.xaxis.label),
+            "ha": "center",
+            "va": "top",
+        }
+        ax.annotate("\n".join(lines), (0.5, 0), fontsize=7, **below, **style)
+    else:
+        inside: Keywords = {
+            "transform": ax.transAxes,
+            "ha": "right",
+            "va": "center",
+            "bbox": backing(ax),
+        }
+        ax.text(0.99, 0.5, textwrap.fill(text, width // 2), fontsize=7, **inside, **style)
+
+
+def backing(ax: Axes) -> dict[str, Any]:
+    """A box that keeps text legible over what is drawn."""
+    return {"boxstyle": "round,pad=0.1", "fc": ax.get_facecolor(), "ec": "none", "alpha": 0.6}
 
 
 def finish(axes: Any, notes: Notes, textsize: float | None, *, own_figure: bool) -> None:
@@ -180,9 +206,9 @@ def say_empty(ax: Axes, text: str = "no finite draws") -> None:
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if value not in choices:
+    if np.ndim(value) or value not in choices:
         listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
+        raise ValueError(f"{name} must be one of {listed}, not {reprlib.repr(value)}.")
 
 
 def check_count(name: str, value: Any) -> None:

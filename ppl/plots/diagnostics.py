@@ -12,6 +12,7 @@ from ppl.plots.selection import (
     Coords,
     Element,
     Transform,
+    chain_numbers,
     choose,
     finite_draws,
     fit_elements,
@@ -54,9 +55,11 @@ def plot_autocorr(
     series = [
         (element.label, "C0", element.values)
         if combined
-        else (f"{element.label}, chain {chain}", f"C{chain}", element.values[chain, None])
+        else (f"{element.label}, chain {number}", f"C{chain}", element.values[chain, None])
         for element in elements
-        for chain in range(1 if combined else len(element.values))
+        for chain, number in enumerate(
+            [0] if combined else chain_numbers(coords, len(element.values))
+        )
     ]
     if grid is None and 2 <= each <= 6 and len(series) == each * len(elements):
         grid = (len(elements), each)
@@ -72,6 +75,7 @@ def plot_autocorr(
             panel.axhspan(-noise, noise, color="0.5", alpha=0.3, linewidth=0)
             panel.vlines(lags, 0, autocorr(chains)[:, : lags.size].mean(axis=0), color=color)
         panel.set(ylim=(-1.05, 1.05), yticks=[-1, 0, 1])
+        panel.locator_params(axis="x", nbins=3, integer=True)
         panel.set_title(title, **LITERAL)
     canvas.finish(panels, notes, textsize, own_figure=ax is None)
     return axes
@@ -109,7 +113,9 @@ def plot_rank(
     elements = fit_elements(variables, ("max_panels", max_panels), notes, transform)
     axes, panels = canvas.panel_grid(len(elements), ax, grid, figsize)
     for panel, element in zip(panels, elements, strict=True):
-        draw_ranks(panel, element, notes, kind=kind, bins=bins, colors=colors, ref_line=ref_line)
+        draw_ranks(
+            panel, element, coords, notes, kind=kind, bins=bins, colors=colors, ref_line=ref_line
+        )
         if labels:
             panel.set_title(element.label, **LITERAL)
         else:
@@ -121,6 +127,7 @@ def plot_rank(
 def draw_ranks(
     ax: Axes,
     element: Element,
+    coords: Coords,
     notes: Notes,
     *,
     kind: str,
@@ -153,7 +160,7 @@ def draw_ranks(
         if ref_line:
             ax.axhline(flat, color=canvas.foreground(), linestyle="--", linewidth=0.8)
     ticks = np.arange(0, chains, 1 + chains // 12)
-    ax.set_yticks(ticks + heights.mean(), [str(chain) for chain in ticks])
+    ax.set_yticks(ticks + heights.mean(), np.take(chain_numbers(coords, chains), ticks))
     ax.set(xlabel="rank among all chains", ylabel="chain", xlim=(0, values.size))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Notes, Options, Size
+from ppl.plots.canvas import LITERAL, Keywords, Notes, Options, Size
 from ppl.plots.selection import (
     Coords,
     Transform,
@@ -59,10 +59,10 @@ def plot_kde(
     >>> pm.plot_kde(trace["mu"], rug=True, label="posterior")
     """
     notes = Notes()
-    of_line = {"cumulative": cumulative, "rug": rug, "label": label, "rotated": rotated}
+    of_line: Keywords = {"cumulative": cumulative, "rug": rug, "label": label, "rotated": rotated}
     of_line |= {"quantiles": quantiles is not None, "bw": bw != "default", **kwargs}
     of_line |= {"plot_kwargs": plot_kwargs, "fill_kwargs": fill_kwargs, "rug_kwargs": rug_kwargs}
-    of_surface: dict[str, Any] = {
+    of_surface: Keywords = {
         "hdi_probs": hdi_probs,
         "contour_kwargs": contour_kwargs,
         "contourf_kwargs": contourf_kwargs,
@@ -81,9 +81,8 @@ def plot_kde(
         style = canvas.line_style({**kwargs, **(plot_kwargs or {})}, label=label)
         style |= {"rotated": rotated, "fill": fill_kwargs if quantiles is None else None}
         if cumulative:
-            line = marginals.draw_line(
-                ax, *estimates.ecdf(x), **{"drawstyle": "steps-post"} | style
-            )
+            style.setdefault("drawstyle", "steps-post")
+            line = marginals.draw_line(ax, *estimates.ecdf(x), **style)
         else:
             line = marginals.draw_curve(ax, x, bw=bw, **style)
             marginals.note_far_tails(x, "values", notes)
@@ -139,7 +138,7 @@ def plot_dist(
     ax = canvas.current_axes(ax, figsize)
     bars = {"label": label, "cumulative": cumulative, **style, **(hist_kwargs or {})}
     marginals.draw_bars(ax, x, rotated=rotated, **bars)
-    if np.ndim(bars.get("bins")) == 0:
+    if np.ndim(bars.get("bins", 0)) == 0:
         marginals.note_far_tails(x, "values", notes)
     if rug:
         _add_rug(ax, x, rotated, notes, canvas.line_style(rug_kwargs, color=canvas.foreground()))
@@ -195,7 +194,7 @@ def plot_density(
             if ends[0] == ends[1] and not estimates.is_discrete(values):
                 panel.axvline(ends[0], **style)
             else:
-                x, density = estimates.outline_between(values, *ends, bw=bw)
+                x, density = estimates.outline_between(values, ends[0], ends[1], bw)
                 fill = {"alpha": shade} if shade else None
                 marginals.draw_line(panel, x, density, fill=fill, **style)
                 marginals.note_far_tails(values, label, notes)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _MOST_GRID_POINTS = 2**14
-_MOST_INTEGER_BINS = 100
+_MOST_UNBINNED_INTEGERS = 120
 
 
 class Curve(NamedTuple):
@@ -43,17 +43,24 @@ def bulk_range(values: np.ndarray) -> tuple[float, float]:
     return float(near.min()), float(near.max())
 
 
-def kde(values: np.ndarray, bw: Any = "default") -> Curve:
+def kde(
+    values: np.ndarray, bw: Any = "default", support: tuple[float, float] | None = None
+) -> Curve:
     """A Gaussian kernel density estimate of draws that are not all equal.
 
     It spans `bulk_range` and is reflected at both ends, so that no mass leaks past a bound.
-    Smoothing the cosine transform of a fine histogram does just that.
+    Smoothing the cosine transform of a fine histogram does just that. Where the `support` is
+    known, the estimate tapers off past the draws and is reflected only there.
     """
     from scipy.fft import dct, idct
 
     low, high = bulk_range(values)
+    near = values[(values >= low) & (values <= high)]
+    if support is not None:
+        reach = (high - low) / 2
+        low, high = np.clip(support, (low - reach, high), (low, high + reach))
     span = high - low
-    unit = (values[(values >= low) & (values <= high)] - low) / span
+    unit = (near - low) / span
     cells = np.minimum((unit * _MOST_GRID_POINTS).astype(np.intp), _MOST_GRID_POINTS - 1)
     cosines = dct(np.bincount(cells, minlength=_MOST_GRID_POINTS) / unit.size)
     width = _bandwidth(unit, cosines, bw) if isinstance(bw, str) else _checked(bw) / span
@@ -115,8 +122,9 @@ def bin_edges(values: np.ndarray, discrete: bool, bins: Any = None) -> np.ndarra
     if not discrete or isinstance(bins, str):
         usual = int(np.clip(2 * values.size ** (1 / 3), 5, 60))
         return np.histogram_bin_edges(values, usual if bins is None else bins, (low, high))
-    width = math.ceil((high - low + 1) / (bins or _MOST_INTEGER_BINS))
-    return low - 0.5 + width * np.arange(math.ceil((high - low + 1) / width) + 1)
+    count = high - low + 1
+    width = math.ceil(count / (bins or (count if count <= _MOST_UNBINNED_INTEGERS else 40)))
+    return low - 0.5 + float(width) * np.arange(math.ceil(count / width) + 1)
 
 
 def histogram(values: np.ndarray, edges: np.ndarray) -> Bars:

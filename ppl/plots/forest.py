@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ppl import stats
-from ppl.plots import canvas, estimates
+from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import LITERAL, Notes, Size
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
@@ -95,6 +95,9 @@ def plot_forest(
         cut_to = probability if ridgeplot_truncate else None
         _draw_ridges(main, trees, cut_to, height, ridgeplot_alpha, linewidth)
         top -= height
+        for _, _, element in () if ridgeplot_truncate else centres:
+            if (values := element.values[np.isfinite(element.values)]).size:
+                marginals.note_far_tails(values, element.label, notes)
     if kind == "forestplot" or ridgeplot_truncate:
         main.set_title(f"{100 * probability:g}% HDI", **LITERAL)
     for row, region in enumerate(regions):

@@ -20,6 +20,7 @@ def draw_curve(
     values: np.ndarray,
     *,
     bw: Any = "default",
+    support: tuple[float, float] | None = None,
     rotated: bool = False,
     fill: Options = None,
     **style: Any,
@@ -27,7 +28,7 @@ def draw_curve(
     """The density of finite draws as a line; a constant is a line across the axes."""
     if values.min() == values.max():
         return (ax.axhline if rotated else ax.axvline)(values[0], **style)
-    return draw_line(ax, *estimates.kde(values, bw), rotated=rotated, fill=fill, **style)
+    return draw_line(ax, *estimates.kde(values, bw, support), rotated=rotated, fill=fill, **style)
 
 
 def draw_line(
@@ -61,7 +62,7 @@ def draw_bars(
     style = {"rwidth": 0.9, "orientation": orientation, **style}
     if style.get("cumulative"):
         heights = heights * np.diff(edges)
-    ax.hist(edges[:-1], edges, weights=heights, **style)
+    ax.hist(edges[:-1], edges.tolist(), weights=heights, **style)
     if discrete:
         whole_ticks(ax.yaxis if rotated else ax.xaxis)
     return edges

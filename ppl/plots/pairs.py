@@ -42,7 +42,7 @@ def plot_pair(
     divergences: bool = False,
     point_estimate: str | None = None,
     reference_values: Mapping[str, Any] | None = None,
-    gridsize: Any = 30,
+    gridsize: Any = "auto",
     contour: bool = True,
     fill_last: bool = False,
     scatter_kwargs: Options = None,
@@ -88,7 +88,7 @@ def plot_pair(
     skipped = 0 if marginals else 1
     side = len(elements) - skipped
     beside = marginals and side == 2
-    grid = _triangle(side, beside, ax, figsize)
+    grid = _triangle(side, marginals, ax, figsize)
     dots = {"marker": ".", "linestyle": "none", "markeredgewidth": 0, "markersize": 5}
     dots |= {"color": "C0", "alpha": float(np.clip(25 / np.sqrt(shown.size + 1), 0.3, 0.9))}
     flags = dots | {"color": "C1", "alpha": 1, "markersize": 8, "label": "divergence", "zorder": 3}
@@ -99,7 +99,8 @@ def plot_pair(
         else:
             x, y = columns[[i, j]][:, np.isfinite(columns[[i, j]]).all(axis=0)]
             if "hexbin" in kinds and x.size:
-                cells = {"gridsize": gridsize, "mincnt": 1, "linewidths": 0.2}
+                across = int(np.clip(x.size**0.38, 8, 60)) if gridsize == "auto" else gridsize
+                cells = {"gridsize": across, "mincnt": 1, "linewidths": 0.2}
                 panel.hexbin(x, y, **{**cells, **(hexbin_kwargs or {})})
             if "scatter" in kinds:
                 style = canvas.line_style(scatter_kwargs, zorder=0.9, rasterized=True, **dots)
@@ -204,7 +205,8 @@ def plot_parallel(
     panel.autoscale_view()
     labels = [element.label for element in elements]
     crowded = len(labels) * max(map(len, labels)) > 60
-    panel.set_xticks(places, labels, rotation=90 if crowded else 0, **LITERAL)
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    panel.set_xticks(places, labels, **slant, **LITERAL)
     if legend and diverging.any():
         canvas.add_legend(panel, entries)
     canvas.finish(panel, notes, textsize, own_figure=ax is None)
@@ -230,13 +232,13 @@ def _divergent_columns(data: Any, coords: Coords, columns: np.ndarray, notes: No
     return divergent[:, scatter_subset(divergent, _MOST_POINTS, notes, "divergences")]
 
 
-def _triangle(side: int, beside: bool, ax: Any, figsize: Size) -> np.ndarray:
+def _triangle(side: int, marginals: bool, ax: Any, figsize: Size) -> np.ndarray:
     """A square of axes whose lower triangle shares x by column and y by row."""
     if ax is not None:
         if np.ndim(ax) == 2 and min(np.shape(ax)) >= side:
             ax = np.asarray(ax)[:side, :side]
         return canvas.given_axes(ax, side * side).reshape(side, side)
-    inches = max(5.5, 1.8 * side)
+    inches, beside = max(5.5, 1.8 * side), marginals and side == 2
     ratios = {"width_ratios": [4, 1], "height_ratios": [1, 4]} if beside else {}
     grid = canvas.subplots(side, side, figsize or (inches + 0.5, inches), **ratios)
     for (row, column), panel in np.ndenumerate(grid):
@@ -246,9 +248,9 @@ def _triangle(side: int, beside: bool, ax: Any, figsize: Size) -> np.ndarray:
             continue
         if row < side - 1:
             panel.sharex(grid[-1, column])
+        if column > 0 and (column < row or beside or not marginals):
+            panel.sharey(grid[row, 0])
         panel.tick_params(labelbottom=row == side - 1, labelleft=column == 0)
-    if beside:
-        grid[1, 1].sharey(grid[1, 0])
     return grid
 
 
@@ -265,7 +267,7 @@ def _draw_marginal(ax: Axes, values: np.ndarray, rotated: bool, options: Options
 
 def _mark(ax: Axes, x: Any, y: Any, **style: Any) -> None:
     if x is not None and y is not None:
-        ax.plot([x], [y], markersize=8, markeredgecolor=ax.get_facecolor(), zorder=4, **style)
+        ax.plot([x], [y], markersize=6, markeredgecolor=ax.get_facecolor(), zorder=4, **style)
 
 
 def _normalised(values: np.ndarray, method: str) -> np.ndarray:

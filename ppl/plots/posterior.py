@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Notes, Size
+from ppl.plots.canvas import LITERAL, Keywords, Notes, Size
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -35,7 +35,7 @@ def plot_posterior(
     coords: Coords = None,
     transform: Transform = None,
     group: str = "posterior",
-    hdi_prob: float | str | None = None,
+    hdi_prob: float | Literal["hide"] | None = None,
     multimodal: bool = False,
     point_estimate: str | None = "auto",
     ref_val: Any = None,
@@ -98,15 +98,19 @@ def plot_posterior(
             marginals.note_far_tails(values, element.label, notes)
 
         number = _number_format(values, round_to)
+        count = sum(setting is not None for setting in (estimate, reference, region))
+        ceiling = _make_headroom(panel, count, textsize)
+        if values.min() == values.max() and not (bars and discrete):
+            panel.lines[-1].set_ydata([0, ceiling])
         headlines = []
         if estimate:
             point = marginals.point_value(values, estimate, bw)
             headlines.append((f"{estimate} = {number(point)}", canvas.foreground()))
         if reference is not None:
-            panel.axvline(reference, ymax=0.72, color=ref_val_color, linewidth=2)
+            panel.axvline(reference, ymax=ceiling, color=ref_val_color, linewidth=2)
             headlines.append((_either_side(values, float(reference)), ref_val_color))
         if region is not None:
-            panel.axvspan(*region, ymax=0.72, color=rope_color, alpha=0.25, linewidth=0)
+            panel.axvspan(*region, ymax=ceiling, color=rope_color, alpha=0.25, linewidth=0)
             inside = np.mean((values >= region[0]) & (values <= region[1]))
             text = f"{inside:.1%} in ROPE [{region[0]:g}, {region[1]:g}]"
             headlines.append((text, rope_color))
@@ -169,11 +173,12 @@ def _number_format(values: np.ndarray, round_to: int | None) -> Format:
             return f"{value:.0f}"
         magnitude = math.floor(math.log10(abs(value))) if value else 0
         if round_to is not None:
-            return f"{value:.{max(round_to, magnitude + 1)}g}"
+            rounded = round(value, max(round_to - magnitude - 1, 0))
+            return f"{rounded:z.15g}"
         if spread == 0:
             return f"{value:.4g}"
-        decimals = 1 - math.floor(math.log10(spread))
-        if -6 < decimals < 7:
+        decimals = 2 - math.floor(math.log10(spread))
+        if -6 < decimals < 8:
             return f"{value:z.{max(decimals, 0)}f}"
         return f"{value:.{max(magnitude + decimals + 1, 2)}g}"
 
@@ -181,30 +186,46 @@ def _number_format(values: np.ndarray, round_to: int | None) -> Format:
 
 
 def _either_side(values: np.ndarray, reference: float) -> str:
-    above = np.mean(values > reference)
+    above = round(float(np.mean(values > reference)), 3)
     sign = "≤" if np.any(values == reference) else "<"
     return f"{1 - above:.1%} {sign} {reference:g} < {above:.1%}"
 
 
 def _draw_intervals(ax: Axes, intervals: np.ndarray, probability: float, number: Format) -> None:
     along = ax.get_xaxis_transform()
-    place = {"xycoords": along, "textcoords": "offset points", "va": "bottom", **LITERAL}
+    backing = canvas.backing(ax)
+    place: Keywords = {
+        "xycoords": along,
+        "textcoords": "offset points",
+        "va": "bottom",
+        "bbox": backing,
+    }
     bar = {"color": canvas.foreground(), "linewidth": 3.5, "solid_capstyle": "butt"}
     for low, high in intervals:
         ax.plot([low, high], [0.025, 0.025], transform=along, label="_hdi", **bar)
         # Outward from the ends, the two never overlap.
-        ax.annotate(number(low), (low, 0.04), (3, 2), ha="right", **place)
-        ax.annotate(number(high), (high, 0.04), (-3, 2), ha="left", **place)
-    widest = intervals[np.ptp(intervals, axis=1).argmax()]
-    ax.annotate(f"{100 * probability:g}% HDI", (widest.mean(), 0.04), (0, 16), ha="center", **place)
+        ax.annotate(number(low), (low, 0.04), (-1, 3), ha="right", **place)
+        if high > low:
+            ax.annotate(number(high), (high, 0.04), (1, 3), ha="left", **place)
+    middle = intervals[np.ptp(intervals, axis=1).argmax()].mean()
+    title = f"{100 * probability:g}% HDI"
+    ax.annotate(title, (middle, 0.04), (0, 18), ha="center", **place, **LITERAL)
+
+
+def _make_headroom(ax: Axes, lines: int, textsize: float | None) -> float:
+    """Clear a strip above the curve for lines of text. Returns the share of the axes under it."""
+    from matplotlib.font_manager import FontProperties
+
+    line_pixels = 1.3 * FontProperties(size=textsize).get_size_in_points() * ax.figure.dpi / 72
+    ceiling = max(0.4, 0.96 - lines * line_pixels / ax.bbox.height)
+    if ax.dataLim.y1 > 0:
+        ax.set_ylim(0, ax.dataLim.y1 / ceiling)
+    return ceiling
 
 
 def _write_headlines(ax: Axes, headlines: Sequence[tuple[str, Any]]) -> None:
-    """Stack the lines in a strip of their own above the curve, where nothing can cross them."""
     above: Any = None
     for text, color in headlines:
         anchor = (0.5, 0.98) if above is None else (0.5, -0.15)
-        place = {"xycoords": above or "axes fraction", "ha": "center", "va": "top"}
+        place: Keywords = {"xycoords": above or "axes fraction", "ha": "center", "va": "top"}
         above = ax.annotate(text, anchor, color=color, **place, **LITERAL)
-    if ax.dataLim.y1 > 0:
-        ax.set_ylim(0, ax.dataLim.y1 / (0.95 - 0.1 * len(headlines)))

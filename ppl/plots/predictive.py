@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_POOLED_VALUES = 2_000_000
 _FEWEST_FOR_A_DENSITY = 5
+_DOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "markeredgewidth": 0}
 
 
 def plot_ppc(
@@ -101,13 +102,12 @@ def plot_ppc(
             entries.append((whole, f"{group} predictive"))
         else:
             opacity = alpha if alpha is not None else 0.6 if kind == "scatter" else 0.2
-            for row, values in enumerate(replicates, start=2):
+            for row, values in enumerate(replicates, start=1):
                 layers.draw(values, row, color=palette[0], alpha=opacity, linewidth=0.8)
-            entries.append((canvas.line_sample(color=palette[0]), f"{group} predictive"))
+            look = _DOTS if kind == "scatter" else {}
+            entries.append((canvas.line_sample(color=palette[0], **look), f"{group} predictive"))
             if mean:
-                line = layers.draw(
-                    pooled, 1, color=palette[2], linestyle="--", linewidth=2, zorder=4
-                )
+                line = layers.draw_mean(pooled, len(replicates), color=palette[2])
                 entries.append((line, f"{group} predictive mean"))
         if show_data and actual.size:
             style = {"color": palette[1], "linewidth": 2, "zorder": 3, "label": "observed"}
@@ -116,12 +116,11 @@ def plot_ppc(
             else:
                 lines = [layers.draw(actual, 0, **style)]
             entries.append((lines[0], "observed"))
-        if kind == "kde":
-            marginals.note_far_tails(pooled, f"predicted {seen.name}", notes)
-            if show_data and not few:
-                marginals.note_far_tails(actual, f"observed {seen.name}", notes)
         if kind != "cumulative":
             panel.set_yticks([])
+            marginals.note_far_tails(pooled, f"predicted {seen.name}", notes)
+            if show_data and kind == "kde" and not few:
+                marginals.note_far_tails(actual, f"observed {seen.name}", notes)
         if legend and panel is panels[0]:
             canvas.add_legend(panel, entries, loc="lower right" if kind == "cumulative" else "best")
     canvas.finish(panels, notes, textsize, own_figure=ax is None)
@@ -135,6 +134,7 @@ class _Layers:
         self, ax: Axes, kind: str, pooled: np.ndarray, actual: np.ndarray, notes: Notes
     ) -> None:
         self.ax, self.kind, self.notes, self.edges = ax, kind, notes, None
+        self.support = estimates.bulk_range(pooled)
         if estimates.is_discrete(pooled) and estimates.is_discrete(actual):
             ends = [estimates.bulk_range(values) for values in (pooled, actual) if values.size]
             self.edges = estimates.bin_edges(np.ravel(ends), True)
@@ -144,15 +144,25 @@ class _Layers:
         values = values[np.isfinite(values)]
         if not values.size:
             return None
+        if self.kind == "kde" and self.edges is None:
+            return marginals.draw_curve(self.ax, values, support=self.support, **style)
         if self.kind == "kde":
             return marginals.draw_outline(self.ax, values, self.edges, **style)
         if self.kind == "cumulative":
             style.pop("fill", None)
             return self.ax.plot(*estimates.ecdf(values), drawstyle="steps-post", **style)[0]
         values = values[scatter_subset(values[None], 1000, self.notes, "values in a row")]
-        jitter = np.random.default_rng(row).uniform(-0.25, 0.25, values.size)
-        style |= {"linestyle": "none", "marker": ".", "markeredgewidth": 0}
-        return self.ax.plot(values, row + jitter, **style)[0]
+        spread = 0.25 if values.size > 20 else 0
+        jitter = np.random.default_rng(row).uniform(-spread, spread, values.size)
+        size = float(np.clip(40 / np.sqrt(values.size), 2, 6))
+        return self.ax.plot(values, row + jitter, markersize=size, **_DOTS, **style)[0]
+
+    def draw_mean(self, pooled: np.ndarray, rows: int, color: Any) -> Any:
+        style = {"color": color, "linestyle": "--", "linewidth": 2, "zorder": 4}
+        if self.kind != "scatter":
+            return self.draw(pooled, **style)
+        x, density = estimates.outline_between(pooled, *self.support)
+        return self.ax.plot(x, rows * density / density.max(), **style)[0]
 
 
 def _observed_and_predicted(

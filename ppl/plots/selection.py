@@ -9,6 +9,8 @@ import numpy as np
 
 from ppl.plots.canvas import Notes, check_count
 from ppl.trace import Draws, groups, select
+from ppl.trace.draws import name_of
+from ppl.trace.selection import as_numbers
 
 Transform = Callable[[np.ndarray], np.ndarray] | None
 Coords = Mapping[str, Any] | None
@@ -38,14 +40,7 @@ class Element(NamedTuple):
 
 def as_floats(values: Any, name: str) -> np.ndarray:
     """An array, list or pandas object as float64, with NaN for its gaps."""
-    try:
-        if hasattr(values, "iloc"):
-            return values.to_numpy(dtype=float, na_value=np.nan)
-        if np.ma.isMaskedArray(values):
-            return values.astype(float).filled(np.nan)
-        return np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"Cannot plot {name!r}, which must hold numbers: {error}") from None
+    return as_numbers(name, values).astype(float, copy=False)
 
 
 def choose(
@@ -126,12 +121,20 @@ def sampler_statistic(data: Any, name: str, coords: Coords = None) -> np.ndarray
     return None if statistic is None else statistic.columns()
 
 
+def chain_numbers(coords: Coords, count: int) -> list[int]:
+    """Which chains `coords` has picked, for labels."""
+    picked = (coords or {}).get("chain", slice(None))
+    if isinstance(picked, slice):
+        return [(picked.start or 0) + (picked.step or 1) * index for index in range(count)]
+    return np.ravel(picked).tolist()
+
+
 def divergent_draws(data: Any, coords: Coords, notes: Notes | None = None) -> np.ndarray | None:
     """A (chains, draws) mask. With `notes`, they were asked for, so their absence is noted."""
     diverging = sampler_statistic(data, "diverging", coords)
     if diverging is None and notes is not None:
         notes.add("No divergences are marked: these draws carry no record of them.")
-    return None if diverging is None else diverging.any(axis=-1)
+    return None if diverging is None else np.asarray(diverging.any(axis=-1))
 
 
 def named_datasets(data: Any, names: Any, keyword: str) -> list[tuple[str, Any]]:
@@ -172,12 +175,12 @@ def align_elements(
 
 def _names_in_each(datasets: Sequence[Any], var_names: Any, group: str) -> list[Any]:
     listed = var_names if isinstance(var_names, list | tuple) else [var_names]
-    names = [getattr(name, "name", name) for name in listed]
+    names = [name_of(name) for name in listed]
     held = [select(data, group=group, include_transformed=True) for data in datasets]
     for name in names:
         if not any(name.removeprefix("~") in variables for variables in held):
             raise ValueError(f"None of the models has a variable {name!r}.")
-    nothing = None if all(name.startswith("~") for name in names) else []
+    nothing: list[str] | None = None if all(name.startswith("~") for name in names) else []
     return [
         [name for name in names if name.removeprefix("~") in variables] or nothing
         for variables in held

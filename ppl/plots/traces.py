@@ -15,6 +15,7 @@ from ppl.plots.selection import (
     Element,
     Transform,
     as_floats,
+    chain_numbers,
     choose,
     divergent_draws,
     elements_of,
@@ -24,6 +25,7 @@ from ppl.plots.selection import (
 )
 from ppl.plots.thinning import envelope, scatter_subset
 from ppl.trace import Draws
+from ppl.trace.draws import is_hidden, name_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,6 +94,9 @@ def plot_trace(
         raise ValueError("priors cannot be drawn with transform, which changes the scale.")
     diverging = divergent_draws(data, coords) if divergences else None
 
+    most_lines = max(len(row) * len(row[0].values) for _, row in rows)
+    points = int(np.clip(_MOST_POINTS_IN_A_PANEL // most_lines, 1000, _MOST_POINTS_IN_A_LINE))
+
     if given is None:
         grid = canvas.subplots(len(rows), 2, figsize or (12, 2 * len(rows) + 0.6))
     else:
@@ -99,9 +104,9 @@ def plot_trace(
     for (left, right), (title, row), values in zip(grid, rows, marked, strict=True):
         _draw_densities(left, row, combined, rug, notes, plot_kwargs, fill_kwargs)
         if kind == "trace":
-            _draw_chains(right, row, notes, trace_kwargs)
+            _draw_chains(right, row, points, notes, trace_kwargs)
         else:
-            draw_ranks(right, row[0], notes, kind=kind.removeprefix("rank_"))
+            draw_ranks(right, row[0], coords, notes, kind=kind.removeprefix("rank_"))
         if (prior := prior_of.get(row[0].variable.name)) is not None:
             style = {"color": canvas.foreground(), "alpha": prior_alpha, "linestyle": prior_style}
             _draw_prior(left, prior, row, notes, {"linewidth": 1.2, "label": "prior", **style})
@@ -113,7 +118,7 @@ def plot_trace(
             if kind == "trace":
                 right.axhline(value, color=canvas.foreground(), linewidth=1.2)
         if legend:
-            canvas.add_legend(right, _legend_entries(row), ncols=1 + len(row) // 4)
+            canvas.add_legend(right, _legend_entries(row, coords), ncols=1 + len(row) // 4)
         left.set_yticks([])
         left.set_title(title, **LITERAL)
         right.set_title(title, **LITERAL)
@@ -149,10 +154,10 @@ def _series_style(row: Sequence[Element], element: int, chain: int) -> dict[str,
     return {"color": f"C{element}", "linestyle": _CHAIN_DASHES[chain % len(_CHAIN_DASHES)]}
 
 
-def _legend_entries(row: Sequence[Element]) -> list[tuple[Any, str]]:
+def _legend_entries(row: Sequence[Element], coords: Coords) -> list[tuple[Any, str]]:
     labels = [element.label for element in row]
     if len(row) == 1:
-        labels = [f"chain {chain}" for chain in range(len(row[0].values))]
+        labels = [f"chain {chain}" for chain in chain_numbers(coords, len(row[0].values))]
     return [(canvas.line_sample(color=f"C{index}"), label) for index, label in enumerate(labels)]
 
 
@@ -188,11 +193,10 @@ def _draw_densities(
         marginals.whole_ticks(ax.xaxis)
 
 
-def _draw_chains(ax: Axes, row: Sequence[Element], notes: Notes, options: Options) -> None:
-    chains, draws = row[0].values.shape
-    most = int(
-        np.clip(_MOST_POINTS_IN_A_PANEL // (chains * len(row)), 1000, _MOST_POINTS_IN_A_LINE)
-    )
+def _draw_chains(
+    ax: Axes, row: Sequence[Element], most: int, notes: Notes, options: Options
+) -> None:
+    draws = row[0].values.shape[1]
     look = {"linewidth": 0.7, "alpha": 0.6, "marker": "o" if draws == 1 else "none"}
     for index, element in enumerate(row):
         for chain, series in enumerate(element.values):
@@ -232,11 +236,11 @@ def _marked_values(
     for line in lines or ():
         if not isinstance(line, list | tuple) or len(line) != 3:
             raise ValueError(f"Each of lines must be (name, {{dim: label}}, value), not {line!r}.")
-        name, selection = getattr(line[0], "name", line[0]), line[1] or {}
+        name, selection = name_of(line[0]), line[1] or {}
         values = as_floats(line[2], f"the line for {name}").ravel()
         if name not in sizes:
             # A point such as find_MAP's holds the hidden, transformed variables too.
-            if not str(name).endswith("__"):
+            if not is_hidden(name):
                 canvas.logger.warning("lines names %r, which is not in this plot.", name)
             continue
         one_each = not selection and values.size == sizes[name]
@@ -254,7 +258,7 @@ def _priors_by_name(priors: Any, variables: Sequence[Draws]) -> dict[str, Any]:
     if priors is None:
         return {}
     if isinstance(priors, Mapping):
-        by_name = {getattr(name, "name", name): prior for name, prior in priors.items()}
+        by_name = {name_of(name): prior for name, prior in priors.items()}
         if by_name and by_name.keys().isdisjoint(names):
             raise ValueError(f"priors names {list(by_name)}, but the plot shows {names}.")
         return by_name
