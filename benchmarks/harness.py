@@ -125,6 +125,7 @@ class Harness:
         live.mkdir(parents=True, exist_ok=True)
         flags = [os.environ.get("PYTENSOR_FLAGS"), f"base_compiledir={live / 'pytensor'}"]
         return os.environ | {
+            "PYTHONDONTWRITEBYTECODE": "",  # or each run would compile its imports again
             "XDG_CACHE_HOME": str(live),
             "NUMBA_CACHE_DIR": str(live / "numba"),
             "PYTENSOR_FLAGS": ",".join(filter(None, flags)),

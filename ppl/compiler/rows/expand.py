@@ -27,7 +27,7 @@ from ppl.compiler.rows.terms import (
     split_product,
     unbroadcast,
 )
-from ppl.graph import Expr, Op, Shape, constant_value, ops, toposort
+from ppl.graph import Expr, Op, Shape, all_values, constant_value, ops, toposort
 
 # With fewer rows, no saving is worth a larger graph.
 FEWEST_ROWS = 24
@@ -204,7 +204,7 @@ class Expansion:
         pending, seen = [node.inputs[0]], set()
         while pending:
             ok = unbroadcast(pending.pop())
-            if ok in seen:
+            if ok in seen or all_values(ok, lambda value: value != 0):
                 continue
             seen.add(ok)
             if ok.op is ops.logical_and:

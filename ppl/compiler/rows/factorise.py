@@ -6,23 +6,15 @@ nearly perfect or the columns are collinear.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ppl.compiler.rows.groups import Groups
+from ppl.native import single_threaded_blas
 
 _BLOCK_ROWS = 2048
 _ROUNDING = np.finfo(float).eps
-
-
-@functools.cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def centred_factor(
@@ -35,7 +27,7 @@ def centred_factor(
     varying = [j for j, column in enumerate(columns) if (column != means[j]).any()]
     triangle = np.zeros((0, 1 + len(varying)))
     step = max(_BLOCK_ROWS, 4 * len(varying))
-    with _thread_pools().limit(limits=1, user_api="blas"):  # its rounding follows the thread count
+    with single_threaded_blas():  # its rounding follows the thread count
         for start in range(0, len(weights), step):
             root, done = np.sqrt(weights[start : start + step]), len(triangle)
             block = np.empty((done + len(root), triangle.shape[1]), order="F")

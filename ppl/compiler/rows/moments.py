@@ -1,7 +1,7 @@
 """Terms that are at most quadratic in the data, such as multivariate normal rows.
 
 Their sum depends on the data only through the means and the scatter matrix. So the same graph
-is run on a few made-up rows that have those moments.
+is run on a few made-up rows that have those moments, in each group if it gathers by group.
 """
 
 from __future__ import annotations
@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from ppl.compiler.rows.factorise import centred_factor
+from ppl.compiler.rows.factorise import centred_factor, eliminate
+from ppl.compiler.rows.groups import Groups, find_groups
 from ppl.compiler.rows.terms import Factors, Role, Term, Weight
 from ppl.compiler.rows.view import Keys, Place, View
 from ppl.graph import constant_value, ops
@@ -38,25 +39,53 @@ def _degree(factors: Factors, view: View, keys: Keys) -> float:
     return sum(math.inf if degree and role is not Role.TIMES else degree for role, degree in own)
 
 
+def _made_up_rows(
+    columns: list[np.ndarray], weights: np.ndarray, groups: Groups, spread: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's mean, and pairs of rows either side of it; their weights; their groups."""
+    totals = np.add.reduceat(weights[groups.rows], groups.starts)
+    if len(groups) == 1:
+        mean, steps = centred_factor(columns, weights)
+        means, owners = mean[None], np.zeros(len(steps), int)
+    else:
+        left = np.array([column[groups.rows] for column in columns], float)
+        made, owners = eliminate(left, weights[groups.rows], groups, range(len(left)))
+        is_mean = np.diff(owners, prepend=-1) > 0
+        means = made[is_mean] / np.sqrt(totals)[:, None]
+        steps, owners = made[~is_mean], owners[~is_mean]
+    if not spread:
+        return means, totals, np.arange(len(groups))
+    shares = totals / (1 + 2 * np.bincount(owners, minlength=len(groups)))
+    steps = steps / np.sqrt(2 * shares[owners, None])
+    rows = np.vstack([means, means[owners] + steps, means[owners] - steps])
+    owners = np.concatenate([np.arange(len(groups)), owners, owners])
+    order = np.argsort(owners, kind="stable")
+    return rows[order], shares[owners[order]], owners[order]
+
+
 def through_moments(term: Term, view: View, keys: Keys) -> Term | None:
-    """`term` on made-up rows, if it is at most quadratic in its keys and that pays."""
-    width = sum(key.table.shape[1] for key in keys.values())
-    if not 0 < 4 * width <= view.count or (degree := _degree(term.factors, view, keys)) > 2:
+    """`term` on made-up rows, if it is at most quadratic in its data and that pays."""
+    data = {place: key for place, key in keys.items() if not key.indexes}
+    indices = [key for key in keys.values() if key.indexes]
+    widths = [key.table.shape[1] for key in data.values()]
+    if not 0 < 4 * sum(widths) < view.count or (degree := _degree(term.factors, view, data)) > 2:
         return None
     table = view.table(term.weight.value)
     sign = -1.0 if table.min() < 0 else 1.0
     weights = sign * table[:, 0]
     if not (np.all(weights >= 0) and weights.any() and np.all(table == table[:, :1])):
         return None
-    means, scatter = centred_factor(
-        [line for key in keys.values() for line in key.table.T], weights
-    )
-    total = weights.sum()
-    if not (np.isfinite(means).all() and np.isfinite(scatter).all() and np.isfinite(total)):
+    groups = find_groups(indices, np.flatnonzero(weights))
+    if len(groups) * (1 + 2 * sum(widths) * (degree == 2)) > view.count / 2:
         return None
-    steps = scatter * np.sqrt(len(scatter) / total)
-    rows = np.vstack([means + steps, means - steps]) if degree == 2 and len(steps) else means[None]
-    edges = np.cumsum([key.table.shape[1] for key in keys.values()])
-    tables = dict(zip(keys, np.split(rows, edges[:-1], axis=1), strict=True))
+    columns = [line for key in data.values() for line in key.table.T]
+    rows, shares, owners = _made_up_rows(columns, weights, groups, spread=degree == 2)
+    if not (np.isfinite(rows).all() and np.isfinite(shares).all()):
+        return None
+    tables = {place: key.table[groups.first[owners]] for place, key in keys.items()}
+    tables.update(zip(data, np.split(rows, np.cumsum(widths[:-1], dtype=int), axis=1), strict=True))
     factors = view.on_data(len(rows), tables.__getitem__)(term.factors)
-    return Term(factors, Weight(float(sign * total / len(rows))))
+    if len(groups) == 1:
+        return Term(factors, Weight(float(sign * shares[0])))
+    after = len(view.shape) - 1 - (view.axis or 0)
+    return Term(factors, Weight(sign * shares.reshape(-1, *[1] * after)))

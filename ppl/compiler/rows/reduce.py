@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from ppl.compiler.rows.expand import FEWEST_ROWS, Expansion, Graph
+from ppl.compiler.rows.gaps import part_complete_rows
 from ppl.compiler.rows.gaussian import through_qr
 from ppl.compiler.rows.moments import through_moments
 from ppl.compiler.rows.repeats import group_repeats, sort_rows
@@ -25,9 +26,9 @@ def reduce_rows(total: Expr) -> Expr:
     around the rest. Values and gradients are those of `total` up to rounding, wherever that is
     finite.
     """
-    graph = Graph(total)
+    graph = Graph(part_complete_rows(total))
     with np.errstate(all="ignore"):
-        result, entered = _reduce(total, graph)
+        result, entered = _reduce(graph.nodes[-1], graph)
         # Sums under a function that is not linear, as in `logaddexp(sum(a), sum(b))`.
         buried = [x for x in graph.nodes if x not in entered and _is_long_sum(x)]
         if buried:

@@ -239,10 +239,12 @@ def _combine(parts: list[tuple[float, Expr]]) -> tuple[float, Expr]:
         sums.append((number, value))
     if len(sums) == 1:
         return sums[0]
-    value = _times(*sums[0])
+    sums.sort(key=lambda part: abs(part[0]) != 1)
+    sign = -1.0 if sums[0][0] == -1 else 1.0
+    value = _times(sign * sums[0][0], sums[0][1])
     for number, part in sums[1:]:
-        value = ops.subtract(value, part) if number == -1 else ops.add(value, _times(number, part))
-    return 1.0, value
+        value = ops.add(value, _times(sign * number, part))
+    return sign, value
 
 
 def _times(number: float, value: Expr) -> Expr:

@@ -87,7 +87,7 @@ class View:
                     return None
                 positions = np.arange(node.size).reshape(node.shape)
                 keys[place] = Key(self._leaf_table(place, positions), node.size)
-            elif node.op is ops.take and (index := sources[1]) is not None and index in keys:
+            elif node.op is ops.take and sources[0] is None and (index := sources[1]) in keys:
                 keys[index] = Key(keys[index].table, node.inputs[0].shape[0])
         return keys
 
@@ -132,6 +132,10 @@ class View:
                 table_place, index_place = sources
                 if table_place is None and index_place is not None:
                     return _gather(node.inputs[0], built[index_place])
+                if table_place is not None and index_place is not None:
+                    matrix = built[table_place]
+                    index = built[index_place] + matrix.shape[1] * np.arange(count)
+                    return ops.take(ops.reshape(matrix, shape=(matrix.size,)), index)
             inputs = [new(x, source) for x, source in zip(node.inputs, sources, strict=True)]
             if node.op is ops.broadcast_to or node.op is ops.reshape:
                 return node.op(inputs[0], shape=shape)
@@ -188,7 +192,7 @@ def _sources(node: Expr, axis: int) -> list[Place | None] | None:
     if op is ops.take:
         table, index = inputs
         if axis < index.ndim:
-            return [None, (index, axis)]
+            return _one_from_each_row(table, index) or [None, (index, axis)]
         return [(table, axis - index.ndim + 1), None]
     if op is ops.matmul:
         left, right = inputs
@@ -199,6 +203,19 @@ def _sources(node: Expr, axis: int) -> list[Place | None] | None:
         return [(x, axis) for x in inputs]
     inner = _inner_axis(node, axis)
     return None if inner is None else [(inputs[0], inner)]
+
+
+def _one_from_each_row(flat: Expr, index: Expr) -> list[Place | None] | None:
+    """The matrix and the columns, if `flat[index]` is `matrix[arange(n), columns]`."""
+    positions = constant_value(index)
+    if positions is None or flat.op is not ops.reshape or flat.ndim != 1:
+        return None
+    (matrix,) = flat.inputs
+    if matrix.ndim != 2 or matrix.shape[:1] != index.shape:
+        return None
+    rows, columns = np.divmod(positions, matrix.shape[1])
+    in_order = np.array_equal(rows, np.arange(len(rows)))
+    return [(matrix, 0), (data_node(columns), 0)] if in_order else None
 
 
 def _inner_axis(node: Expr, axis: int) -> int | None:

@@ -61,7 +61,7 @@ SCALES = {
 def test_linear_gaussian_likelihood_costs_by_groups_and_columns(mean, seed, scale):
     d = Data(seed)
     (mu, rows), (sd, times) = MEANS[mean], SCALES[scale]
-    reduced = reduced_exactly(normal(d.y, mu(d), as_expr(sd(d))), d.rng)
+    reduced = reduced_exactly(normal(d.y, mu(d), as_expr(sd(d))) + a, d.rng)
     assert longest(reduced) <= max(G, (rows + 2) * times)
 
 

@@ -20,6 +20,9 @@ def random_terms(rng):
         whole = rng.integers(3, size=size)
         return pick([rng.normal(size=size), rng.uniform(0.5, 2, size=size), whole, whole > 0])
 
+    def with_gaps():
+        return ops.concatenate(rng.normal(size=n - 2), parameter("missing", 2), axis=0)
+
     def leaf():
         return pick(
             [
@@ -31,6 +34,7 @@ def random_terms(rng):
                 lambda: rng.integers(2, size=(n, 2)) @ parameter("slopes", 2, *tail),
                 lambda: rng.normal(size=(n, 2)) @ parameter("slopes", 2, *tail),
                 lambda: parameter("slope") * data(),
+                lambda: with_gaps()[rng.permutation(n).reshape(column)],
                 lambda: parameter("latent", *pick([shape, column, ()])),
             ]
         )()
@@ -55,6 +59,7 @@ def random_terms(rng):
         lambda x, y: ops.softplus(x),
         lambda x, y: ops.broadcast_to(x, shape=shape),
         lambda x, y: short_sum(x),
+        lambda x, y: x[::-1] + y if x.ndim else x,
         lambda x, y: ops.total(x) / n + y,
     ]
     nodes = [as_expr(leaf()) for _ in range(3)]

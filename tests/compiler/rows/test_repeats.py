@@ -94,3 +94,11 @@ def test_a_collision_of_hashes_joins_no_rows(monkeypatch):
 def test_rows_that_occur_only_twice_are_found_among_many():
     x = np.tile(np.random.default_rng(0).normal(size=20_000), 2)
     assert longest(reduce_rows(ops.total(ops.exp(parameter("b") * x)))) == 20_000
+
+
+@given(seeds)
+def test_one_category_picked_from_each_row(seed):
+    rng = np.random.default_rng(seed)
+    p = ops.sigmoid(rng.integers(2, size=(300, 2)) @ parameter("B", 2, 3))
+    picked = p.reshape(-1)[3 * np.arange(300) + rng.integers(3, size=300)]
+    assert longest(reduced_exactly(ops.log1p(picked), rng)) <= 12 * 3
