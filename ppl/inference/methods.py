@@ -34,14 +34,19 @@ def choose_steps(
     steps += [method(group, model=model, **settings[method]) for method, group in groups.items()]
 
     if target_accept is not None:
-        target_accept = between("target_accept", target_accept, high=1.0)
-        steps = [copy.copy(step) for step in steps]
-        hamiltonian = [step for step in steps if isinstance(step, HamiltonianStep)]
-        for method in hamiltonian:
-            method.target_accept = target_accept
-        if not hamiltonian:
+        steps = with_target_accept(steps, between("target_accept", target_accept, high=1.0))
+        if not any(isinstance(step, HamiltonianStep) for step in steps):
             log.warning("target_accept has no effect, as no variable is sampled with NUTS.")
     return steps, groups.get(NUTS, []) if init.jitter else []
+
+
+def with_target_accept(steps: list[StepMethod], target_accept: float) -> list[StepMethod]:
+    """Copies of the steps, so that the user's stay as they are."""
+    copies = [copy.copy(step) for step in steps]
+    for step in copies:
+        if isinstance(step, HamiltonianStep):
+            step.target_accept = target_accept
+    return copies
 
 
 def _settings(

@@ -23,7 +23,7 @@ class Recording:
     ) -> None:
         self.plan, self.first, self.end, self.names = plan, first, end, names
         joint, shape = plan.joint, (chains, end - first)
-        require_memory(math.prod(shape) * (joint.bytes_per_draw(names) + 8 * plan.n_stats))
+        require_memory(math.prod(shape) * plan.bytes_per_draw(names))
         self.lengths = [0] * chains
         self.stats = np.empty((*shape, plan.n_stats))
         self._in_blocks = math.prod(shape) * joint.layout.size > WHOLE_VALUES

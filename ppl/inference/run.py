@@ -72,7 +72,7 @@ class Run:
         except KeyboardInterrupt:
             self.interrupted = True
             if max(recording.lengths) <= kept - first:
-                log.warning("Sampling was interrupted in warm-up, so there are no draws to return.")
+                log.warning("Sampling was interrupted before it had any new draws to keep.")
                 raise
         seconds = time.perf_counter() - clock
 

@@ -9,14 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ppl.graph import ops, toposort
-from ppl.inference.methods import choose_steps
+from ppl.inference.methods import choose_steps, with_target_accept
+from ppl.inference.persistence import draw_until, retry_divergent
 from ppl.inference.run import Run, RunOptions
 from ppl.inference.seeds import chain_seeds
 from ppl.inference.starts import last_points, read_init, start_for_each, start_states
 from ppl.model import Joint, Model, modelcontext
 from ppl.native import single_threaded_blas
 from ppl.stats import convergence_warnings
-from ppl.steps.arguments import whole_number
+from ppl.steps.arguments import between, whole_number
 from ppl.steps.chain import Plan
 from ppl.trace import Trace, to_inference_data
 
@@ -24,6 +25,7 @@ log = logging.getLogger("ppl")
 
 DEFAULT_CHAINS = 4
 MAX_CHAINS = 10_000
+DEFAULT_MAX_DRAWS = 100_000
 # BLAS starts threads only for larger work than a model with fewer values than this can give it.
 # Below it, finding the BLAS libraries would be a good part of the run.
 BLAS_VALUES = 8000
@@ -49,6 +51,8 @@ def sample(
     *,
     start: Any = None,
     target_accept: float | None = None,
+    target_ess: float | None = None,
+    max_draws: int | None = None,
     return_inferencedata: bool | None = None,
     idata_kwargs: Mapping[str, Any] | None = None,
     backend: str = "native",
@@ -77,7 +81,10 @@ def sample(
     compute_convergence_checks : whether to log divergences, a high R-hat and a low ESS.
     callback : called as `callback(trace=, draw=)` after each draw; it may raise
         `KeyboardInterrupt` to stop.
-    target_accept : for NUTS, also among other step methods.
+    target_accept : for NUTS, also among other step methods. Without it or `step`, a run with
+        over 0.1% divergent draws starts again with smaller steps, at most twice.
+    target_ess, max_draws : go on past `draws` until every parameter has this bulk and tail ESS
+        and an R-hat under 1.01, up to `max_draws` (100,000) for each chain.
     return_inferencedata, idata_kwargs : return `to_inference_data(trace, **idata_kwargs)`.
     backend : "autograd" evaluates the density without compiling it, as a slow reference.
     step_settings : arguments of NUTS, such as `max_treedepth=12`, or a dict for an assigned
@@ -92,6 +99,13 @@ def sample(
     if not model.free_RVs:
         raise ValueError("The model has no free variables, so there is nothing to sample.")
     draws, tune = whole_number("draws", draws), whole_number("tune", tune)
+    if target_ess is not None:
+        target_ess = between("target_ess", target_ess)
+        max_draws = max(draws, DEFAULT_MAX_DRAWS) if max_draws is None else max_draws
+        max_draws = whole_number("max_draws", max_draws, least=1)
+        draws = min(draws, max_draws)
+    elif max_draws is not None:
+        raise ValueError("max_draws needs target_ess")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {callback!r}")
     if idata_kwargs and not return_inferencedata:
@@ -133,17 +147,29 @@ def sample(
         compile_seconds = time.perf_counter() - clock
         if how.at_map:
             starts = _modes(model, starts)
-        run = Run(plan, start_states(joint, starts, seeds, jittered), seeds, tune, options)
+        states = start_states(joint, starts, seeds, jittered)
+        run = Run(plan, states, seeds, tune, options)
         result = run.draw(draws)
+
+        def rerun(target: float, longer: int) -> Run:
+            careful = Plan(joint, with_target_accept(steps, target), backend)
+            return Run(careful, states, seeds, longer, options)
+
+        is_left_to_us = all(x is None for x in (step, target_accept, callback, earlier))
+        is_left_to_us &= not step_settings and discard_tuned_samples and tune > 0
+        if is_left_to_us and "diverging" in result.stat_names:
+            run, result = retry_divergent(run, result, draws, rerun)
+        shortfall = target_ess and max_draws and draw_until(run, result, target_ess, max_draws)
     result.report.t_compile = compile_seconds
 
     if earlier is not None:
         earlier.append(result)
         result = earlier
+    result.report.warnings = [shortfall] if shortfall else []
     if compute_convergence_checks:
-        result.report.warnings = convergence_warnings(result)
-        for warning in result.report.warnings:
-            log.warning("%s", warning)
+        result.report.warnings += convergence_warnings(result)
+    for warning in result.report.warnings:
+        log.warning("%s", warning)
     return to_inference_data(result, **(idata_kwargs or {})) if return_inferencedata else result
 
 

@@ -27,6 +27,10 @@ class Plan:
         self.prepared = [step.prepare(joint, backend) for step in steps]
         self.n_stats = sum(len(step.stats) for step in steps)
 
+    def bytes_per_draw(self, names: Sequence[str] | None = None) -> int:
+        """The memory that one draw takes in a trace of these variables."""
+        return self.joint.bytes_per_draw(names) + 8 * self.n_stats
+
     def split_stats(self, stats: np.ndarray) -> list[dict[str, np.ndarray]]:
         """Rows of statistics as a dict of typed arrays for each step."""
         columns = iter(np.moveaxis(stats, -1, 0))
