@@ -10,13 +10,18 @@ from ppl.distributions.base import (
 )
 from ppl.distributions.bounded import Beta, Interpolated, Kumaraswamy, Triangular, VonMises
 from ppl.distributions.categories import Categorical, OrderedLogistic, OrderedProbit
+from ppl.distributions.compositional import Dirichlet, DirichletMultinomial, Multinomial
 from ppl.distributions.counts import DiscreteWeibull, Geometric, NegativeBinomial, Poisson
+from ppl.distributions.covariance import LKJCholeskyCov, LKJCorr, Wishart, WishartBartlett
+from ppl.distributions.density_dist import DensityDist
 from ppl.distributions.drawing import draw_values, generate_samples
+from ppl.distributions.elliptical import MatrixNormal, MvNormal, MvStudentT
 from ppl.distributions.flat import Constant, DiscreteUniform, Flat, HalfFlat, Uniform
 from ppl.distributions.gamma import ChiSquared, Exponential, Gamma, InverseGamma
 from ppl.distributions.interface import draw, logcdf, logp
 from ppl.distributions.location import AsymmetricLaplace, Gumbel, Laplace, Logistic, Moyal
 from ppl.distributions.magnitudes import Pareto, Rice, Wald, Weibull
+from ppl.distributions.mixture import Mixture, NormalMixture
 from ppl.distributions.normal import (
     ExGaussian,
     HalfNormal,
@@ -27,6 +32,7 @@ from ppl.distributions.normal import (
     SkewNormal,
     TruncatedNormal,
 )
+from ppl.distributions.restricted import Bound, Censored, Truncated
 from ppl.distributions.student import Cauchy, HalfCauchy, HalfStudentT, StudentT
 from ppl.distributions.trials import Bernoulli, BetaBinomial, Binomial, HyperGeometric
 from ppl.distributions.zero_inflated import (
@@ -41,11 +47,16 @@ __all__ = [
     "Beta",
     "BetaBinomial",
     "Binomial",
+    "Bound",
     "Categorical",
     "Cauchy",
+    "Censored",
     "ChiSquared",
     "Constant",
     "Continuous",
+    "DensityDist",
+    "Dirichlet",
+    "DirichletMultinomial",
     "Discrete",
     "DiscreteUniform",
     "DiscreteWeibull",
@@ -64,14 +75,22 @@ __all__ = [
     "Interpolated",
     "InverseGamma",
     "Kumaraswamy",
+    "LKJCholeskyCov",
+    "LKJCorr",
     "Laplace",
     "LogNormal",
     "Logistic",
     "LogitNormal",
     "Lognormal",
+    "MatrixNormal",
+    "Mixture",
     "Moyal",
+    "Multinomial",
+    "MvNormal",
+    "MvStudentT",
     "NegativeBinomial",
     "Normal",
+    "NormalMixture",
     "OrderedLogistic",
     "OrderedProbit",
     "Pareto",
@@ -81,12 +100,15 @@ __all__ = [
     "SkewNormal",
     "StudentT",
     "Triangular",
+    "Truncated",
     "TruncatedNormal",
     "Uniform",
     "UnitContinuous",
     "VonMises",
     "Wald",
     "Weibull",
+    "Wishart",
+    "WishartBartlett",
     "ZeroInflatedBinomial",
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",

@@ -1,0 +1,41 @@
+"""What distributions that are built from other distributions share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.arguments import Shape
+from ppl.distributions.base import Distribution
+from ppl.distributions.constraints import every
+from ppl.graph import Expr
+
+
+def check_component(name: str, component: Any, scalar: bool = False) -> None:
+    """Refuse anything but a distribution, and if `scalar` one of vectors or matrices too."""
+    if not isinstance(component, Distribution):
+        kind = "the random variable " if hasattr(component, "distribution") else ""
+        raise TypeError(
+            f"{name} must be a distribution without a name, such as pm.Normal.dist(0, 1), "
+            f"not {kind}{component!r}"
+        )
+    if scalar and component.event_ndim:
+        raise ValueError(f"{name} must be univariate, but it is {type(component).__name__}")
+
+
+def conditions_of(name: str, component: Distribution, reduced: int = 0) -> dict[str, Expr]:
+    """A component's conditions, each of which must hold all along its last `reduced` axes."""
+    return {
+        f"in {name}, {message}": every(condition, reduced) if reduced else condition
+        for message, condition in component.conditions().items()
+    }
+
+
+def joint_shape(**shapes: Shape) -> Shape:
+    """The shape to which these broadcast."""
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(f"the shapes of the parameters do not match: {listed}") from None
