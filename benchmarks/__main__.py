@@ -33,7 +33,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="where compiling is most of a peer's time, sample its other seeds in the same "
         "process and charge each the compile time that was measured once",
     )
-    add("--again", action="store_true", help="time ppl afresh and keep the peers' results")
+    add("--again", action="store_true", help="time ppl's runs again, keeping the peers'")
     add("--output", type=Path, default=Path("build/benchmark"), help="default: build/benchmark")
     return parser
 
@@ -50,7 +50,7 @@ def choose_models(options: argparse.Namespace, cases: dict[str, Case]) -> list[s
 def run_missing(harness: Harness, models: list[str], options: argparse.Namespace) -> None:
     tools = ["ppl", *options.peers]
     for tool in tools:
-        if not harness.shared_cache(tool).exists() or (options.again and tool == "ppl"):
+        if not harness.shared_cache(tool).exists():
             harness.install(tool, options.seeds[0])
 
     def wanted(model: str, tool: str, seed: int) -> bool:

@@ -66,13 +66,26 @@ class Harness:
     def run(self, model: str, runs: list[tuple[str, int]]) -> None:
         """Make the first of `runs`, and as many more as the worker finds worth its while."""
         records = self.spawn(model, runs)
-        if runs[0][0] == "ppl" and model in self.cases and model != FIRST_RUN:
-            probe = self.spawn(model, runs, first_draw=True)[0]
-            records[0] = probe | records[0]
+        if runs[0][0] == "ppl" and model != FIRST_RUN:
+            if self.keep_new_kernels():
+                records = self.spawn(model, runs)
+            if model in self.cases:
+                records[0] = self.spawn(model, runs, first_draw=True)[0] | records[0]
         with self.results.open("a") as file:
             for record in records:
                 print(json.dumps(record), file=file)
                 print(describe(record), flush=True)
+
+    def keep_new_kernels(self) -> bool:
+        """Whether ppl just built a kernel, which it does once for an installation and all models.
+
+        It keeps no model's code on disk, so its cache is new to every model whatever it holds.
+        """
+        live, shared = self.caches / "live" / "ppl", self.shared_cache("ppl") / "ppl"
+        built = [path for path in live.glob("*.bin") if not (shared / path.name).exists()]
+        for path in built:
+            shutil.copy(path, shared)
+        return bool(built)
 
     def spawn(
         self, model: str, runs: list[tuple[str, int]], first_draw: bool = False
@@ -127,6 +140,7 @@ class Harness:
         return os.environ | {
             "PYTHONDONTWRITEBYTECODE": "",  # or each run would compile its imports again
             "XDG_CACHE_HOME": str(live),
+            "PPL_CACHE_DIR": str(live / "ppl"),
             "NUMBA_CACHE_DIR": str(live / "numba"),
             "PYTENSOR_FLAGS": ",".join(filter(None, flags)),
         }

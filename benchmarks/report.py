@@ -86,10 +86,10 @@ class Results:
         """Our figure over that of the best of `peers`, and that peer's name."""
         ours = self.value(model, "ppl", measure)
         theirs = [(value, peer) for peer in peers if (value := self.value(model, peer, measure))]
-        if ours is None or not theirs:
+        if not self.runs[model, "ppl"] or not theirs:
             return None
         best, peer = max(theirs)
-        return ours / best, peer
+        return (ours or 0.0) / best, peer
 
     def cell(self, model: str, tool: str, measure: Measure) -> str:
         runs, value = self.runs[model, tool], self.value(model, tool, measure)

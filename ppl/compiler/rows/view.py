@@ -37,10 +37,11 @@ class View:
 
     def table(self, values: Any) -> np.ndarray:
         """Numbers that broadcast against a term, with one line for each row."""
-        wide = np.broadcast_to(values, self.shape)
-        return (wide if self.axis is None else np.moveaxis(wide, self.axis, 0)).reshape(
-            self.count, -1
-        )
+        wide = values if np.shape(values) == self.shape else np.broadcast_to(values, self.shape)
+        return self._lines(wide, self.axis)
+
+    def _lines(self, array: np.ndarray, axis: int | None) -> np.ndarray:
+        return (np.moveaxis(array, axis, 0) if axis else array).reshape(self.count, -1)
 
     def from_table(self, table: np.ndarray) -> np.ndarray:
         """The reverse of `table`, for any number of rows."""
@@ -94,11 +95,7 @@ class View:
     def _leaf_table(self, place: Place, value: np.ndarray) -> np.ndarray:
         if place not in self._tables:
             axis = place[1]
-            self._tables[place] = (
-                self.table(value)
-                if axis is None
-                else np.moveaxis(value, axis, 0).reshape(self.count, -1)
-            )
+            self._tables[place] = self.table(value) if axis is None else self._lines(value, axis)
         return self._tables[place]
 
     def on_rows(self, rows: np.ndarray) -> Callable[[Factors], Factors]:
