@@ -45,7 +45,8 @@ def one_of(**options: Any) -> tuple[str, Any]:
     """The name and value of the only option that is not None."""
     given = [name for name, value in options.items() if value is not None]
     if not given:
-        raise ValueError(f"give one of {_listed(list(options))}")
+        names = _listed(list(options))
+        raise ValueError(f"give one of {names}" if len(options) > 1 else f"{names} is required")
     if len(given) > 1:
         raise ValueError(f"give only one of {_listed(given)}")
     return given[0], options[given[0]]

@@ -115,7 +115,8 @@ class Distribution:
         self.transform = transform
 
     def _set_parameters(self, args: tuple, kwargs: dict[str, Any]) -> None:
-        bound = bind(_signature(type(self)), args, kwargs)
+        cls: Any = type(self)
+        bound = bind(_signature(cls), args, kwargs)
         if self.parametrise is None:
             values = bound.arguments
         else:
@@ -125,7 +126,7 @@ class Distribution:
                 setattr(self, name, value)
             elif value is not None:
                 setattr(self, name, checked(name, value, self.domains[name]))
-            elif name in bound.arguments and _is_needed(type(self), name):
+            elif name in bound.arguments and _signature(cls).parameters[name].default is not None:
                 raise TypeError(f"{name} must not be None")
         self._batch_shape()
         for message, condition in self._relations().items():
@@ -419,15 +420,11 @@ def _blank(cls: type[Distribution]) -> Distribution:
 
 
 @functools.cache
-def _signature(cls: type[Distribution]) -> inspect.Signature:
+def _signature(cls: Any) -> inspect.Signature:
     if cls.parametrise is not None:
         return inspect.signature(_blank(cls).parametrise)
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     return inspect.Signature([inspect.Parameter(name, kind) for name in cls.domains])
-
-
-def _is_needed(cls: type[Distribution], name: str) -> bool:
-    return _signature(cls).parameters[name].default is not None
 
 
 def _as_number(value: Any) -> Expr:

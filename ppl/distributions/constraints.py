@@ -15,7 +15,7 @@ from ppl import math as pmath
 from ppl.distributions import transforms
 from ppl.distributions.special import unaliased
 from ppl.distributions.transforms import Transform
-from ppl.graph import Expr, as_expr, constant_value, ops
+from ppl.graph import Expr, Op, as_expr, constant_value, ops
 
 __all__ = [
     "Constraint",
@@ -41,7 +41,11 @@ TRUE = as_expr(True)
 # Wide enough for weights that were held as float32.
 SIMPLEX_TOLERANCE = 1e-6
 # These need no test, which would cost an exponential for each row of data.
-_RANGES = {ops.exp: (0.0, math.inf), ops.softplus: (0.0, math.inf), ops.sigmoid: (0.0, 1.0)}
+_RANGES: dict[Op, tuple[float, float]] = {
+    ops.exp: (0.0, math.inf),
+    ops.softplus: (0.0, math.inf),
+    ops.sigmoid: (0.0, 1.0),
+}
 
 
 class Constraint:
@@ -269,6 +273,10 @@ def every(condition: Expr, ndim: int) -> Expr:
 
 def checked(name: str, value: Any, constraint: Constraint) -> Expr:
     """A parameter as an expression; an error if it is a constant that breaks the constraint."""
+    if hasattr(value, "draw_batch") and not isinstance(value, Expr):
+        raise TypeError(
+            f"{name} is a distribution; give it a name, without .dist, to make it a variable"
+        )
     try:
         parameter = as_expr(value)
     except (TypeError, ValueError) as error:

@@ -27,10 +27,10 @@ def divide(p: complex, q: complex) -> complex:
 
 @kernel
 def is_negligible(change: complex, total: complex) -> bool:
+    """Whether a sum is done, as it also is once it is NaN."""
     floor = abs(total.real) * STEP * TOLERANCE
-    return abs(change.real) <= TOLERANCE * abs(total.real) and (
-        abs(change.imag) <= TOLERANCE * abs(total.imag) + floor
-    )
+    moves_value = abs(change.real) > TOLERANCE * abs(total.real)
+    return not (moves_value or abs(change.imag) > TOLERANCE * abs(total.imag) + floor)
 
 
 @kernel

@@ -211,9 +211,11 @@ def check_draws(row, reals, seed):
     else:
         laws = [] if dist.event_ndim else [(draws, row.reference(**params))]
     for values, law in laws:
-        uniform = law.cdf(values)
         if values.dtype.kind == "i":
-            uniform = uniform - rng.random(values.shape) * (uniform - law.cdf(values - 1))
+            counts, place = np.unique(values, return_inverse=True)
+            uniform = rng.uniform(law.cdf(counts - 1)[place], law.cdf(counts)[place])
+        else:
+            uniform = law.cdf(values)
         assert stats.kstest(uniform.ravel(), "uniform").pvalue > LEAST_P_VALUE
     if dist.event_ndim:
         _check_score(row, reals, draws)

@@ -22,10 +22,9 @@ def mapped(law, forward, log_slope):
     """The law of x, where the increasing `forward(x)` follows `law`."""
     return SimpleNamespace(
         logpdf=lambda x: law.logpdf(forward(x)) + log_slope(x),
-        **{
-            name: lambda x, f=getattr(law, name): f(forward(x))
-            for name in ("cdf", "logcdf", "logsf")
-        },
+        cdf=lambda x: law.cdf(forward(x)),
+        logcdf=lambda x: law.logcdf(forward(x)),
+        logsf=lambda x: law.logsf(forward(x)),
     )
 
 
@@ -52,7 +51,8 @@ def truncated_normal(mu, sigma, lower=-np.inf, upper=np.inf):
 
 
 def truncated_normal_cdf(x, mu, sigma, lower=-mp.inf, upper=mp.inf):
-    below, here, above = (mp.ncdf(point, mu, sigma) for point in (lower, x, upper))
+    side = -1 if lower > mu else 1
+    below, here, above = (mp.ncdf(side * (point - mu) / sigma) for point in (lower, x, upper))
     return (here - below) / (above - below)
 
 
@@ -190,7 +190,9 @@ ROWS = [
         pm.HalfStudentT,
         lambda nu, sigma: folded(stats.t(nu, 0, sigma)),
         pdf=lambda x, nu, sigma: 2 * t_pdf(x, nu, 0, sigma),
-        cdf=lambda x, nu, sigma: 2 * t_cdf(x, nu, 0, sigma) - 1,
+        cdf=lambda x, nu, sigma: mp.betainc(
+            0.5, nu / 2, 0, x**2 / (x**2 + nu * sigma**2), regularized=True
+        ),
         far=at(1e-100, 1e30, nu=14.5, sigma=2),
         huge=at(0, 3, nu=1e15, sigma=2),
     ),

@@ -23,6 +23,9 @@ ROWS = [
 ]
 BASES = {"Distribution", "Continuous", "Discrete", "PositiveContinuous", "UnitContinuous"}
 
+# Flat has no slope, and masked points multiply zero by infinity.
+pytestmark = pytest.mark.filterwarnings("ignore:Output seems independent", "ignore:invalid value")
+
 
 def rows(keep=lambda row: True):
     return pytest.mark.parametrize("row", [r for r in ROWS if keep(r)], ids=lambda row: row.name)
