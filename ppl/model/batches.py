@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -33,3 +33,29 @@ def evaluate_draws(
         for result, piece in zip(results.values(), computed, strict=True):
             result[part] = piece
     return {name: array.reshape(batch + array.shape[1:]) for name, array in results.items()}
+
+
+class Stages:
+    """Lists of expressions to evaluate in turn, with new leaves in between, each node only once."""
+
+    def __init__(self, stages: Sequence[Sequence[Expr]]) -> None:
+        self._stages = stages
+        self._imports: list[list[Expr]] = []
+        self._exports: list[list[Expr]] = [[] for _ in stages]
+        computed_in: dict[Expr, int] = {}
+        for number, outputs in enumerate(stages):
+            nodes = [x for x in toposort(outputs, stop=computed_in) if constant_value(x) is None]
+            self._imports.append([x for x in nodes if x in computed_in or not x.inputs])
+            for node in nodes:
+                if node in computed_in:
+                    self._exports[computed_in[node]].append(node)
+                elif node.inputs:
+                    computed_in[node] = number
+
+    def evaluate(self, number: int, values: dict[Expr, np.ndarray], draws: int) -> list[np.ndarray]:
+        """One stage's expressions. What later stages need of it is added to `values`."""
+        outputs, exports = self._stages[number], self._exports[number]
+        given = {node: values[node] for node in self._imports[number]}
+        results = evaluate_batch([*outputs, *exports], given, draws)
+        values.update(zip(exports, results[len(outputs) :], strict=True))
+        return results[: len(outputs)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ppl.distributions.context import open_models, pop_model, push_model
-from ppl.graph import Expr, Placeholder, Shared, toposort
+from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, substitute, toposort
 from ppl.graph.op import Length
 from ppl.model.checks import check_no_nan_data, holds_nan
 from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_labels, shape_from_dims
@@ -212,6 +212,9 @@ class Declarations:
         dims = read_dims(name, dims)
         variable: RandomVariable
         with naming(name):
+            if self._graph.is_resized:
+                distribution = distribution.substitute({})
+                observed = substitute([observed], {})[0] if isinstance(observed, Expr) else observed
             if observed is not None:
                 variable = observed_variable(name, distribution, observed, transform, total_size)
             elif total_size is not None:
@@ -245,6 +248,7 @@ class Declarations:
         with naming(name):
             if value is None or hasattr(type(value), "dist"):
                 raise TypeError(f"its value must be an expression or an array, not {value!r}")
+            value = substitute([as_expr(value)], {})[0] if self._graph.is_resized else value
             node = kind(name, value)
         node.dims = read_dims(name, dims)
         self.register(node)
@@ -284,7 +288,7 @@ class _Graph:
 
     def __init__(self) -> None:
         self.nodes: set[Expr] = set()
-        self.shared: dict[Shared, None] = {}
+        self.shared: dict[Shared, Shape] = {}  # with the shape that each had at first
         self.has_nan = False
 
     def inspect(self, node: Any, own: set[Expr], root: Declarations) -> list[Expr]:
@@ -307,8 +311,15 @@ class _Graph:
 
     def take_in(self, fresh: list[Expr], has_nan: bool) -> None:
         self.nodes.update(fresh)
-        self.shared.update((x, None) for x in fresh if isinstance(x, Shared))
+        for x in fresh:
+            if isinstance(x, Shared):
+                self.shared.setdefault(x, x.shape)
         self.has_nan = has_nan
+
+    @property
+    def is_resized(self) -> bool:
+        """Whether data have changed length, so that older expressions show stale shapes."""
+        return any(leaf.shape != shape for leaf, shape in self.shared.items())
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"nodes": set()}

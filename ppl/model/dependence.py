@@ -86,9 +86,11 @@ class _Tracer:
     def _take(self, node: Expr, source: Table, index: Table) -> Table:
         array, position = node.inputs
         parts = [index.reshape(index.shape + (1,) * (array.ndim - 1))]
-        if len(source):
+        # Indexing several axes chooses between the real position and one that is out of range.
+        choices = position.inputs[1:] if position.op is ops.where else [position]
+        for choice in choices if len(source) else ():
             length = array.shape[0]
-            low, high = (np.broadcast_to(end, position.shape) for end in value_range(position))
+            low, high = (np.broadcast_to(end, position.shape) for end in value_range(choice))
             # Negative indices wrap, and those out of range are clamped.
             wraps = (low < 0) & (high >= 0)
             low = np.where(wraps, 0, np.where(low < 0, low + length, low))
@@ -230,6 +232,11 @@ def value_range(index: Expr, known: Mapping[Expr, _Range] | None = None) -> _Ran
         elif node.op in _RANGE_RULES:
             with np.errstate(invalid="ignore"):
                 ranges[node] = _RANGE_RULES[node.op](*inputs)
+        elif node.op is ops.take:
+            ranges[node] = (
+                np.min(inputs[0][0], initial=np.inf),
+                np.max(inputs[0][1], initial=-np.inf),
+            )
         elif node.op in _REARRANGING:
             low, high = (np.broadcast_to(end, node.inputs[0].shape) for end in inputs[0])
             ranges[node] = node.op.compute(low, **node.attrs), node.op.compute(high, **node.attrs)

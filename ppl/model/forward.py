@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ppl.graph import Expr, Placeholder, evaluate_batch, leaves, stabilise
-from ppl.model.batches import chunks
+from ppl.graph import Expr, Placeholder, constant_value, leaves, stabilise, toposort
+from ppl.model.batches import Stages, chunks
 from ppl.model.errors import check_elements, check_result_size, naming
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
@@ -24,6 +24,14 @@ from ppl.model.variables import (
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
     from ppl.distributions.transforms import Transform
+
+
+class _Step(NamedTuple):
+    """A draw of `leaf` from a distribution whose own leaves take the values of `arguments`."""
+
+    leaf: Placeholder
+    distribution: Distribution
+    arguments: dict[Placeholder, Expr]
 
 
 class Simulation:
@@ -57,7 +65,7 @@ class Simulation:
             with naming(name):
                 outputs.append(resolve(target))
             check_elements(name, outputs[-1].shape)
-        self._outputs = dict(zip(targets, stabilise(outputs), strict=True))
+        self._outputs = dict(zip(targets, outputs, strict=True))
 
     def _is_known(self, node: Expr) -> bool:
         if isinstance(node, FreeVariable):
@@ -126,12 +134,24 @@ class Simulation:
             del self._known[variable.name]
             self._known.pop(variable.value_name, None)
 
-    def _step(self, variable: RandomVariable) -> tuple[Placeholder, Distribution]:
+    def _step(self, variable: RandomVariable) -> _Step:
+        """The variable's distribution, cut loose from the graph above it."""
         leaf, distribution = self._unknown[variable]
-        inputs, shape = distribution.inputs, self._resolve.shape(distribution.shape)
+        inputs, arguments = distribution.inputs, {}
         with naming(variable.name):
-            resolved = dict(zip(inputs, stabilise(self._resolve.all(inputs)), strict=True))
-            return leaf, distribution.substitute(resolved).with_shape(shape)
+            replacements = dict(zip(inputs, self._resolve.all(inputs), strict=True))
+            for i, (old, new) in enumerate(replacements.items()):
+                if constant_value(new) is None:
+                    name = getattr(old, "name", f"{variable.name} parameter {i}")
+                    replacements[old] = argument = fresh_leaf(name, new.shape, new.dtype)
+                    arguments[argument] = new
+            # A user's `random` function looks up the variables that it closes over by name.
+            for node in toposort([variable.logp_elemwiset], set(variable.distribution.inputs)):
+                if isinstance(node, RandomVariable) and node is not variable:
+                    value = self._resolve(node)
+                    arguments[fresh_leaf(node.name, value.shape, value.dtype)] = value
+            shape = self._resolve.shape(distribution.shape)
+            return _Step(leaf, distribution.substitute(replacements).with_shape(shape), arguments)
 
     def _known_value(
         self, variable: FreeVariable, transform: Transform | None, shape: tuple[int, ...] | None
@@ -175,16 +195,20 @@ class Simulation:
         outputs = self._outputs
         check_result_size("The draws", draws, {name: x.shape for name, x in outputs.items()})
         results = {name: np.empty((draws, *x.shape), x.dtype) for name, x in outputs.items()}
-        work = [x for leaf, step in self._steps for x in (leaf, *step.inputs)]
-        for part in chunks(draws, [*self._given, *work, *outputs.values()]):
-            count = part.stop - part.start
-            chosen = part if rows is None else rows[part]
-            values = {leaf: array[chosen] for leaf, array in self._given.items()}
-            for leaf, distribution in self._steps:
+        graphs = [x for step in self._steps for x in step.arguments.values()] + [*outputs.values()]
+        stable = dict(zip(graphs, stabilise(graphs), strict=True))
+        groups = [*(step.arguments for step in self._steps), outputs]
+        stages = Stages([[stable[x] for x in group.values()] for group in groups])
+        held = [*self._given, *(step.leaf for step in self._steps), *stable.values()]
+        for part in chunks(draws, held):
+            count, chosen = part.stop - part.start, part if rows is None else rows[part]
+            values: dict[Expr, np.ndarray] = {x: array[chosen] for x, array in self._given.items()}
+            for number, (leaf, distribution, arguments) in enumerate(self._steps):
                 with naming(leaf.name):
-                    batch = distribution.draw_batch(rng, count, values)
+                    given = zip(arguments, stages.evaluate(number, values, count), strict=True)
+                    batch = distribution.draw_batch(rng, count, dict(given))
                 values[leaf] = batch.reshape(count, *leaf.shape)
-            pieces = evaluate_batch(outputs.values(), values, count)
+            pieces = stages.evaluate(len(self._steps), values, count)
             for result, piece in zip(results.values(), pieces, strict=True):
                 result[part] = piece
         return results

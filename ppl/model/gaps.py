@@ -75,6 +75,11 @@ class _OnGaps(Transform):
         return self.gaps.entries(self.whole.jacobian_det(self._spread(u)))
 
 
+def has_point_masses(distribution: Distribution) -> bool:
+    """Whether it is continuous with atoms, as a censored distribution is."""
+    return not distribution.discrete and getattr(distribution, "has_point_masses", False)
+
+
 def check_imputable(distribution: Distribution, transform: Transform | None) -> None:
     """Refuse gaps that a sampler could not fill correctly by moving one element at a time."""
     kind = type(distribution).__name__
@@ -84,7 +89,7 @@ def check_imputable(distribution: Distribution, transform: Transform | None) -> 
             f"the data have missing values, which cannot be imputed for a {kind} because its "
             "support ties the elements of a row together. Leave out the incomplete rows"
         )
-    if getattr(distribution, "has_point_masses", False):
+    if has_point_masses(distribution):
         raise ValueError(
             f"the data have missing values, which cannot be imputed for a {kind} because it has "
             "point masses at its bounds. Leave out the missing values"

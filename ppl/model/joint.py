@@ -16,6 +16,7 @@ from ppl.model.batches import evaluate_draws
 from ppl.model.coords import Coords
 from ppl.model.density import Density
 from ppl.model.errors import MAX_ELEMENTS, check_elements, naming
+from ppl.model.gaps import has_point_masses
 from ppl.model.layout import Layout
 from ppl.model.points import Point, Points, by_name
 from ppl.model.resolver import Resolver, fresh_leaf
@@ -144,6 +145,7 @@ class Joint:
         names = tuple(slot.name for slot in slots)
         key = (names, gradient, jacobian, backend)
         if key not in self._densities:
+            self._check_samplable()
             inputs = {name: self.values[name] for name in names}
             # `given` spans the whole state, with unused leaves in the places of the inputs.
             given = [
@@ -162,6 +164,15 @@ class Joint:
             if jacobian and len(names) == len(self.layout):
                 self._whole_density = density
         return self._densities[key]
+
+    def _check_samplable(self) -> None:
+        for unknown in self.unknowns:
+            if has_point_masses(unknown.distribution):
+                raise ValueError(
+                    f"'{unknown.variable.name}' is continuous but has point masses, which no step "
+                    "method can sample. Make the uncensored variable free, and clip it in a "
+                    "Deterministic."
+                )
 
     # States and points
 
@@ -188,6 +199,7 @@ class Joint:
 
         With `rngs`, continuous variables that a start does not name get uniform jitter in (-1, 1).
         """
+        self._check_samplable()
         streams: Sequence[Any] = [None] * len(starts) if rngs is None else rngs
         states = [
             checked_start(self, start, rng, jitter_vars)

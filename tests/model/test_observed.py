@@ -1,0 +1,171 @@
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import ppl as pm
+
+COUNTS = [3, 0, 1, 7]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        COUNTS,
+        tuple(COUNTS),
+        np.array(COUNTS, np.uint8),
+        np.array(COUNTS, np.float16),
+        np.array(COUNTS, ">i4"),
+        np.array(COUNTS, object),
+        np.ma.array(COUNTS),
+        [Decimal(n) for n in COUNTS],
+        pd.Index(COUNTS),
+        pd.Series(COUNTS, index=[3, 1, 0, 2]),
+        pd.Series(COUNTS, dtype="UInt16"),
+        pd.Series(COUNTS, dtype="Float32"),
+        pd.Series(COUNTS, dtype="category"),
+        pd.Series(COUNTS, dtype="Sparse[int]"),
+    ],
+    ids=lambda data: f"{type(data).__name__}-{getattr(data, 'dtype', '')}",
+)
+def test_any_container_gives_the_same_density(data):
+    rates = np.array([1.0, 2.0, 3.0, 4.0])
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Flat("s") * rates, observed=data)
+        pm.Poisson("z", model.s * rates, observed=pm.Data("held", data))
+    assert_allclose(model.logp(s=2), 2 * stats.poisson.logpmf(COUNTS, 2 * rates).sum())
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [3, None, 1],
+        [3, pd.NA, 1],
+        [3, np.ma.masked, 1],
+        np.array([3, np.nan, 1], np.float32),
+        np.ma.masked_equal([3, -999, 1], -999),
+        pd.Series([3, None, 1], dtype="Int64"),
+        pd.Series([3, None, 1], dtype="category"),
+        pd.DataFrame({"a": pd.array([3], "Int8"), "b": pd.array([None], "Int8"), "c": [1.0]}),
+        [np.ma.masked_equal([3, -1, 1], -1)],
+    ],
+    ids=lambda data: type(data).__name__,
+)
+def test_any_kind_of_gap_is_imputed(data):
+    with pm.Model() as model:
+        pm.Poisson("y", 2.5, observed=data)
+    assert model.y_missing.shape == (1,) and model.y_missing.dtype == np.int64
+    assert_allclose(model.logp(y_missing=[4]), stats.poisson.logpmf([3, 4, 1], 2.5).sum())
+
+
+def test_later_changes_to_the_users_array_do_not_reach_the_model():
+    data = np.array([1.0, 2.0])
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), observed=data)
+    data[:] = 0
+    assert_allclose(model.logp(mu=0), stats.norm.logpdf([1, 2]).sum())
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda x: pm.Poisson("y", 2, observed=[1, 2.6, 4]), r"whole.*2\.6 at index 1"),
+        (lambda x: pm.Binomial("y", pm.math.exp(x), 0.5, observed=[1, -2]), "-2 at index 1"),
+        (lambda x: pm.Binomial("y", [5, 3], 0.5, observed=[4, 4]), "4 at index 1"),
+        (lambda x: pm.Gamma("y", 1, 1, observed=[[1, None], [-3, -1]]), r"-3.* \(1, 0\).*1 more"),
+        (lambda x: pm.Normal("y", x, observed=[0, np.inf]), "inf at index 1"),
+        (lambda x: pm.Categorical("y", [1, 1], observed=[1, 2]), "2 at index 1"),
+        (lambda x: pm.Dirichlet("y", [1, 1], observed=[[0.5, 0.5], [0.5, 0.6]]), "at index 1"),
+        (lambda x: pm.Normal("y", x * np.ones(3), observed=np.ones((3, 1))), r"\(3, 1\).*\(3,\)"),
+        (lambda x: pm.Normal("y", x * np.ones((3, 1)), observed=np.ones(3)), r"\(3,\).*\(3, 1\)"),
+        (lambda x: pm.Normal("y", x * np.ones(3), observed=1.0), "several times"),
+        (lambda x: pm.Normal("y", x * np.ones(3), observed=np.ones(4)), r"\(4,\).*\(3,\)"),
+        (lambda x: pm.Normal("y", shape=3, observed=np.ones(4)), "declared shape"),
+        (lambda x: pm.Normal("y", x * np.array([1, np.nan]), observed=[1, 2]), "mu is nan at.* 1"),
+        (lambda x: pm.Normal("y", observed=["a", "b"]), "codes"),
+        (lambda x: pm.Normal("y", observed=pd.Series(["a"], dtype="category")), "codes"),
+        (lambda x: pm.Normal("y", observed=pd.date_range("2020", periods=2)), "datetime"),
+        (lambda x: pm.Normal("y", observed=[1j]), "complex"),
+        (lambda x: pm.Normal("y", observed={1, 2}), "set"),
+        (lambda x: pm.Normal("y", observed=[[1, 2], [3]]), "same length"),
+        (lambda x: pm.Normal("y", observed={"a": [1]}), "DensityDist"),
+        (lambda x: pm.Multinomial("y", 3, [0.5, 0.5], observed=[[1, None]]), "cannot be imputed"),
+        (lambda x: pm.Dirichlet("y", [1, 1], observed=[[0.5, None]]), "cannot be imputed"),
+        (lambda x: pm.Normal("y", shape=3, initval=[1, 2]), "initval"),
+        (lambda x: pm.Poisson("y", 1, initval=1.5), "initval"),
+    ],
+)
+def test_bad_data_are_refused_with_name_and_cause(declare, message):
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        with pytest.raises((ValueError, TypeError), match=f"'y'.*{message}"):
+            declare(x)
+    assert list(model.named_vars) == ["x"]
+
+
+def test_leading_axes_of_length_one_count_each_observation_once():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", shape=(1, 2)), observed=[1, 2])
+    assert_allclose(model.y.logp(mu=[[0, 0]]), stats.norm.logpdf([1, 2]).sum())
+    assert pm.sample_prior_predictive(5, model)["y"].shape == (5, 2)
+    assert model.snapshot().log_likelihood({"mu": np.zeros((1, 3, 1, 2))})["y"].shape == (1, 3, 2)
+
+
+def test_a_nan_that_switch_keeps_out_is_no_fault():
+    x = np.array([2.0, np.nan])
+    with pm.Model() as model:
+        pm.Normal("y", pm.math.switch(np.isnan(x), 0, pm.Flat("b") * x), observed=[1, 1])
+    assert_allclose(model.dlogp()(b=0), [2])
+
+
+def test_expressions_and_dicts_can_be_observed():
+    with pm.Model() as model:
+        a = pm.Flat("a")
+        pm.Normal("residual", 0, 2, observed=np.array([1.0, 3.0]) - a)
+        pm.DensityDist("d", lambda t, k: k * a - t, observed={"t": [1.0, 2.0], "k": [1, 0]})
+    assert_allclose(model.logp(a=0.5), stats.norm.logpdf([0.5, 2.5], 0, 2).sum() - 2.5)
+    assert list(model.snapshot().observed_data) == ["t", "k"]
+
+
+def test_total_size_scales_the_density_but_not_the_pointwise_likelihood():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), observed=[1, 2], total_size=10)
+    assert_allclose(model.logp(mu=0), 5 * stats.norm.logpdf([1, 2]).sum())
+    pointwise = model.snapshot().log_likelihood({"mu": np.zeros((1, 1))})
+    assert_allclose(pointwise["y"][0, 0], stats.norm.logpdf([1, 2]))
+
+
+def sample(**options):
+    return pm.sample(3000, chains=2, random_seed=1, progressbar=False, **options)
+
+
+def test_imputed_bounded_values_have_the_posterior_predictive_distribution():
+    with pm.Model():
+        pm.Exponential("wait", pm.Gamma("rate", 2, 1), observed=[1.0, None, 2.0, 0.5])
+        pm.Uniform("u", [0, 10, 20], [1, 12, 21], observed=[0.5, None, None])
+        trace = sample()
+    assert_allclose(trace["rate"].mean(), 5 / 4.5, atol=0.04)
+    assert stats.kstest(trace["wait_missing"][::5, 0], stats.lomax(5, scale=4.5).cdf).pvalue > 1e-3
+    assert_allclose(trace["u_missing"].mean(axis=0), [11, 20.5], atol=0.05)
+    assert not trace["diverging"].any()
+
+
+def test_imputed_discrete_predictor_has_the_exact_posterior():
+    with pm.Model():
+        group = pm.Bernoulli("group", [0.5, 0.3, 0.6], observed=[1, None, None])
+        pm.Normal("y", group, 1, observed=[0.0, 1.5, -0.5])
+        pm.Categorical("c", [[1, 1, 1], [1, 2, 7]], observed=[0, None])
+        trace = sample()
+    odds = np.array([0.3 / 0.7, 0.6 / 0.4]) * np.exp(np.array([1.5, -0.5]) - 0.5)
+    assert_allclose(trace["group_missing"].mean(axis=0), odds / (1 + odds), atol=0.04)
+    assert_allclose(np.bincount(trace["c_missing"][:, 0]) / 6000, [0.1, 0.2, 0.7], atol=0.04)
+
+
+def test_imputed_multivariate_normal_is_conditional_on_its_row():
+    with pm.Model():
+        pm.MvNormal("y", np.zeros(2), [[1, 0.8], [0.8, 1]], observed=[[2, None], [0, 0]])
+        draws = sample()["y_missing"]
+    assert_allclose([draws.mean(), draws.std()], [1.6, 0.6], atol=0.05)
