@@ -24,6 +24,15 @@ Size = tuple[float, float] | None
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
+def as_written(*names: str) -> Keywords:
+    """`LITERAL` if the names need it. A title or label keeps these properties when the user
+    later gives it a formula, so they are not set otherwise."""
+    import matplotlib
+
+    special = set("$\\_^%&#{}~<>") if matplotlib.rcParams["text.usetex"] else {"$"}
+    return {} if all(map(special.isdisjoint, names)) else LITERAL
+
+
 class Notes:
     """What a figure leaves out, to be said under it and in the log."""
 

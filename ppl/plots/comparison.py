@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.plots import canvas
-from ppl.plots.canvas import LITERAL, Notes, Options, Size
+from ppl.plots.canvas import Notes, Options, Size, as_written
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,7 +72,8 @@ def plot_compare(
         style = {"color": look["color_insample_dev"], "marker": look["marker_insample_dev"]}
         (fits,) = panel.plot(score + factor * penalty, y, linestyle="none", zorder=3, **style)
         entries.append((fits, "in sample"))
-    panel.set_yticks(y, [str(name) for name in table.index], **LITERAL)
+    models = [str(name) for name in table.index]
+    panel.set_yticks(y, models, **as_written(*models))
     panel.set_ylim(len(table) - 0.5, -0.5)
     better = "higher" if factor > 0 else "lower"
     panel.set_xlabel(f"{short.upper()}, {scale.replace('_', ' ')} scale ({better} is better)")

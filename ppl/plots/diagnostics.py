@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Notes, Options, Size
+from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -76,7 +76,7 @@ def plot_autocorr(
             panel.vlines(lags, 0, autocorr(chains)[:, : lags.size].mean(axis=0), color=color)
         panel.set(ylim=(-1.05, 1.05), yticks=[-1, 0, 1])
         panel.locator_params(axis="x", nbins=3, integer=True)
-        panel.set_title(title, **LITERAL)
+        panel.set_title(title, **as_written(title))
     canvas.finish(panels, notes, textsize, own_figure=ax is None)
     return axes
 
@@ -117,7 +117,7 @@ def plot_rank(
             panel, element, coords, notes, kind=kind, bins=bins, colors=colors, ref_line=ref_line
         )
         if labels:
-            panel.set_title(element.label, **LITERAL)
+            panel.set_title(element.label, **as_written(element.label))
         else:
             panel.set(xlabel="", ylabel="", yticks=[])
     canvas.finish(panels, notes, textsize, own_figure=ax is None)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Keywords, Notes, Options, Size
+from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written
 from ppl.plots.selection import (
     Coords,
     Transform,
@@ -204,7 +204,7 @@ def plot_density(
             if estimate:
                 point = marginals.point_value(values, estimate, bw)
                 canvas.add_rug(panel, point, marker="o", **on_axis)
-        panel.set_title(label, **LITERAL)
+        panel.set_title(label, **as_written(label))
         panel.set_yticks([])
     samples = [canvas.line_sample(color=color) for color in palette]
     canvas.add_legend(panels[0], [pair for pair in zip(samples, names, strict=True) if pair[1]])

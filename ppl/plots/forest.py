@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl import stats
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Notes, Size
+from ppl.plots.canvas import Notes, Size, as_written
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -99,7 +99,8 @@ def plot_forest(
             if (values := element.values[np.isfinite(element.values)]).size:
                 marginals.note_far_tails(values, element.label, notes)
     if kind == "forestplot" or ridgeplot_truncate:
-        main.set_title(f"{100 * probability:g}% HDI", **LITERAL)
+        title = f"{100 * probability:g}% HDI"
+        main.set_title(title, **as_written(title))
     for row, region in enumerate(regions):
         if region is not None:
             main.fill_betweenx([row - 0.5, row + 0.5], *region, color="C2", alpha=0.25, linewidth=0)
@@ -116,7 +117,7 @@ def plot_forest(
         panel.grid(False, axis="y")
         for row in range(1, len(rows), 2) if kind == "forestplot" else ():
             panel.axhspan(row - 0.5, row + 0.5, color="0.5", alpha=0.1, linewidth=0, zorder=0)
-    main.set_yticks(range(len(rows)), list(rows), **LITERAL)
+    main.set_yticks(range(len(rows)), list(rows), **as_written(*rows))
     main.tick_params(axis="y", length=0)
     if legend:
         samples = [canvas.line_sample(color=color, linewidth=3) for color in palette]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
-from ppl.plots.canvas import LITERAL, Notes, Options, Size
+from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -114,9 +114,9 @@ def plot_pair(
             _mark(panel, points[i], points[j], marker="s", color=canvas.foreground())
             _mark(panel, references[i], references[j], marker="X", color="C3")
         if row == side - 1 and not (beside and i == j):
-            panel.set_xlabel(elements[i].label, **LITERAL)
+            panel.set_xlabel(elements[i].label, **as_written(elements[i].label))
         if column == 0 and i != j:
-            panel.set_ylabel(elements[j].label, **LITERAL)
+            panel.set_ylabel(elements[j].label, **as_written(elements[j].label))
     canvas.finish(grid[np.tril_indices(side)], notes, textsize, own_figure=ax is None)
     if ax is not None:
         return ax
@@ -206,7 +206,7 @@ def plot_parallel(
     labels = [element.label for element in elements]
     crowded = len(labels) * max(map(len, labels)) > 60
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    panel.set_xticks(places, labels, **slant, **LITERAL)
+    panel.set_xticks(places, labels, **slant, **as_written(*labels))
     if legend and diverging.any():
         canvas.add_legend(panel, entries)
     canvas.finish(panel, notes, textsize, own_figure=ax is None)

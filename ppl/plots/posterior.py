@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Keywords, Notes, Size
+from ppl.plots.canvas import LITERAL, Keywords, Notes, Size, as_written
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -80,7 +80,7 @@ def plot_posterior(
     for panel, element, reference, region in zip(
         panels, elements, references, regions, strict=True
     ):
-        panel.set_title(element.label, **LITERAL)
+        panel.set_title(element.label, **as_written(element.label))
         panel.set_yticks([])
         panel.spines[["left", "top", "right"]].set_visible(False)
         values = finite_draws(element.values, element.label, notes)
@@ -173,7 +173,7 @@ def _number_format(values: np.ndarray, round_to: int | None) -> Format:
             return f"{value:.0f}"
         magnitude = math.floor(math.log10(abs(value))) if value else 0
         if round_to is not None:
-            rounded = round(value, max(round_to - magnitude - 1, 0))
+            rounded = round(value, max(max(round_to, 1) - magnitude - 1, 0))
             return f"{rounded:z.15g}"
         if spread == 0:
             return f"{value:.4g}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Notes, Options, Size
+from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
 from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
@@ -86,7 +86,7 @@ def plot_ppc(
         if lost := np.count_nonzero(~np.isfinite(pooled)):
             notes.add(f"{seen.name}: left out {lost:,} predictions that are NaN or infinite.")
         pooled = pooled[np.isfinite(pooled)]
-        panel.set_xlabel(seen.name, **LITERAL)
+        panel.set_xlabel(seen.name, **as_written(seen.name))
         if not pooled.size:
             canvas.say_empty(panel)
             continue

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Notes, Options, Size
+from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.diagnostics import draw_ranks
 from ppl.plots.selection import (
     Coords,
@@ -120,8 +120,8 @@ def plot_trace(
         if legend:
             canvas.add_legend(right, _legend_entries(row, coords), ncols=1 + len(row) // 4)
         left.set_yticks([])
-        left.set_title(title, **LITERAL)
-        right.set_title(title, **LITERAL)
+        left.set_title(title, **as_written(title))
+        right.set_title(title, **as_written(title))
     canvas.finish(grid, notes, textsize, own_figure=given is None)
     return grid if given is None else given
 

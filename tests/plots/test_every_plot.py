@@ -42,7 +42,7 @@ def test_names_stay_as_written_and_the_style_is_respected(plot, rng):
         figure.draw_without_rendering()
     for name in names:
         holders = [text for text in shown_texts(figure) if name in text.get_text()]
-        assert holders and not any(text.get_parse_math() for text in holders)
+        assert holders and not ("$" in name and any(text.get_parse_math() for text in holders))
         assert all(mpl.colors.same_color(text.get_color(), "white") for text in holders)
     assert not any(
         mpl.colors.same_color(line.get_color(), "black") for ax in figure.axes for line in ax.lines
@@ -72,6 +72,14 @@ def test_an_unknown_name_is_refused_before_a_figure_is_made(plot, trace):
     with pytest.raises(ValueError, match="nope"):
         plot(trace, var_names=["nope"])
     assert not plt.get_fignums()
+
+
+@every_plot
+def test_the_user_can_still_relabel_with_a_formula(plot, trace):
+    plot(trace, var_names=["mu", "tau"])
+    for ax in plt.gcf().axes:
+        labels = [ax.set_title(r"$\mu$"), ax.set_xlabel(r"$\mu$"), *ax.get_yticklabels()]
+        assert all(label.get_parse_math() for label in labels)
 
 
 def test_legends_keep_a_leading_underscore(rng):

@@ -100,3 +100,29 @@ def test_curves_of_small_data_sets_taper_off_but_respect_a_bound(rng):
     assert min(line.get_xdata().min() for line in ax.lines) > 0
     x, density = labelled(ax, "observed")[0].get_data()
     assert density[-1] < 0.05 * density.max() and np.trapezoid(density, x) == pytest.approx(1)
+
+
+def test_a_models_own_predictions():
+    with pm.Model():
+        p = pm.Beta("p", 12, 12)
+        pm.Binomial("y", n=50, p=p, observed=10)
+        trace = pm.sample(2500, random_seed=1, progressbar=False)
+        predicted = pm.sample_posterior_predictive(trace, random_seed=1, progressbar=False)
+        prior = pm.sample_prior_predictive(10_000, random_seed=1)
+    trace.extend(predicted)
+    heads = np.arange(5, 35)
+    for data, group, exact in [
+        (predicted, "posterior", stats.betabinom(50, 22, 52)),
+        (trace, "posterior", stats.betabinom(50, 22, 52)),
+        (prior, "prior", stats.betabinom(50, 12, 12)),
+    ]:
+        line = pm.plot_ppc(data, group=group).lines[0]
+        np.testing.assert_allclose(height_at(line, heads), exact.pmf(heads), atol=0.012)
+    (line,) = labelled(pm.plot_trace(trace, priors=prior)[0, 0], "prior")
+    np.testing.assert_allclose(line.get_ydata(), stats.beta(12, 12).pdf(line.get_xdata()), atol=0.3)
+
+
+def test_band_from_the_intervals_of_a_trace(trace):
+    intervals = pm.hdi(trace, 0.9, var_names=["theta"])
+    _, low, high = band(pm.plot_hdi([0, 1, 2], hdi_data=intervals, smooth=False))
+    np.testing.assert_allclose([low, high], stats.norm([-5, 0, 5]).interval(0.9), atol=0.15)
