@@ -1,0 +1,57 @@
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy import stats
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+
+
+def python_blocks(page):
+    """Each block's source, padded so that a traceback gives its line in the page."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        "\n" * text.count("\n", 0, block.start(1)) + textwrap.dedent(block[1])
+        for block in BLOCK.finditer(text)
+    ]
+
+
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if python_blocks(page)
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_of_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    try:
+        with plt.rc_context():
+            for source in python_blocks(page):
+                exec(compile(source, str(page), "exec"), namespace)
+    finally:
+        plt.close("all")
+
+
+def test_coin_example_finds_the_exact_posterior_and_saves_its_figures(tmp_path):
+    screens = ("DISPLAY", "WAYLAND_DISPLAY", "MPLBACKEND")
+    headless = {name: value for name, value in os.environ.items() if name not in screens}
+    command = [sys.executable, ROOT / "examples" / "coin.py"]
+    result = subprocess.run(command, cwd=tmp_path, env=headless, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+    sampled = re.search(r"^sampled +(.*)$", result.stdout, re.MULTILINE)[1].split()
+    exact = stats.beta(22, 52)
+    expected = [exact.mean(), exact.std(), *exact.ppf([0.025, 0.5, 0.975])]
+    # The largest Monte Carlo error, that of the upper quantile, is about 0.0005.
+    np.testing.assert_allclose(np.array(sampled, float), expected, atol=0.002)
+    for name in "coin_trace.png", "coin_posterior.png":
+        path = (tmp_path / "figures" / name).resolve()
+        assert str(path) in result.stdout and plt.imread(path).std() > 0
