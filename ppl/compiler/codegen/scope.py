@@ -11,7 +11,7 @@ from ppl.compiler.loops.program import COMPARISONS, Address, Value
 from ppl.compiler.loops.schedule import ancestors
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
-_INLINE = {"exp": vector_math.exp, "log": vector_math.log}
+_INLINE = {"exp": vector_math.exp, "decay": vector_math.decay, "log": vector_math.log}
 
 
 def compute(lanes: Lanes, value: Value, args: Sequence[str]) -> str:

@@ -87,18 +87,29 @@ class _Vector:
         return _Vector(lanes, let(f"bitcast {lanes.integer} {result} to {lanes.real}"))
 
 
+def _split_exp(x: _Vector, bias: int) -> tuple[_Vector, _Vector]:
+    """exp(x) as m * 2**k: m, and a number with k + bias in its low bits."""
+    biased = x * (1 / math.log(2)) + (_ROUNDER + bias)
+    k = biased - (_ROUNDER + bias)
+    r = k * -_LOG2_LOW + (k * -_LOG2_HIGH + x)
+    return r * r * polynomial(_EXP_SERIES, r) + r + 1.0, biased
+
+
 def exp(lanes: Lanes, operand: str) -> str:
     x = _Vector(lanes, operand)
     vanishes = x.test("olt", -745.14)  # kept out of the arithmetic, where underflow is slow
-    x = x.unless(x.test("ogt", 710.0), 710.0).unless(vanishes, 0.0)
-    biased = x * (1 / math.log(2)) + (_ROUNDER + 2046)
-    k = biased - (_ROUNDER + 2046)
-    r = k * -_LOG2_LOW + (k * -_LOG2_HIGH + x)
-    near_one = r * r * polynomial(_EXP_SERIES, r) + r + 1.0
-    # 2**k as two factors, so that each is a normal number.
-    half = biased.on_bits(("lshr", 1))
-    result = near_one * half.on_bits(("shl", 52)) * biased.on_bits(("sub", half), ("shl", 52))
+    m, k = _split_exp(x.unless(x.test("ogt", 710.0), 710.0).unless(vanishes, 0.0), 2 * 1023)
+    half = k.on_bits(("lshr", 1))  # 2**k as two factors, so that each is a normal number
+    result = m * half.on_bits(("shl", 52)) * k.on_bits(("sub", half), ("shl", 52))
     return result.unless(vanishes, 0.0).name
+
+
+def decay(lanes: Lanes, operand: str) -> str:
+    """`exp` of a number that is not positive, with 0 for results under 1e-307."""
+    x = _Vector(lanes, operand)
+    vanishes = x.test("olt", -707.0)
+    m, k = _split_exp(x.unless(vanishes, -707.0), 1023)
+    return (m * k.on_bits(("shl", 52))).unless(vanishes, 0.0).name
 
 
 def log(lanes: Lanes, operand: str) -> str:

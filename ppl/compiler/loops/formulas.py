@@ -77,22 +77,18 @@ def expm1(x: Value) -> Value:
 
 
 def _logistic_parts(x: Value) -> tuple[Value, Value, Value]:
-    """e = exp(-|x|), 1 / (1 + e) and 1 / (2 + e), from one division."""
-    e = exp(-abs(x))
+    """e = exp(-|x|), 1 / (1 + e) and 1 / (2 + e); for vectors, from one division."""
+    if not x.domain:
+        e = exp(-abs(x))
+        return e, 1.0 / (e + 1.0), 1.0 / (e + 2.0)
+    e = (-abs(x)).apply("decay")
     shared = 1.0 / ((e + 1.0) * (e + 2.0))
     return e, (e + 2.0) * shared, (e + 1.0) * shared
 
 
 def sigmoid(x: Value) -> Value:
-    e = exp(-abs(x))
-    above_half = _logistic_parts(x)[1] if x.domain else 1.0 / (e + 1.0)
-    # Saturation must give exactly 1, and never more.
-    above_half = (e < 2.0**-53).select(1.0, _at_most(above_half, 1.0)) if x.domain else above_half
+    e, above_half, _ = _logistic_parts(x)
     return _is_negative(x).select(e * above_half, above_half)
-
-
-def _at_most(x: Value, limit: float) -> Value:
-    return (x > limit).select(limit, x)
 
 
 def _is_negative(x: Value) -> Value:

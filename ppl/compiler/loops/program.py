@@ -19,7 +19,16 @@ COMPARISONS = {"==": "oeq", "!=": "une", "<": "olt", "<=": "ole", "unordered": "
 _LOGIC = {"and", "or", "xor"}
 _COMMUTATIVE = {"add", "mul", "==", "!=", *_LOGIC}
 # Rough cycles for a vector, to weigh computing a value again against storing it.
-_COSTS = {"div": 8, "sqrt": 10, "gather": 8, "exp": 20, "log": 20, "call": 80, "patch": 20}
+_COSTS = {
+    "div": 8,
+    "sqrt": 10,
+    "gather": 8,
+    "exp": 20,
+    "decay": 15,
+    "log": 20,
+    "call": 80,
+    "patch": 20,
+}
 _IN_CODE = {0.0, 0.5, 1.0, 2.0, math.inf}
 
 

@@ -25,10 +25,9 @@ def feeding_steps(order: Sequence[Expr]) -> set[Expr]:
     """The nodes whose last bit may decide a comparison or a rounding, as in floor(49 / 49)."""
     exact: set[Expr] = set()
     for node in reversed(order):
-        if node.op is ops.guard:
+        if node.op is ops.guard or (node.dtype != FLOAT and _tests_infinity(node)):
             continue
-        decides = node.op in _STEPS or (node.dtype != FLOAT and not _tests_infinity(node))
-        if decides or node in exact:
+        if node.op in _STEPS or node.dtype != FLOAT or node in exact:
             exact.update(node.inputs)
     return exact
 
