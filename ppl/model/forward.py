@@ -146,8 +146,13 @@ class Simulation:
                     replacements[old] = argument = fresh_leaf(name, new.shape, new.dtype)
                     arguments[argument] = new
             # A user's `random` function looks up the variables that it closes over by name.
+            if hasattr(distribution, "takes_named_values"):
+                arguments |= {given: given for given in self._given}
             for node in toposort([variable.logp_elemwiset], set(variable.distribution.inputs)):
-                if isinstance(node, RandomVariable) and node is not variable:
+                if (
+                    isinstance(node, RandomVariable | DeterministicVariable)
+                    and node is not variable
+                ):
                     value = self._resolve(node)
                     arguments[fresh_leaf(node.name, value.shape, value.dtype)] = value
             shape = self._resolve.shape(distribution.shape)

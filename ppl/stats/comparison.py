@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ppl.trace import groups, select
 if TYPE_CHECKING:
     import pandas as pd
 
-CRITERIA = {"loo": loo, "waic": waic}
+CRITERIA: dict[str, Callable[..., Any]] = {"loo": loo, "waic": waic}
 
 
 def compare(

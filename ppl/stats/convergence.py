@@ -108,7 +108,7 @@ def _divergences(trace: Trace, variables: list[Draws]) -> list[str]:
     if not count:
         return []
     continuous = [draws for draws in variables if draws.source.dtype.kind == "f"]
-    where = _chains(trace, diverging.any(axis=1))
+    where = _chains(trace, diverging.sum(axis=1) > 0)
     sentences = [
         f"{count:,} divergence{'s' if count > 1 else ''} after tuning "
         f"({percent(count / diverging.size)} of draws, in {where}): "
@@ -153,7 +153,7 @@ def _poor_mixing(variables: list[Draws], free: set[str], chains: int) -> list[st
         indices = np.arange(draws.size)
         if draws.name not in free and draws.size > MOST_DETERMINISTIC_ELEMENTS:
             indices = np.linspace(0, draws.size - 1, MOST_DETERMINISTIC_ELEMENTS).astype(int)
-            draws = Draws(draws.name, draws.values[(..., *np.unravel_index(indices, draws.shape))])
+            draws = Draws(draws.name, draws.elements(indices))
         checked.append(draws)
         places.append(indices)
     found = mixing.examine(checked, places, variables)

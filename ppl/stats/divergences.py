@@ -49,16 +49,14 @@ def describe_region(variables: list[Draws], diverging: np.ndarray) -> str:
 
 
 def _region(draws: Draws, index: int, is_low: bool, diverging: np.ndarray) -> str:
-    values = draws.values[(..., *np.unravel_index(index, draws.shape))].astype(float)
+    values = draws.elements(index).astype(float)
     signed = values if is_low else -values
     ordered = np.sort(signed[diverging])
     edge = ordered[int(np.ceil(SHARE_DESCRIBED * len(ordered))) - 1]
     inside = signed <= edge
     bound = f"below {edge:.3g}" if is_low else f"above {-edge:.3g}"
-    return (
-        f"{draws.label(index)} is {bound} ({percent(inside[diverging].mean())} of them, "
-        f"{percent(inside.mean())} of all draws)"
-    )
+    of_them = f"{percent(inside[diverging].mean())} of them, " if len(ordered) > 1 else ""
+    return f"{draws.label(index)} is {bound} ({of_them}{percent(inside.mean())} of all draws)"
 
 
 def percent(share: float) -> str:

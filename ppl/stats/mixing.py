@@ -61,8 +61,7 @@ def examine(variables: list[Draws], places: list[np.ndarray], labelled: list[Dra
     if not len(chosen):
         return Mixing([], [], not_finite)
 
-    columns = {v: variables[v].columns() for v in set(owner[chosen])}
-    elements = (Draws("", columns[owner[i]][:, :, offset[i]]) for i in chosen)
+    elements = (Draws("", variables[owner[i]].elements(offset[i])) for i in chosen)
     rhat, ess = for_each_element(elements, _exact).T
 
     def findings(values: np.ndarray, failed: np.ndarray, badness: np.ndarray) -> list[Finding]:

@@ -150,7 +150,7 @@ def _custom(pooled: np.ndarray, functions: Any) -> Columns:
         for place, function in enumerate(listed):
             name = getattr(function, "__name__", "stat")
             functions[f"{name}_{place}" if name in functions else name] = function
-    columns = {}
+    columns: Columns = {}
     for name, function in functions.items():
         results = [function(row.copy()) for row in pooled]
         first = results[0]

@@ -103,6 +103,11 @@ class Draws:
         values = self.values
         return values.reshape(*values.shape[:2], self.size)
 
+    def elements(self, indices: Any) -> np.ndarray:
+        """`columns()[:, :, indices]`, which copies no more than that whatever the layout."""
+        place: Any = np.unravel_index(indices, self.shape) if self.shape else ()
+        return self.values[:, :, *place]
+
     def labels(self) -> list[str]:
         """A name for each element, in C order: `a`, `a[0]`, `m[0, 1]`, `c[label]`."""
         if not self.shape:

@@ -67,7 +67,7 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
     """An array of real numbers with NaN for gaps, or an error that names the variable."""
     try:
         if np.ma.isMaskedArray(values):
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
         if array.dtype.kind == "O":
             import pandas as pd

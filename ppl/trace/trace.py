@@ -285,7 +285,9 @@ class Trace(Grouped):
         for stat in sorted(self.stat_names):
             values, label = self.stat_array(stat), ARVIZ_STAT_NAMES.get(stat, stat)
             if stat in ("diverging", "tune") and values.ndim == 3:
-                values = values.any(axis=2)  # ArviZ expects one flag for each draw
+                values = np.logical_or.reduce(
+                    values, axis=2
+                )  # ArviZ expects one flag for each draw
             group[label] = Draws(label, values)
         return group
 
@@ -299,7 +301,9 @@ class Trace(Grouped):
     def _variables(self) -> dict[str, Any]:
         """The stored arrays, after taking in any `trace.posterior["new"] = ...`."""
         dataset = self._datasets.get("posterior")
-        for name in () if dataset is None else dataset.data_vars:
+        if dataset is None:
+            return self._values
+        for name in dataset.data_vars:
             variable = dataset.variables[name]
             if variable.data is self._shown.get(name) or not set(SAMPLE_DIMS) <= set(variable.dims):
                 continue
