@@ -1,5 +1,15 @@
 """Step methods: the protocol, the built-in methods, and the chain that runs them."""
 
+from ppl.steps.differential import DEMetropolisZ
+from ppl.steps.finite import (
+    BinaryGibbsMetropolis,
+    BinaryMetropolis,
+    CategoricalGibbsMetropolis,
+    ElemwiseCategorical,
+)
+from ppl.steps.gibbs import Gibbs
+from ppl.steps.hastings import MetropolisHastings
+from ppl.steps.hmc import HamiltonianMC
 from ppl.steps.metropolis import Metropolis
 from ppl.steps.nuts import NUTS
 from ppl.steps.proposals import (
@@ -11,16 +21,26 @@ from ppl.steps.proposals import (
     UniformProposal,
 )
 from ppl.steps.protocol import CompoundStep, StepContext, StepMethod
+from ppl.steps.slice import Slice
 
 __all__ = [
     "NUTS",
+    "BinaryGibbsMetropolis",
+    "BinaryMetropolis",
+    "CategoricalGibbsMetropolis",
     "CauchyProposal",
     "CompoundStep",
+    "DEMetropolisZ",
+    "ElemwiseCategorical",
+    "Gibbs",
+    "HamiltonianMC",
     "LaplaceProposal",
     "Metropolis",
+    "MetropolisHastings",
     "MultivariateNormalProposal",
     "NormalProposal",
     "PoissonProposal",
+    "Slice",
     "StepContext",
     "StepMethod",
     "UniformProposal",

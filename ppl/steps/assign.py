@@ -5,20 +5,28 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
-from ppl.graph import ops, toposort
+from ppl.distributions import Bernoulli, Categorical, OrderedLogistic, OrderedProbit
+from ppl.graph import ops, single_value, toposort
 from ppl.model import FreeVariable, Joint, Model
+from ppl.steps.finite import BinaryGibbsMetropolis, CategoricalGibbsMetropolis
 from ppl.steps.metropolis import Metropolis
 from ppl.steps.nuts import NUTS
 from ppl.steps.protocol import StepMethod
+from ppl.steps.slice import Slice
 
 log = logging.getLogger("ppl")
+
+_LABELS = Bernoulli, Categorical, OrderedLogistic, OrderedProbit
 
 
 def default_method(variable: FreeVariable, has_gradient: bool) -> type[StepMethod]:
     """The step method that suits a variable."""
-    if variable.is_discrete:
+    if not variable.is_discrete:
+        return NUTS if has_gradient else Slice
+    if not isinstance(variable.distribution, _LABELS):
         return Metropolis
-    return NUTS if has_gradient else Metropolis
+    is_binary = single_value(variable.distribution.support.upper) == 1
+    return BinaryGibbsMetropolis if is_binary else CategoricalGibbsMetropolis
 
 
 def assign_methods(

@@ -22,7 +22,35 @@ MAX_FULL_SIZE = 1000
 HISTORY_DRAWS = 256  # that the directions are fitted to...
 HISTORY_VALUES = 2**19  # ...but fewer for a large model
 KNOB = np.array(
-    [0.5, 2, 2.0, 1.5, 8, 1e-5, 1e-8, 10, 0.7, 0.5, 30, 0.5, 50, 0, 0, 0, 1000, 0, 0, 0, 0, 0]
+    [
+        0.5,
+        2,
+        2.0,
+        2.0,
+        8,
+        1e-5,
+        1e-8,
+        10,
+        0.7,
+        0.5,
+        30,
+        0.5,
+        50,
+        0,
+        0,
+        0,
+        1000,
+        0,
+        0,
+        0.3,
+        0.1,
+        4,
+        0.2,
+        0,
+        0,
+        0,
+        0,
+    ]
 )
 
 

@@ -12,17 +12,18 @@ import numpy as np
 
 from ppl.model import Density, Joint, Model
 from ppl.native import Library
-from ppl.steps import proposals
+from ppl.steps import proposals, sweep
 from ppl.steps.arguments import cholesky_factor, positive_vector, whole_number
 from ppl.steps.chain import Chain
 from ppl.steps.kernels import metropolis_layout as kinds
+from ppl.steps.kernels.sweep_layout import WALK
 from ppl.steps.protocol import StepMethod, Transition
 
 log = logging.getLogger("ppl")
 
 KERNELS = Library("ppl.steps.kernels.metropolis")
 
-_NATIVE_PROPOSALS: dict[Any, int] = {
+NATIVE_PROPOSALS: dict[Any, int] = {
     proposals.NormalProposal: kinds.NORMAL,
     proposals.UniformProposal: kinds.UNIFORM,
     proposals.CauchyProposal: kinds.CAUCHY,
@@ -80,20 +81,26 @@ class Metropolis(StepMethod):
         self.scaling = scaling
         self.tune = bool(tune)
         self.tune_interval = whole_number("tune_interval", tune_interval, least=1)
-        self._kind = _NATIVE_PROPOSALS.get(proposal_dist, kinds.CALLBACK)
+        self._kind = NATIVE_PROPOSALS.get(proposal_dist, kinds.CALLBACK)
         self.blocked = blocked or self._kind in (kinds.CORRELATED, kinds.CALLBACK)
         n_blocks = self._fields(self.model.joint())["n_blocks"]
         # Over several blocks, `accepted` is the share of them.
         accepted = bool if n_blocks == 1 else float
         self.stats = {"accept": float, "accepted": accepted, "tune": bool, "scaling": float}
 
-    def prepare(self, joint: Joint, backend: str) -> tuple[Density, dict[str, Any]]:
+    def prepare(self, joint: Joint, backend: str) -> tuple[Any, dict[str, Any]]:
         if self._kind == kinds.CALLBACK:
             log.info("%r calls its proposal_dist in Python for every draw, which is slower.", self)
-        return super().prepare(joint, backend), self._fields(joint)
+        fields = self._fields(joint)
+        longest = max(joint.layout[variable].size for variable in self.vars)
+        if fields["n_blocks"] == fields["x"] and longest >= sweep.SHORTEST_SEPARATED:
+            return sweep.blocks_of(self, joint, backend, self.vars), fields
+        return super().prepare(joint, backend), fields
 
-    def start(self, prepared: tuple[Density, dict[str, Any]], chain: Chain) -> Transition:
+    def start(self, prepared: tuple[Any, dict[str, Any]], chain: Chain) -> Transition:
         density, fields = prepared
+        if not isinstance(density, Density):
+            return self._start_sweep(density, fields, chain.joint)
         transition = Transition(KERNELS.address("step"), kinds.METROPOLIS, density, **fields)
         if self._kind == kinds.CALLBACK:
             propose = self.proposal_dist(fields["spread"].copy())
@@ -102,6 +109,28 @@ class Metropolis(StepMethod):
             fill = functools.partial(_fill_jump, transition.state["jump"], propose)
             transition.state["propose"] = transition.callback(fill)
         return transition
+
+    def _start_sweep(
+        self, blocks: list[sweep.Block], fields: dict[str, Any], joint: Joint
+    ) -> Transition:
+        """The same walk, in which an element of a long variable costs only its own terms."""
+        of_elements = {
+            name: sweep.by_state(joint, self.vars, fields[name])
+            for name in ("discrete", "spread", "scaling")
+        }
+        parts = [
+            block.transition(
+                "walk",
+                WALK,
+                **{name: values[block.density.indices] for name, values in of_elements.items()},
+                kind=self._kind,
+                acceptance=block.density.size,
+                tune_interval=fields["tune_interval"],
+                share=1 / fields["x"],
+            )
+            for block in blocks
+        ]
+        return sweep.InSequence(parts, len(self.stats))
 
     def _fields(self, joint: Joint) -> dict[str, Any]:
         discrete: list[bool] = []

@@ -114,7 +114,13 @@ def separation_of(build, n):
 
 @pytest.mark.parametrize(
     ("build", "colours"),
-    [(mixture, 1), (repeated_measures, 1), (markov_labels, 2), (markov_labels_by_table, 2), (ising, 2)],
+    [
+        (mixture, 1),
+        (repeated_measures, 1),
+        (markov_labels, 2),
+        (markov_labels_by_table, 2),
+        (ising, 2),
+    ],
 )
 def test_usual_models_need_few_colours(build, colours):
     assert separation_of(build, 20_000).n_colours == colours

@@ -134,7 +134,14 @@ def begin(chain: Record, state: Record) -> int:
 @inlined
 def jittered_step_size(chain: Record, state: Record) -> float:
     """A fixed step size can resonate with a period of the posterior."""
-    return state.step_size * (0.9 + 0.2 * random.uniform(chain.rng))
+    step = state.step_size * (1 + state.knob[20] * (2 * random.uniform(chain.rng) - 1))
+    if (
+        state.divergences
+        and chain.draw >= chain.tune
+        and random.uniform(chain.rng) < state.knob[18]
+    ):
+        step *= state.knob[19]
+    return step
 
 
 @inlined

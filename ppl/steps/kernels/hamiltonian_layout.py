@@ -37,6 +37,7 @@ HAMILTONIAN = {
     "warm_up": ADDRESS,
     "acceptance": REAL,
     "symmetric_acceptance": REAL,
+    "diverged": INTEGER,
     "informative": INTEGER,  # whether the draw says anything new about the posterior's shape
     # Dual averaging of the step size.
     "adapt_step_size": INTEGER,
@@ -44,6 +45,7 @@ HAMILTONIAN = {
     "gamma": REAL,
     "kappa": REAL,
     "t0": REAL,
+    "divergences": INTEGER,
     "averaged": INTEGER,
     "shortfall": REAL,
     "log_centre": REAL,

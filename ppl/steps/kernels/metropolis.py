@@ -16,7 +16,7 @@ as_state = record_of(kinds.METROPOLIS)
 
 
 @kernel
-def _symmetric_draw(rng: Words, kind: int, spread: float) -> float:
+def symmetric_draw(rng: Words, kind: int, spread: float) -> float:
     if kind == kinds.NORMAL:
         return spread * random.normal(rng)
     if kind == kinds.UNIFORM:
@@ -42,7 +42,7 @@ def _draw_jump(rng: Words, state: Record) -> int:
         return call_integer(state.propose, (0,))
     if state.kind != kinds.CORRELATED:
         for i in range(size):
-            jump[i] = _symmetric_draw(rng, state.kind, state.spread[i])
+            jump[i] = symmetric_draw(rng, state.kind, state.spread[i])
         return OK
     for i in range(size):
         jump[i] = 0.0
@@ -54,16 +54,21 @@ def _draw_jump(rng: Words, state: Record) -> int:
 
 
 @kernel
-def _tune(state: Record) -> None:
+def tuning_factor(acceptance: float, interval: int, size: int) -> float:
     """On a Gaussian line, a walk of scale s accepts (2/π) atan(2/s): solve for the best rate."""
+    floor = 0.5 / (interval + 1)
+    rate = min(max(acceptance / interval, floor), 1 - floor)
+    best = 0.234 + 0.206 / size
+    factor = math.tan(0.5 * math.pi * rate) / math.tan(0.5 * math.pi * best)
+    # The rate falls faster in many dimensions, and a short interval measures it badly.
+    return factor ** ((0.4 + 0.6 / size) * min(1.0, interval / 50))
+
+
+@kernel
+def _tune(state: Record) -> None:
     for block in range(state.n_blocks):
         first, end = state.edges[block], state.edges[block + 1]
-        floor = 0.5 / (state.tune_interval + 1)
-        rate = min(max(state.acceptance[block] / state.tune_interval, floor), 1 - floor)
-        best = 0.234 + 0.206 / (end - first)
-        factor = math.tan(0.5 * math.pi * rate) / math.tan(0.5 * math.pi * best)
-        # The rate falls faster in many dimensions, and a short interval measures it badly.
-        factor **= (0.4 + 0.6 / (end - first)) * min(1.0, state.tune_interval / 50)
+        factor = tuning_factor(state.acceptance[block], state.tune_interval, end - first)
         for i in range(first, end):
             state.scaling[i] = min(max(state.scaling[i] * factor, 1e-100), 1e100)
         state.acceptance[block] = 0.0

@@ -132,6 +132,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
 
     state.acceptance = acceptance / leaves
     state.symmetric_acceptance = symmetric_acceptance / leaves
+    state.diverged = diverged
     state.informative = chosen != origin and not (diverged and leaves <= 4)
 
     point, stats = point_at(state, chosen), state.stats

@@ -28,8 +28,11 @@ def _restart_averaging(state: Record) -> None:
 def _average_step_size(state: Record, acceptance: float) -> None:
     """Nesterov's dual averaging, as Hoffman and Gelman use it."""
     state.averaged += 1
+    target = 1 - (1 - state.target_accept) / min(
+        1 + state.knob[17] * state.divergences, state.knob[21]
+    )
     t = float(state.averaged)
-    state.shortfall += (state.target_accept - acceptance - state.shortfall) / (t + state.t0)
+    state.shortfall += (target - acceptance - state.shortfall) / (t + state.t0)
     log_step = state.log_centre - state.shortfall * math.sqrt(t) / state.gamma
     log_step = min(max(log_step, -200.0), math.log(math.pi) if state.learn != FIXED else 200.0)
     state.log_average += t**-state.kappa * (log_step - state.log_average)
@@ -88,6 +91,8 @@ def warm_up(chain_memory: Memory, memory: Memory) -> int:
     last_fit = int(state.knob[8] * length)
 
     if state.adapt_step_size:
+        if done > state.knob[22] * length:
+            state.divergences += state.diverged
         is_late = done > state.knob[9] * length
         _average_step_size(state, state.symmetric_acceptance if is_late else state.acceptance)
         if done == length:

@@ -1,0 +1,67 @@
+"""Hamiltonian Monte Carlo with a set path length."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ppl.model import Density
+from ppl.native import Library
+from ppl.steps.arguments import between, whole_number
+from ppl.steps.chain import Chain
+from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep
+from ppl.steps.kernels.hmc_layout import HMC
+from ppl.steps.protocol import Transition
+
+KERNELS = Library("ppl.steps.kernels.hmc")
+
+
+class HamiltonianMC(HamiltonianStep):
+    """Hamiltonian Monte Carlo, for continuous variables.
+
+    Each trajectory runs for between 0.5 and 1.5 times `path_length`, in at most `max_steps`
+    leapfrog steps. Length is measured under the metric, so after warm-up its unit is about one
+    posterior standard deviation. The other arguments, such as `step_scale`, `scaling` and
+    `adapt_step_size`, are those of `NUTS`.
+
+    >>> trace = pm.sample(step=pm.HamiltonianMC(path_length=2.0, step_scale=0.25))
+    """
+
+    libraries = (WARM_UP, KERNELS)
+    stats = {
+        "step_size": float,
+        "n_steps": int,
+        "tune": bool,
+        "step_size_bar": float,
+        "accept": float,
+        "diverging": bool,
+        "energy_error": float,
+        "energy": float,
+        "path_length": float,
+        "accepted": bool,
+        "model_logp": float,
+    }
+
+    def __init__(
+        self,
+        vars: Any = None,
+        path_length: float = 2.0,
+        max_steps: int = 1024,
+        *,
+        target_accept: float = 0.65,
+        **settings: Any,
+    ) -> None:
+        super().__init__(vars, target_accept=target_accept, **settings)
+        self.path_length = between("path_length", path_length)
+        self.max_steps = whole_number("max_steps", max_steps, least=1)
+
+    def start(self, prepared: tuple[Density, dict[str, Any]], chain: Chain) -> Transition:
+        density, fields = prepared
+        return Transition(
+            KERNELS.address("step"),
+            HMC,
+            density,
+            **fields,
+            path_length=self.path_length,
+            max_steps=self.max_steps,
+            points=self.room_for(2, density.size),
+        )
