@@ -2,5 +2,6 @@
 
 from ppl.compiler.function import Function
 from ppl.compiler.pipeline import compile_density, compile_function
+from ppl.compiler.team import spare_cores
 
-__all__ = ["Function", "compile_density", "compile_function"]
+__all__ = ["Function", "compile_density", "compile_function", "spare_cores"]

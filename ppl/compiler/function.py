@@ -56,7 +56,7 @@ class Failures(dict[int, BaseException]):
 
 
 class Function:
-    """`int32 status = f(const double* x, const double* given, double* out, void* data, double* work)`.
+    """`int32 status = f(double* x, double* given, double* out, void* data, double* work)`.
 
     `x`, `given` and `out` hold their nodes' values end to end, in C order, as doubles. A call
     allocates nothing and writes only to `out` and `work`, so threads can share one function.

@@ -9,11 +9,13 @@ from typing import Any
 from ppl.compiler.codegen.module import ENTRY, module_text
 from ppl.compiler.function import Failures, Function
 from ppl.compiler.loops import arrays, control, matrices  # noqa: F401  (they register their rules)
+from ppl.compiler.loops.blocks import in_blocks, is_shared
 from ppl.compiler.loops.lowering import Lowering
 from ppl.compiler.loops.memory import Buffer, Memory, View, row_major
 from ppl.compiler.loops.program import Program
 from ppl.compiler.loops.schedule import schedule
 from ppl.compiler.loops.tensors import in_memory, write
+from ppl.compiler.team import FUNCTIONS_IN_BLOCKS
 from ppl.graph import Expr
 from ppl.native import LoadedCode, load_module, target_machine, vector_width
 
@@ -40,7 +42,8 @@ class Translation:
         results = Lowering(program, self.failures, self.callbacks).run(outputs, tensors, leaves)
         for result, target in zip(results, _views("out", outputs), strict=True):
             write(program, result, target)
-        steps = schedule(program)
+        steps = in_blocks(schedule(program), self.memory)
+        self.has_blocks = any(map(is_shared, steps))
         self.work_size = self.memory.place()
         self.text = module_text(steps, self.memory, width)
 
@@ -55,7 +58,7 @@ def compiled(inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Ex
     translation = Translation(inputs, given, outputs, vector_width())
     code = _load(translation.text)
     data, data_address = translation.memory.data()
-    return Function(
+    function = Function(
         code.address(ENTRY),
         (inputs, given, outputs),
         translation.failures,
@@ -63,3 +66,6 @@ def compiled(inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Ex
         work_size=translation.work_size,
         owned=(code, data, translation.callbacks),
     )
+    if translation.has_blocks:
+        FUNCTIONS_IN_BLOCKS.add(function)
+    return function

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ppl.compiler import spare_cores
 from ppl.inference.recording import Recording
 from ppl.steps.chain import Chain
 
@@ -48,10 +49,11 @@ class Workers:
             for _ in range(self._working)
         ]
         try:
-            for thread in threads:
-                thread.start()
-            while not self._finished.wait(REPORT_SECONDS):
-                report()
+            with spare_cores(cores - len(threads)):
+                for thread in threads:
+                    thread.start()
+                while not self._finished.wait(REPORT_SECONDS):
+                    report()
         except BaseException:
             self._stop[0] = 1
             for thread in threads:

@@ -24,12 +24,21 @@ class LoopState:
 class Assembly:
     """The body of one function, and the declarations that it needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.parts: list[Assembly] = []
         self.slots: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self.block = "entry"
         self._count = 0
+
+    def new_part(self) -> Assembly:
+        """A further function, for one block of a loop."""
+        part = Assembly(f"{self.name}_part{len(self.parts)}")
+        part.declarations = self.declarations
+        self.parts.append(part)
+        return part
 
     def fresh(self, prefix: str) -> str:
         self._count += 1

@@ -10,12 +10,12 @@ import math
 from collections.abc import Sequence
 
 from ppl.compiler.codegen.assembly import Lanes
-from ppl.compiler.codegen.scope import Scope, combined, compute, holds_indices
+from ppl.compiler.codegen.scope import Scope, combined, compute, holds_indices, scalar_type
 from ppl.compiler.loops.memory import View
 from ppl.compiler.loops.program import Store, Value
 from ppl.compiler.loops.schedule import Kernel
 
-_IDENTITY = {"add": 0.0, "max": -math.inf}
+IDENTITY = {"add": 0.0, "max": -math.inf}
 
 
 class KernelWriter:
@@ -26,13 +26,13 @@ class KernelWriter:
         self.index, self.mask = "0", ""
         self._strides: dict[int, str] = {}
 
-    def write(self) -> None:
+    def write(self, block: tuple[str, str] | None = None) -> None:
+        """`block` is the start and length of a part of the innermost axis."""
         kernel, scope, lanes = self.kernel, self.scope, self.lanes
         views = [store.target for store in kernel.stores]
         for value in kernel.values:
             if not value.domain:
-                kind = "i1" if value.is_bool else "i64" if holds_indices(value) else "double"
-                self.names[value] = lanes.splat(kind, scope.scalar(value))
+                self.names[value] = lanes.splat(scalar_type(value), scope.scalar(value))
             elif source := self._source(value):
                 views.append(source)
         self._strides = {
@@ -40,7 +40,9 @@ class KernelWriter:
         }
         counts = [scope.size(n) for n in kernel.domain]
         pointers = {view: scope.start_of(view) for view in dict.fromkeys(views)}
-        totals = [lanes.number(_IDENTITY[total.detail]) for total in kernel.reductions]
+        if block:
+            pointers, counts[-1] = self._moved(pointers, -1, block[0]), block[1]
+        totals = [lanes.number(IDENTITY[total.detail]) for total in kernel.reductions]
         totals = self._nest(counts, pointers, totals)
         for reduction, total in zip(kernel.reductions, totals, strict=True):
             scope.names[reduction] = self._across(reduction.detail, total)
@@ -48,13 +50,17 @@ class KernelWriter:
     def _source(self, value: Value) -> View | None:
         if value in self.kernel.reloads:
             return self.kernel.reloads[value]
-        return (
-            value.detail
-            if value.op == "load"
-            else value.detail[0]
-            if value.op == "gather"
-            else None
-        )
+        if value.op == "gather":
+            return value.detail[0]
+        return value.detail if value.op == "load" else None
+
+    def _moved(self, pointers: dict[View, str], axis: int, index: str) -> dict[View, str]:
+        moved = dict(pointers)
+        for view, pointer in pointers.items():
+            if view.strides and (stride := view.strides[axis]):
+                distance = self.assembly.let(f"mul i64 {index}, {self._strides[stride]}")
+                moved[view] = self.assembly.offset(pointer, distance)
+        return moved
 
     def _nest(
         self, counts: Sequence[str], pointers: dict[View, str], totals: list[str]
@@ -63,11 +69,7 @@ class KernelWriter:
             return self._innermost(counts[0], pointers, totals)
         assembly = self.assembly
         with assembly.loop(counts[0], 1, [(self.lanes.real, total) for total in totals]) as loop:
-            moved = dict(pointers)
-            for view, pointer in pointers.items():
-                if view.strides and (stride := view.strides[-len(counts)]):
-                    distance = assembly.let(f"mul i64 {loop.index}, {self._strides[stride]}")
-                    moved[view] = assembly.offset(pointer, distance)
+            moved = self._moved(pointers, -len(counts), loop.index)
             loop.updated = self._nest(counts[1:], moved, loop.carried)
         return loop.updated
 
@@ -78,7 +80,7 @@ class KernelWriter:
         ]
         sums = [(r.detail, r.args[0]) for r in kernel.reductions]
         sums += [(store.combine, store.value) for store in by_row]
-        starts = totals + [lanes.number(_IDENTITY[store.combine or ""]) for store in by_row]
+        starts = totals + [lanes.number(IDENTITY[store.combine or ""]) for store in by_row]
         carried = [(lanes.real, start) for start in starts]
         whole = count.isdigit() and int(count) % lanes.width == 0
         if not whole:
@@ -155,7 +157,8 @@ class KernelWriter:
 
     def _masked_read(self, kind: str, element: str, where: tuple[str, str]) -> str:
         width, vector = self.lanes.width, self.lanes.of(element)
-        types = f"v{width}{'f64' if element == 'double' else 'i64'}.{'p0' if kind == 'load' else f'v{width}p0'}"
+        pointers = "p0" if kind == "load" else f"v{width}p0"
+        types = f"v{width}{'f64' if element == 'double' else 'i64'}.{pointers}"
         rest = ("i32", "8"), self._in_range(), (vector, "zeroinitializer")
         return self.assembly.call(vector, f"llvm.masked.{kind}.{types}", where, *rest)
 
@@ -198,7 +201,7 @@ class KernelWriter:
             self.assembly.do(f"store {lanes.real} {value}, ptr {address}, align 8")
 
     def _by_lane(self, value: Value, args: Sequence[str]) -> str:
-        """A scalar routine on each lane, in a loop through the stack, which keeps the code short."""
+        """A scalar routine on each lane, in a loop through the stack, to keep the code short."""
         lanes, assembly = self.lanes, self.assembly
         slots = [assembly.stack_slot(lanes.real) for _ in args]
         for slot, arg in zip(slots, args, strict=True):

@@ -5,29 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ppl.compiler.codegen.assembly import Assembly
+from ppl.compiler.codegen.blocks import write_call_in_blocks, write_kernel_in_blocks
 from ppl.compiler.codegen.kernel import KernelWriter
 from ppl.compiler.codegen.scope import Scope
-from ppl.compiler.loops.memory import Memory, View
+from ppl.compiler.loops.blocks import KernelInBlocks, is_shared
+from ppl.compiler.loops.memory import Memory
 from ppl.compiler.loops.program import Call, Store
 from ppl.compiler.loops.schedule import Kernel, Loop, Step
 
 ENTRY = "ppl_function"
+_PARAMETERS = "ptr %x, ptr %given, ptr noalias %out, ptr noalias %data, ptr %work"
 
 
-def module_text(steps: Sequence[Step], memory: Memory, width: int) -> str:
+def module_text(steps: Sequence[Step | KernelInBlocks], memory: Memory, width: int) -> str:
     """LLVM IR for `steps`, with vectors of `width` doubles. It is valid for any processor."""
-    assembly = Assembly()
+    assembly = Assembly(ENTRY)
     _write_steps(Scope(assembly, memory, {}), steps, width)
     return "\n".join(
         [
-            f"define i32 @{ENTRY}(ptr %x, ptr %given, ptr noalias %out, ptr noalias %data, ptr %work) #0 {{",
-            "entry:",
-            *assembly.slots,
-            *assembly.lines,
-            "ret i32 0",
-            "failed:",
-            "ret i32 1",
-            "}",
+            _definition(assembly, _PARAMETERS),
+            *[_definition(part, f"{_PARAMETERS}, i64 %block") for part in assembly.parts],
             *assembly.declarations,
             f'attributes #0 = {{ nounwind "min-legal-vector-width"="{64 * width}" }}',
             '!0 = !{!"branch_weights", i32 1, i32 2000}',
@@ -35,10 +32,17 @@ def module_text(steps: Sequence[Step], memory: Memory, width: int) -> str:
     )
 
 
-def _write_steps(scope: Scope, steps: Sequence[Step], width: int) -> None:
+def _definition(assembly: Assembly, parameters: str) -> str:
+    head = [f"define i32 @{assembly.name}({parameters}) #0 {{", "entry:", *assembly.slots]
+    return "\n".join([*head, *assembly.lines, "ret i32 0", "failed:", "ret i32 1", "}"])
+
+
+def _write_steps(scope: Scope, steps: Sequence[Step | KernelInBlocks], width: int) -> None:
     for step in steps:
         if isinstance(step, Kernel):
             KernelWriter(scope, step, width).write()
+        elif isinstance(step, KernelInBlocks):
+            write_kernel_in_blocks(scope, step, width)
         elif isinstance(step, Store):
             scope.store(scope.start_of(step.target), scope.scalar(step.value), step.combine)
         elif isinstance(step, Call):
@@ -48,11 +52,11 @@ def _write_steps(scope: Scope, steps: Sequence[Step], width: int) -> None:
 
 
 def _write_call(scope: Scope, call: Call) -> None:
+    if is_shared(call) and not scope.moving:
+        write_call_in_blocks(scope, call)
+        return
     assembly = scope.assembly
-    arguments = ", ".join(
-        f"ptr {scope.start_of(x)}" if isinstance(x, View) else f"i64 {scope.size(x)}"
-        for x in call.arguments
-    )
+    arguments = scope.arguments(call) + (", i64 0, i64 1" if call.blocks else "")
     routine = scope.callee(call.routine, len(call.arguments))
     if not call.checked:
         assembly.do(f"call void {routine}({arguments})")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ppl.compiler.codegen import vector_math
 from ppl.compiler.codegen.assembly import Assembly, Lanes, double
 from ppl.compiler.loops.memory import RUN_TIME_SIZE, Buffer, Memory, View
-from ppl.compiler.loops.program import COMPARISONS, Address, Value
+from ppl.compiler.loops.program import COMPARISONS, Address, Call, Value
 from ppl.compiler.loops.schedule import ancestors
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
@@ -41,6 +41,10 @@ def holds_indices(value: Value) -> bool:
     return value.op == "load" and value.detail.buffer.holds_indices
 
 
+def scalar_type(value: Value) -> str:
+    return "i1" if value.is_bool else "i64" if holds_indices(value) else "double"
+
+
 class Scope:
     """The scalars of one program, each emitted just before its first use."""
 
@@ -67,6 +71,12 @@ class Scope:
 
     def start_of(self, view: View) -> str:
         return self.pointer(view.buffer, view.offset)
+
+    def arguments(self, call: Call) -> str:
+        return ", ".join(
+            f"ptr {self.start_of(x)}" if isinstance(x, View) else f"i64 {self.size(x)}"
+            for x in call.arguments
+        )
 
     def callee(self, routine: str | Address, arity: int) -> str:
         if isinstance(routine, Address):
@@ -109,8 +119,7 @@ class Scope:
         if op == "datum":
             return self.from_table("double", float.fromhex(detail))
         if op == "load":
-            kind = "i64" if holds_indices(value) else "double"
-            return self.assembly.let(f"load {kind}, ptr {self.start_of(detail)}")
+            return self.assembly.let(f"load {scalar_type(value)}, ptr {self.start_of(detail)}")
         if op == "gather":
             address = self.moved(self.start_of(detail[0]), value.args[0], args[0], detail[1])
             return self.assembly.let(f"load double, ptr {address}")

@@ -53,14 +53,21 @@ def _dot_rows(a: Doubles, x: Doubles, rows: int, n: int, out: Doubles) -> None:
         out[last] = _dot(a + last * n, x, n)
 
 
-@kernel
+@inlined
 def _add_rows(
     a: Doubles, x: Doubles, step: int, sign: float, rows: int, n: int, out: Doubles
 ) -> None:
-    """out += sign * the rows of `a`, weighted by x[0], x[step], ..."""
+    _add_spaced_rows(a, n, x, step, sign, rows, n, out)
+
+
+@kernel
+def _add_spaced_rows(
+    a: Doubles, gap: int, x: Doubles, step: int, sign: float, rows: int, n: int, out: Doubles
+) -> None:
+    """out += sign * the rows of `a`, which start `gap` apart, weighted by x[0], x[step], ..."""
     row, whole = 0, n - n % LANES
     while row + 4 <= rows:
-        p, q, r, s = a + row * n, a + (row + 1) * n, a + (row + 2) * n, a + (row + 3) * n
+        p, q, r, s = a + row * gap, a + (row + 1) * gap, a + (row + 2) * gap, a + (row + 3) * gap
         w, y = sign * x[row * step], sign * x[(row + 1) * step]
         z, t = sign * x[(row + 2) * step], sign * x[(row + 3) * step]
         for i in range(0, whole, LANES):
@@ -70,22 +77,34 @@ def _add_rows(
             out[i] += w * p[i] + y * q[i] + z * r[i] + t * s[i]
         row += 4
     for last in range(row, rows):
-        p, w = a + last * n, sign * x[last * step]
+        p, w = a + last * gap, sign * x[last * step]
         for i in range(0, whole, LANES):
             store(out, i, load(out, i) + splat(w) * load(p, i))
         for i in range(whole, n):
             out[i] += w * p[i]
 
 
-@export
-def dot_rows(a: Doubles, x: Doubles, rows: int, n: int, out: Doubles) -> None:
-    _dot_rows(a, x, rows, n, out)
+@inlined
+def _edge(n: int, block: int, blocks: int) -> int:
+    """Where a block of range(n) starts: at a multiple of four, so its sums are as in the whole."""
+    return n if block == blocks else n * block // blocks // 4 * 4
 
 
 @export
-def combine_rows(a: Doubles, x: Doubles, rows: int, n: int, out: Doubles) -> None:
-    fill(out, n, 0.0)
-    _add_rows(a, x, 1, 1.0, rows, n, out)
+def dot_rows(
+    a: Doubles, x: Doubles, rows: int, n: int, out: Doubles, block: int, blocks: int
+) -> None:
+    start, stop = _edge(rows, block, blocks), _edge(rows, block + 1, blocks)
+    _dot_rows(a + start * n, x, stop - start, n, out + start)
+
+
+@export
+def combine_rows(
+    a: Doubles, x: Doubles, rows: int, n: int, out: Doubles, block: int, blocks: int
+) -> None:
+    start, stop = _edge(n, block, blocks), _edge(n, block + 1, blocks)
+    fill(out + start, stop - start, 0.0)
+    _add_spaced_rows(a + start, n, x, 1, 1.0, rows, stop - start, out + start)
 
 
 @export

@@ -208,7 +208,7 @@ def _take(lowering: Lowering, node: Expr, x: Tensor, index: Tensor) -> Tensor:
 
 @lowers(ops.scatter_add)
 def _scatter_add(lowering: Lowering, node: Expr, values: Tensor, index: Tensor) -> Tensor:
-    """A vector scatter would lose repeated indices, so this is a routine, on one column at a time."""
+    """A vector scatter would lose repeated indices, so a routine does one column at a time."""
     program, count, length = lowering.program, math.prod(index.shape), node.shape[0]
     if count == 0:
         return Tensor(node.shape, constant=np.zeros(node.shape))

@@ -6,6 +6,7 @@ import math
 import operator
 
 from ppl.compiler.loops.arrays import cells_of, reduced, reshaped, transposed
+from ppl.compiler.loops.blocks import block_count
 from ppl.compiler.loops.lowering import Lowering, lowers
 from ppl.compiler.loops.program import Address, Program
 from ppl.compiler.loops.tensors import (
@@ -58,7 +59,9 @@ def _matrix_vector(program: Program, matrix: Tensor, vector: Tensor, axis: int) 
     arguments = [contiguous(program, matrix), contiguous(program, vector), *matrix.shape]
     result = program.memory.scratch((matrix.shape[1 - axis],))
     routine = MATRICES.address("dot_rows" if axis else "combine_rows")
-    return in_memory(program.call(routine, arguments, result))
+    # A block is a part of the result: groups of four rows, or a stretch of the columns.
+    blocks = min(block_count(max(rows, columns)), -(-result.shape[0] // 4))
+    return in_memory(program.call(routine, arguments, result, blocks=blocks))
 
 
 @lowers(ops.matmul)

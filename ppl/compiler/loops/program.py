@@ -152,12 +152,16 @@ class Store:
 
 @dataclass(eq=False)
 class Call:
-    """Calls a routine. One that is `checked` gets the workspace first and returns a status."""
+    """Calls a routine. One that is `checked` gets the workspace first and returns a status.
+
+    One that has `blocks` gets two more arguments: which block to do, and how many there are.
+    """
 
     routine: Address
     arguments: Sequence[View | int]
     checked: bool
     level: int
+    blocks: int = 0
 
 
 @dataclass(eq=False)
@@ -234,11 +238,16 @@ class Program:
             self._written(target.buffer, level)
 
     def call(
-        self, routine: int, arguments: Sequence[View | int], result: View, checked: bool = False
+        self,
+        routine: int,
+        arguments: Sequence[View | int],
+        result: View,
+        checked: bool = False,
+        blocks: int = 0,
     ) -> View:
         """Call `routine(*arguments, result)`."""
         level = self._when_ready([x for x in arguments if isinstance(x, View)])
-        self.statements.append(Call(Address(routine), [*arguments, result], checked, level))
+        self.statements.append(Call(Address(routine), [*arguments, result], checked, level, blocks))
         self._written(result.buffer, level)
         return result
 
