@@ -21,7 +21,13 @@ log = logging.getLogger("ppl")
 
 
 def choose_steps(
-    model: Model, step: Any, init: Init, target_accept: float | None, keywords: Mapping[str, Any]
+    model: Model,
+    step: Any,
+    init: Init,
+    target_accept: float | None,
+    keywords: Mapping[str, Any],
+    reparameterize: bool = True,
+    marginalize: bool = True,
 ) -> tuple[list[StepMethod], list[FreeVariable]]:
     """The user's steps followed by assigned ones, and the variables whose start is jittered."""
     steps = [] if step is None else flatten(step)

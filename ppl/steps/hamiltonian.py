@@ -58,6 +58,8 @@ class HamiltonianStep(StepMethod):
     """The base of steps that use `kernels/hamiltonian.py`. `NUTS` explains the arguments."""
 
     needs_gradient = True
+    # The step that draws the discrete variables which this one's density has summed out.
+    summed_out: Any = None
 
     def __init__(
         self,
@@ -95,7 +97,10 @@ class HamiltonianStep(StepMethod):
 
     def prepare(self, joint: Joint, backend: str) -> tuple[Density, dict[str, Any]]:
         """The density, and the HAMILTONIAN fields but for `points`: see `room_for`."""
-        density = super().prepare(joint, backend)
+        if self.summed_out is None:
+            density = super().prepare(joint, backend)
+        else:
+            density = self.summed_out.marginal_density(joint, self.vars, backend)
         size, width = density.size, padded(density.size)
         fields = {
             "width": width,
