@@ -31,7 +31,7 @@ def doubles_at(address: int | None, size: int) -> np.ndarray:
     """The memory at `address` as an array."""
     if not size:
         return np.empty(0)
-    return np.frombuffer((ctypes.c_double * size).from_address(address or 0))
+    return np.frombuffer(memoryview((ctypes.c_double * size).from_address(address or 0)))
 
 
 def unpack(flat: np.ndarray, nodes: Sequence[Expr]) -> list[np.ndarray]:

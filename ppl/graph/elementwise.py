@@ -144,14 +144,14 @@ divide = Elementwise(
 )
 square = Elementwise("square", np.square, slope(lambda z, x: 2.0 * x), typing=_numeric)
 sqrt = Elementwise("sqrt", np.sqrt, slope(lambda z, x: divide(0.5, z)))
-power = Elementwise(
+power: Elementwise = Elementwise(
     "power",
     np.power,
     slope(lambda z, x, p: scale(p, power(x, subtract(p, 1.0)))),
     slope(lambda z, x, p: scale(z, log(x))),
 )
 abs_ = Elementwise("abs", np.absolute, slope(lambda z, x: sign(x)), typing=_numeric)
-sign = Elementwise("sign", np.sign, typing=_numeric)
+sign: Elementwise = Elementwise("sign", np.sign, typing=_numeric)
 floor = Elementwise("floor", np.floor)
 ceil = Elementwise("ceil", np.ceil)
 rint = Elementwise("rint", np.rint)
@@ -174,7 +174,7 @@ logical_or = Elementwise("logical_or", np.logical_or, typing=_logical)
 logical_xor = Elementwise("logical_xor", np.logical_xor, typing=_logical)
 logical_not = Elementwise("logical_not", np.logical_not, typing=_logical)
 
-where = Elementwise(
+where: Elementwise = Elementwise(
     "where",
     np.where,
     None,
@@ -219,13 +219,13 @@ to_bool = Elementwise("to_bool", lambda x: x, typing=_logical)
 
 exp = Elementwise("exp", np.exp, slope(lambda z, x: z))
 expm1 = Elementwise("expm1", np.expm1, slope(lambda z, x: exp(x)))
-log = Elementwise("log", np.log, slope(lambda z, x: inverse(x)))
+log: Elementwise = Elementwise("log", np.log, slope(lambda z, x: inverse(x)))
 log1p = Elementwise("log1p", np.log1p, slope(lambda z, x: inverse(1.0 + x)))
-sigmoid = Elementwise("sigmoid", special.expit, slope(lambda z, x: z * sigmoid(-x)))
+sigmoid: Elementwise = Elementwise("sigmoid", special.expit, slope(lambda z, x: z * sigmoid(-x)))
 softplus = Elementwise("softplus", lambda x: np.logaddexp(0.0, x), slope(lambda z, x: sigmoid(x)))
 
 sin = Elementwise("sin", np.sin, slope(lambda z, x: cos(x)))
-cos = Elementwise("cos", np.cos, slope(lambda z, x: -sin(x)))
+cos: Elementwise = Elementwise("cos", np.cos, slope(lambda z, x: -sin(x)))
 tan = Elementwise("tan", np.tan, slope(lambda z, x: 1.0 + square(z)))
 arcsin = Elementwise("arcsin", np.arcsin, slope(lambda z, x: inverse(sqrt((1 - x) * (1 + x)))))
 arccos = Elementwise("arccos", np.arccos, slope(lambda z, x: -inverse(sqrt((1 - x) * (1 + x)))))
@@ -237,7 +237,7 @@ arctan2 = Elementwise(
     slope(lambda z, y, x: -y / (square(x) + square(y))),
 )
 sinh = Elementwise("sinh", np.sinh, slope(lambda z, x: cosh(x)))
-cosh = Elementwise("cosh", np.cosh, slope(lambda z, x: sinh(x)))
+cosh: Elementwise = Elementwise("cosh", np.cosh, slope(lambda z, x: sinh(x)))
 tanh = Elementwise("tanh", np.tanh, slope(lambda z, x: 4.0 * sigmoid(2.0 * x) * sigmoid(-2.0 * x)))
 arcsinh = Elementwise("arcsinh", np.arcsinh, slope(lambda z, x: inverse(sqrt(square(x) + 1.0))))
 arccosh = Elementwise("arccosh", np.arccosh, slope(lambda z, x: inverse(sqrt((x - 1) * (x + 1)))))

@@ -132,14 +132,14 @@ class _Solve(Op):
         return True
 
     def backward(
-        self, positions: Sequence[int], g: Any, x: Any, *inputs: Any, **attrs: Any
+        self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
     ) -> list[Any]:
         a, _ = inputs
         transposed = attrs.get("transposed")
         for_b = self(a, g, transposed=not transposed) if attrs else self(swap_last(a), g)
         if 0 not in positions:
             return [for_b]
-        left, right = (x, for_b) if transposed else (for_b, x)
+        left, right = (result, for_b) if transposed else (for_b, result)
         for_a = -stacked_matmul(left, swap_last(right))
         if attrs:
             for_a = where(np.tri(shape_of(a)[-1], dtype=bool), for_a, 0.0)

@@ -162,7 +162,7 @@ def live_lengths(attrs: dict[str, Any]) -> list[tuple[int, int, int]]:
 def as_array(value: Any) -> np.ndarray:
     """A float64, int64 or bool copy of a user's numbers; masked and missing entries are NaN."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        return value.astype(FLOAT).filled(np.nan)
+        return np.ma.filled(value.astype(FLOAT), np.nan)
     array = np.array(value, order="C")
     if array.dtype.kind == "O":
         if hasattr(value, "isna"):

@@ -21,7 +21,9 @@ LGAMMA_SERIES = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]
 DIGAMMA_SERIES = [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)]
 
 gammaln = Elementwise("gammaln", special.gammaln, slope(lambda z, x: digamma(x)))
-digamma = Elementwise("digamma", special.digamma, slope(lambda z, x: hurwitz_zeta(2.0, x)))
+digamma: Elementwise = Elementwise(
+    "digamma", special.digamma, slope(lambda z, x: hurwitz_zeta(2.0, x))
+)
 hurwitz_zeta: Elementwise = Elementwise(
     "hurwitz_zeta",
     lambda s, x: special.zeta(s, x),
@@ -60,7 +62,7 @@ log_rising = Elementwise(
     slope(lambda z, a, n: digamma_gap(a, n)),
     slope(lambda z, a, n: digamma(a + n)),
 )
-digamma_gap = Elementwise(
+digamma_gap: Elementwise = Elementwise(
     "digamma_gap",
     _digamma_gap,
     slope(lambda z, a, n: hurwitz_zeta(2.0, a + n) - hurwitz_zeta(2.0, a)),
@@ -94,4 +96,4 @@ def _i1e_slope(z: Any, x: Any) -> Any:
 
 # Modified Bessel functions, times exp(-|x|).
 i0e = Elementwise("i0e", special.i0e, slope(lambda z, x: i1e(x) - sign(x) * z))
-i1e = Elementwise("i1e", special.i1e, slope(_i1e_slope))
+i1e: Elementwise = Elementwise("i1e", special.i1e, slope(_i1e_slope))

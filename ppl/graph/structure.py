@@ -18,7 +18,8 @@ ALL = (None, None, None)
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's rule, keeping the entries themselves, which may follow a shared array."""
-    result = list(max(shapes, key=len))
+    longest = max(shapes, key=len)
+    result = list(longest)
     for shape in shapes:
         for axis in range(-len(shape), 0):
             if result[axis] == 1:
@@ -85,7 +86,7 @@ def _resolve(old: Shape, shape: Shape) -> Shape:
     return resolved
 
 
-reshape = Op(
+reshape: Op = Op(
     "reshape",
     lambda x, shape: (_resolve(x.shape, shape), x.dtype),
     lambda x, shape: np.reshape(x, _resolve(np.shape(x), shape)),
@@ -100,7 +101,7 @@ def _infer_transpose(x: Expr, axes: tuple[int, ...]) -> tuple[Shape, np.dtype]:
     return tuple([x.shape[axis] for axis in axes]), x.dtype
 
 
-transpose = Op(
+transpose: Op = Op(
     "transpose",
     _infer_transpose,
     lambda x, axes: np.transpose(x, axes),
@@ -144,7 +145,7 @@ def _unslice(x: Any, index: Index, shape: Shape) -> np.ndarray:
 
 
 # Zeros of `shape`, with `x` written at `index`.
-unslice = Op(
+unslice: Op = Op(
     "unslice",
     lambda x, index, shape: (shape, x.dtype),
     _unslice,
@@ -230,7 +231,7 @@ def _scatter_add(values: Any, index: Any, length: int) -> np.ndarray:
 
 
 # Zeros of `length` rows, with each row of `values` added at its `index` if that is in range.
-scatter_add = Op(
+scatter_add: Op = Op(
     "scatter_add",
     _infer_scatter,
     _scatter_add,

@@ -121,7 +121,7 @@ def cache_directory() -> Path:
 def _pointer_to(dtype: type | None) -> type:
     class Pointer(ctypes.c_void_p):
         @classmethod
-        def from_param(cls, value: Any) -> ctypes.c_void_p:
+        def from_param(cls, value: Any) -> Any:
             if isinstance(value, np.ndarray):
                 if not value.flags.c_contiguous or (dtype and value.dtype != dtype):
                     raise TypeError(f"expected a contiguous array of {dtype}, got {value.dtype}")

@@ -26,9 +26,34 @@ EDGES = [
     -np.inf,
     np.nan,
 ]
-BINARY = """add subtract multiply divide scale chain power remainder floor_divide maximum minimum
-equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor guard fill
-arctan2 log_rising digamma_gap hurwitz_zeta""".split()
+BINARY = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "scale",
+    "chain",
+    "power",
+    "remainder",
+    "floor_divide",
+    "maximum",
+    "minimum",
+    "equal",
+    "not_equal",
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "guard",
+    "fill",
+    "arctan2",
+    "log_rising",
+    "digamma_gap",
+    "hurwitz_zeta",
+]
 FINITE = [x for x in EDGES if 1e-3 < abs(x) < 1e3]
 DOMAINS = {
     ops.floor_divide: FINITE,

@@ -25,8 +25,8 @@ def write_kernel_in_blocks(scope: Scope, work: KernelInBlocks, width: int) -> No
     rest = let(f"sub i64 {part.size(kernel.domain[-1])}, {first}")
     count = part.assembly.call("i64", "llvm.umin.i64", ("i64", length), ("i64", rest))
     KernelWriter(part, kernel, width).write((first, count))
-    for reduction, place in zip(kernel.reductions, _sums_of(part, work, "%block"), strict=True):
-        part.store(place, part.names[reduction], None)
+    for reduction, slot in zip(kernel.reductions, _sums_of(part, work, "%block"), strict=True):
+        part.store(slot, part.names[reduction], None)
 
     blocks = _share_out(scope, part, work.blocks)
     if kernel.reductions:

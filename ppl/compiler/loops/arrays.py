@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ppl.compiler.loops.formulas import FORMULAS
 from ppl.compiler.loops.lowering import Lowering, lowers
 from ppl.compiler.loops.memory import View
-from ppl.compiler.loops.program import Program, Value
+from ppl.compiler.loops.program import Arguments, Program, Value
 from ppl.compiler.loops.tensors import (
     SHORT,
     Axes,
@@ -39,7 +40,7 @@ def cells_of(program: Program, tensor: Tensor, long: Axes) -> np.ndarray:
     return as_cells(values_of(program, tensor, tensor.shape, long), tensor.shape, long)
 
 
-def _kept_whole(shape: Shape, index: Index, long: Axes) -> tuple[Axes, tuple[object, ...]] | None:
+def _kept_whole(shape: Shape, index: Index, long: Axes) -> tuple[Axes, tuple[Any, ...]] | None:
     """If `index` keeps the `long` axes whole: their places after it, and its form for cells."""
     places, for_cells, axis, place = {}, [], 0, 0
     for entry in (*index, *[ALL] * (len(shape) - sum(entry is not None for entry in index))):
@@ -237,6 +238,6 @@ def _along_rows(lowering: Lowering, node: Expr, x: Tensor) -> Tensor:
     program, long, n = lowering.program, long_axes(x.shape), x.shape[-1]
     if node.op is ops.cumsum and n <= SHORT and len(x.shape) - 1 not in long:
         return Tensor(node.shape, np.cumsum(cells_of(program, x, long), axis=-1), long)
-    arguments = [contiguous(program, x), node.size // n, n]
+    arguments: Arguments = [contiguous(program, x), node.size // n, n]
     result = program.memory.scratch(node.shape)
     return in_memory(program.call(ARRAYS.address(node.op.name), arguments, result))

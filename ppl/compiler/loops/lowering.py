@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ppl.compiler.function import Failures
 from ppl.compiler.loops.formulas import FORMULAS, call
-from ppl.compiler.loops.program import Program
+from ppl.compiler.loops.program import Program, Value
 from ppl.compiler.loops.shortcuts import feeding_steps, plain_products
 from ppl.compiler.loops.tensors import Tensor, from_values, long_axes, values_of
 from ppl.graph import Elementwise, Expr, Op, constant_value, ops, toposort
@@ -26,6 +27,15 @@ def lowers(*operations: Op) -> Callable[[Rule], Rule]:
         return rule
 
     return register
+
+
+def _times_reciprocal(a: Value, b: Value) -> Value:
+    return a * (1.0 / b)
+
+
+def _by_routine(op: Elementwise, *args: Value) -> Value:
+    assert op.routine, f"{op} has neither a formula nor a routine"
+    return call(op.routine(), *args)
 
 
 class Lowering:
@@ -59,14 +69,14 @@ class Lowering:
     def _elementwise(self, node: Expr, op: Elementwise, inputs: list[Tensor]) -> Tensor:
         if op is ops.add and all(x.pieces is not None and x.shape == node.shape for x in inputs):
             return Tensor(node.shape, pieces=[piece for x in inputs for piece in x.pieces or ()])
-        formula = FORMULAS.get(op) or (lambda *args: call(op.routine(), *args))  # type: ignore[misc]
+        formula = FORMULAS.get(op) or partial(_by_routine, op)
         if node in self._plain:
             formula = FORMULAS[ops.multiply]
         elif op is ops.power and node in self._exact:
-            formula = lambda x, p: call("pow", x, p)  # noqa: E731
+            formula = partial(call, "pow")
         elif op is ops.divide and node not in self._exact:
             # The gradient needs the reciprocal anyway, and that of data is known beforehand.
-            formula = lambda a, b: a * (1.0 / b)  # noqa: E731
+            formula = _times_reciprocal
             if (divisor := inputs[1].constant) is not None:
                 with np.errstate(divide="ignore"):
                     inverse = Tensor(

@@ -8,7 +8,7 @@ import operator
 from ppl.compiler.loops.arrays import cells_of, reduced, reshaped, transposed
 from ppl.compiler.loops.blocks import block_count
 from ppl.compiler.loops.lowering import Lowering, lowers
-from ppl.compiler.loops.program import Address, Program
+from ppl.compiler.loops.program import Address, Arguments, Program
 from ppl.compiler.loops.tensors import (
     SHORT,
     Tensor,
@@ -56,7 +56,7 @@ def _matrix_vector(program: Program, matrix: Tensor, vector: Tensor, axis: int) 
     if flip:
         matrix.flipped = matrix.flipped or transposed(program, matrix, (1, 0))
         matrix, axis = matrix.flipped, 1 - axis
-    arguments = [contiguous(program, matrix), contiguous(program, vector), *matrix.shape]
+    arguments: Arguments = [contiguous(program, matrix), contiguous(program, vector), *matrix.shape]
     result = program.memory.scratch((matrix.shape[1 - axis],))
     routine = MATRICES.address("dot_rows" if axis else "combine_rows")
     # A block is a part of the result: groups of four rows, or a stretch of the columns.
@@ -78,7 +78,14 @@ def _matmul(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> Tensor:
         a, b = reshaped(program, a, (rows, inner, 1)), reshaped(program, b, (1, inner, columns))
         return _product_summed(program, a, b, 1)
     blas = _external("blas", "dgemm", rows * inner * columns)
-    arguments = [contiguous(program, a), contiguous(program, b), rows, inner, columns, blas]
+    arguments: Arguments = [
+        contiguous(program, a),
+        contiguous(program, b),
+        rows,
+        inner,
+        columns,
+        blas,
+    ]
     result = program.memory.scratch(node.shape)
     return in_memory(program.call(MATRICES.address("matmul"), arguments, result))
 
@@ -91,7 +98,12 @@ def _stack(a: Tensor) -> tuple[int, int]:
 @lowers(ops.cholesky)
 def _cholesky(lowering: Lowering, node: Expr, a: Tensor) -> Tensor:
     program, (count, n) = lowering.program, _stack(a)
-    arguments = [contiguous(program, a), count, n, _external("lapack", "dpotrf", n**3 // 3)]
+    arguments: Arguments = [
+        contiguous(program, a),
+        count,
+        n,
+        _external("lapack", "dpotrf", n**3 // 3),
+    ]
     result = program.memory.scratch(node.shape)
     return in_memory(program.call(MATRICES.address("cholesky"), arguments, result))
 
@@ -118,7 +130,7 @@ def _solve_triangular(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> T
     if len(a.shape) == 2 and n <= SHORT:
         return _substitute(program, a, b, backwards)
     blas = _external("blas", "dtrsm", n * n * columns if min(n, columns) > 8 else 0)
-    arguments = [
+    arguments: Arguments = [
         contiguous(program, a),
         contiguous(program, b),
         count,
@@ -137,7 +149,7 @@ def _solve(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> Tensor:
     work = n**3 // 3 + n * n * columns if n > 16 else 0
     external = _external("lapack", "dgetrf", work), _external("blas", "dtrsm", work)
     spare = program.memory.scratch((n * n + n,))
-    arguments = [
+    arguments: Arguments = [
         contiguous(program, a),
         contiguous(program, b),
         count,
@@ -154,6 +166,13 @@ def _solve(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> Tensor:
 def _determinant(lowering: Lowering, node: Expr, a: Tensor) -> Tensor:
     program, (count, n) = lowering.program, _stack(a)
     lapack, spare = _external("lapack", "dgetrf", n**3 // 3), program.memory.scratch((n * n + n,))
-    arguments = [contiguous(program, a), count, n, int(node.op is ops.det_sign), lapack, spare]
+    arguments: Arguments = [
+        contiguous(program, a),
+        count,
+        n,
+        int(node.op is ops.det_sign),
+        lapack,
+        spare,
+    ]
     result = program.memory.scratch(node.shape)
     return in_memory(program.call(MATRICES.address("determinant"), arguments, result))

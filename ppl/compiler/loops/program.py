@@ -31,6 +31,8 @@ _COSTS = {
 }
 _IN_CODE = {0.0, 0.5, 1.0, 2.0, math.inf}
 
+Arguments = Sequence[View | int]
+
 
 class Address(int):
     """The address of a routine, which the code reads from its table."""
@@ -158,7 +160,7 @@ class Call:
     """
 
     routine: Address
-    arguments: Sequence[View | int]
+    arguments: Arguments
     checked: bool
     level: int
     blocks: int = 0
@@ -240,7 +242,7 @@ class Program:
     def call(
         self,
         routine: int,
-        arguments: Sequence[View | int],
+        arguments: Arguments,
         result: View,
         checked: bool = False,
         blocks: int = 0,

@@ -36,7 +36,7 @@ FEWEST_TO_HOIST_SHARED = 256
 # Data that add up to more are not parted from what they may cancel: it would cost 1e-7.
 _LARGEST_HOISTED = 1e9
 
-SIGNS = {ops.add: (1.0, 1.0), ops.subtract: (1.0, -1.0)}
+SIGNS: dict[Op, tuple[float, ...]] = {ops.add: (1.0, 1.0), ops.subtract: (1.0, -1.0)}
 PRODUCTS = (ops.multiply, ops.divide, ops.scale, ops.negative)
 _LINEAR = (*SIGNS, ops.where, ops.guard, ops.matmul, ops.take, ops.sum_, ops.log)
 

@@ -35,7 +35,7 @@ def centred_factor(
             for i, j in enumerate(varying, 1):
                 np.subtract(columns[j][start : start + step], means[j], out=block[done:, i])
             block[done:, 1:] *= root[:, None]
-            triangle = np.linalg.qr(block, mode="r")
+            triangle = np.asarray(np.linalg.qr(block, mode="r"))
     means[varying] += triangle[0, 1:] / triangle[0, 0]
     scatter = np.zeros((len(triangle) - 1, len(columns)))
     scatter[:, varying] = triangle[1:, 1:]

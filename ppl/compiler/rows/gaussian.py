@@ -146,7 +146,7 @@ class Design:
 
     def residual(self, rows: np.ndarray, select: Callable[[Factors], Factors], all_: bool) -> Expr:
         """The residual for new `rows` of the design. `all_` keeps columns of zeros too."""
-        needed = rows.any(axis=0) | all_
+        needed = np.asarray(rows.any(axis=0)) | all_
         parts = [
             ops.multiply(data_node(rows[:, j]), multiply_out(None, select(factors)))
             for j, factors in enumerate(self.grouped)
@@ -188,7 +188,9 @@ def through_qr(term: Term, view: View, graph: Graph) -> list[Term] | None:
         inside, spread = found
         linear = [f for f in inside if f.role is Role.TIMES and f.node.size > 1]
         main = next((f for f in linear if f.node.op in _AFFINE), None)
-        parts = {(): Weight()} if main is None else _affine_parts(main.node, graph)
+        parts: dict[Factors, Weight] = (
+            {(): Weight()} if main is None else _affine_parts(main.node, graph)
+        )
         inside = tuple([f for f in inside if f is not main])
         weight = term.weight.times(np.square(spread.value))
         if made := _reduce(Design(parts, view), weight, inside, outside, view):

@@ -73,7 +73,7 @@ def may_repeat(keys: Iterable[Key], rows: np.ndarray) -> bool:
     size = 8 * math.isqrt(len(rows))
     sample = rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]
     hashes = np.sort(_hashes(keys, sample))
-    return np.count_nonzero(hashes[1:] == hashes[:-1]) >= 3
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1])) >= 3
 
 
 def _bits(table: np.ndarray) -> np.ndarray:

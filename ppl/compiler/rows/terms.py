@@ -41,7 +41,8 @@ class Factor(NamedTuple):
     def __eq__(self, other: Any) -> bool:  # `==` on nodes would build a node
         return self.role is other.role and self.node is other.node
 
-    __hash__ = tuple.__hash__
+    def __hash__(self) -> int:
+        return tuple.__hash__(self)
 
 
 Factors = tuple[Factor, ...]
@@ -89,7 +90,7 @@ class Weight:
         value = np.broadcast_to(self.value, wide).sum(axes).reshape(narrow)
         if self.live is None:
             return Weight(plain(value))
-        return masked(plain(value), np.broadcast_to(self.live, wide).any(axes).reshape(narrow))
+        return masked(plain(value), np.reshape(np.broadcast_to(self.live, wide).any(axes), narrow))
 
     def is_positive(self) -> bool:
         if self.is_uniform:
