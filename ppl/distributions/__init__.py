@@ -32,6 +32,11 @@ from ppl.distributions.normal import (
     SkewNormal,
     TruncatedNormal,
 )
+from ppl.distributions.random_walks import (
+    GaussianRandomWalk,
+    MvGaussianRandomWalk,
+    MvStudentTRandomWalk,
+)
 from ppl.distributions.restricted import Bound, Censored, Truncated
 from ppl.distributions.student import Cauchy, HalfCauchy, HalfStudentT, StudentT
 from ppl.distributions.trials import Bernoulli, BetaBinomial, Binomial, HyperGeometric
@@ -65,6 +70,7 @@ __all__ = [
     "Exponential",
     "Flat",
     "Gamma",
+    "GaussianRandomWalk",
     "Geometric",
     "Gumbel",
     "HalfCauchy",
@@ -86,8 +92,10 @@ __all__ = [
     "Mixture",
     "Moyal",
     "Multinomial",
+    "MvGaussianRandomWalk",
     "MvNormal",
     "MvStudentT",
+    "MvStudentTRandomWalk",
     "NegativeBinomial",
     "Normal",
     "NormalMixture",
