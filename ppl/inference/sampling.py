@@ -53,6 +53,8 @@ def sample(
     target_accept: float | None = None,
     target_ess: float | None = None,
     max_draws: int | None = None,
+    reparameterize: bool = True,
+    marginalize: bool = True,
     return_inferencedata: bool | None = None,
     idata_kwargs: Mapping[str, Any] | None = None,
     backend: str = "native",
@@ -85,6 +87,9 @@ def sample(
         over 0.1% divergent draws starts again with smaller steps, at most twice.
     target_ess, max_draws : go on past `draws` until every parameter has this bulk and tail ESS
         and an R-hat under 1.01, up to `max_draws` (100,000) for each chain.
+    reparameterize : whether a NUTS that `sample` assigns learns how far to centre hierarchical
+        priors and random walks.
+    marginalize : whether discrete variables are summed out where that is possible.
     return_inferencedata, idata_kwargs : return `to_inference_data(trace, **idata_kwargs)`.
     backend : "autograd" evaluates the density without compiling it, as a slow reference.
     step_settings : arguments of NUTS, such as `max_treedepth=12`, or a dict for an assigned
@@ -125,7 +130,9 @@ def sample(
         start = last_points(earlier, joint)
     starts = start_for_each(start, len(numbers))
     seeds = chain_seeds(random_seed, numbers, len(earlier or ()))
-    steps, jittered = choose_steps(model, step, how, target_accept, step_settings)
+    steps, jittered = choose_steps(
+        model, step, how, target_accept, step_settings, reparameterize, marginalize
+    )
     nodes = toposort(term.logp for term in joint.terms)
     has_callback = any(node.op is ops.callback for node in nodes)
     options = RunOptions(
