@@ -1,6 +1,8 @@
 """Bayesian models in PyMC3's language, compiled in milliseconds."""
 
-from ppl import distributions, math, plots, stats
+from ppl import compat, distributions, math, plots, stats
+from ppl.compat.adapt import accept_old_spellings as _accept_old_spellings
+from ppl.compat.adapt import old_name as _old_name
 from ppl.distributions import (
     AsymmetricLaplace,
     Bernoulli,
@@ -287,6 +289,7 @@ __all__ = [
     "bfmi",
     "compare",
     "compareplot",
+    "compat",
     "conjugate_posterior",
     "densityplot",
     "distributions",
@@ -351,3 +354,6 @@ __all__ = [
     "transforms",
     "waic",
 ]
+
+_accept_old_spellings()
+__getattr__ = _old_name

@@ -42,6 +42,25 @@ def to_inference_data(
         idata = pm.to_inference_data(trace, prior=pm.sample_prior_predictive())
     """
     arviz = import_extra("arviz", "to_inference_data")
+    source, found = collect_groups(
+        trace, prior, posterior_predictive, log_likelihood, coords, dims, model, include_transformed
+    )
+    if issubclass(arviz.InferenceData, Grouped):  # our stand-in, which needs no xarray
+        return arviz.InferenceData.of(found)
+    return arviz.InferenceData(**{name: source.as_dataset(name, x) for name, x in found.items()})
+
+
+def collect_groups(
+    trace: Grouped | None = None,
+    prior: Mapping[str, Any] | None = None,
+    posterior_predictive: Mapping[str, Any] | None = None,
+    log_likelihood: bool | Iterable[str] = True,
+    coords: Mapping[str, Any] | None = None,
+    dims: Mapping[str, Sequence[str]] | None = None,
+    model: Model | None = None,
+    include_transformed: bool = False,
+) -> tuple[Grouped, dict[str, Group]]:
+    """The result that `to_inference_data` reads, and the groups that it makes Datasets of."""
     source = _with_model(trace, model, (prior, posterior_predictive))
     found = {name: source.group(name) for name in source.groups() if name != "log_likelihood"}
     if log_likelihood is not False and "log_likelihood" in source.groups():
@@ -51,7 +70,7 @@ def to_inference_data(
         if draws is not None:
             found |= _predictive_groups(name, draws, source)
     _check_labels(found, dims or {}, coords or {})
-    datasets = {}
+    collected = {}
     for name, group in found.items():
         shown = {
             key: _relabelled(draws, dims or {}, coords or {})
@@ -59,8 +78,8 @@ def to_inference_data(
             if include_transformed or not is_hidden(key)
         }
         if shown:
-            datasets[name] = source.as_dataset(name, shown)
-    return arviz.InferenceData(**datasets)
+            collected[name] = shown
+    return source, collected
 
 
 def _with_model(trace: Any, model: Model | None, others: tuple[Any, ...]) -> Grouped:

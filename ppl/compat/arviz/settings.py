@@ -1,0 +1,89 @@
+"""`az.rcParams` and the matplotlib styles that ArviZ registered."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import matplotlib.style
+
+from ppl.compat.adapt import log
+from ppl.stats import defaults, interval_probability
+from ppl.stats.settings import check_choice
+
+_FIELDS = {
+    "stats.hdi_prob": "hdi_prob",
+    "stats.credible_interval": "hdi_prob",
+    "stats.ci_prob": "hdi_prob",
+    "stats.information_criterion": "ic",
+    "stats.ic_scale": "ic_scale",
+}
+_CHOICES = {"ic": ("loo", "waic"), "ic_scale": ("log", "negative_log", "deviance")}
+
+
+class RcParams(Mapping[str, Any]):
+    """`pm.stats.defaults` under ArviZ's keys: `az.rcParams["stats.hdi_prob"] = 0.89`."""
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(defaults, _FIELDS[key])
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        field = _FIELDS.get(key)
+        if field == "hdi_prob":
+            defaults.hdi_prob = interval_probability(value)
+        elif field is not None:
+            check_choice(key, str(value).lower(), _CHOICES[field])
+            setattr(defaults, field, value.lower())
+        elif key.startswith(("data.", "plot.", "stats.ic_")):
+            log.warning("rcParams[%r] has no effect in ppl.", key)
+        else:
+            raise KeyError(f"{key!r} is not a setting; ppl has {', '.join(_FIELDS)}.")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_FIELDS)
+
+    def __len__(self) -> int:
+        return len(_FIELDS)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def update(self, settings: Mapping[str, Any]) -> None:
+        for key, value in settings.items():
+            self[key] = value
+
+
+rcParams = RcParams()
+
+
+@contextlib.contextmanager
+def rc_context(rc: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Change `rcParams` for the length of a `with` block."""
+    before = dataclasses.asdict(defaults)
+    try:
+        rcParams.update(rc or {})
+        yield
+    finally:
+        for field, value in before.items():
+            setattr(defaults, field, value)
+
+
+def add_styles() -> None:
+    """Give ArviZ's style names to the nearest of matplotlib's own styles."""
+    library = matplotlib.style.library
+    roomy = {"figure.figsize": (7.2, 4.8), "font.size": 12, "figure.constrained_layout.use": True}
+    nearest = {
+        "darkgrid": "seaborn-v0_8-darkgrid",
+        "whitegrid": "seaborn-v0_8-whitegrid",
+        "white": "seaborn-v0_8-white",
+        "doc": "seaborn-v0_8-ticks",
+        "grayscale": "grayscale",
+        "colors": "tableau-colorblind10",
+    }
+    for name, base in nearest.items():
+        if (style := f"arviz-{name}") not in library:
+            settings = {**library[base], **({} if name == "colors" else roomy)}
+            library[style] = matplotlib.RcParams(settings)
+            matplotlib.style.available.append(style)
