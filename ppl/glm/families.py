@@ -1,0 +1,136 @@
+"""The likelihoods of generalised linear models, each with its link and its other parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ppl import distributions
+from ppl import math as pmath
+from ppl.distributions import Distribution, HalfCauchy
+from ppl.model import Model, modelcontext
+
+__all__ = [
+    "Binomial",
+    "Family",
+    "NegativeBinomial",
+    "Normal",
+    "Poisson",
+    "StudentT",
+    "exp",
+    "identity",
+    "inverse",
+    "logit",
+]
+
+# As in PyMC3, a "link" goes from the linear predictor to the parameter.
+logit, exp = pmath.sigmoid, pmath.exp
+
+
+def identity(x: Any) -> Any:
+    """The predictor itself."""
+    return x
+
+
+def inverse(x: Any) -> Any:
+    """The reciprocal of the predictor."""
+    return 1 / x
+
+
+_SCALES = {"sd", "sigma", "tau", "lam"}  # ways to give one parameter
+
+
+class Family:
+    """A `likelihood` whose parameter `parent` is `link(predictor)`.
+
+    `priors` gives its other parameters, each as a `.dist(...)`, which becomes a variable of that
+    name, or as a value. `link` maps the linear predictor to the parameter.
+
+    >>> pm.glm.families.StudentT(priors={"nu": pm.Gamma.dist(2, 0.1)})
+    """
+
+    likelihood: Any = None
+    parent = "mu"
+    link: Any = identity
+    priors: Mapping[str, Any] = {}
+
+    def __init__(
+        self, *, priors: Mapping[str, Any] | None = None, link: Callable[..., Any] | None = None
+    ) -> None:
+        if link is not None and not callable(link):
+            raise TypeError(f"link must be a function, such as pm.math.invprobit, not {link!r}.")
+        self.link = type(self).link if link is None else link
+        given = dict(priors or {})
+        if self.parent in given:
+            raise ValueError(f"{self.parent!r} comes from the predictor, so it takes no prior.")
+        replaced = _SCALES if _SCALES & set(given) else set()
+        self.priors = {k: v for k, v in self.priors.items() if k not in replaced} | given
+
+    def create_likelihood(
+        self, name: str, y_est: Any, y_data: Any, model: Model | None = None
+    ) -> Any:
+        """Add the other parameters, and the observed variable `y`; a `name` prefixes them."""
+        model, prefix = modelcontext(model), f"{name}_" if name else ""
+        parameters = {
+            key: model.Var(prefix + key, prior) if isinstance(prior, Distribution) else prior
+            for key, prior in self.priors.items()
+        }
+        parameters[self.parent] = self.link(y_est)
+        return self.likelihood(f"{prefix}y", observed=y_data, model=model, **parameters)
+
+
+class Normal(Family):
+    """Normal errors, with `sd ~ HalfCauchy(10)`."""
+
+    likelihood = distributions.Normal
+    priors = {"sd": HalfCauchy.dist(10, initval=1.0)}
+
+
+class StudentT(Family):
+    """Student-t errors, with `nu = 1` and the precision `lam ~ HalfCauchy(10)`."""
+
+    likelihood = distributions.StudentT
+    priors = {"lam": HalfCauchy.dist(10, initval=1.0), "nu": 1}
+
+
+class Binomial(Family):
+    """Successes out of `n = 1` trials, with `p = sigmoid(predictor)`."""
+
+    likelihood = distributions.Binomial
+    parent, link = "p", logit
+    priors = {"n": 1}
+
+
+class Poisson(Family):
+    """Counts with mean `exp(predictor)`."""
+
+    likelihood = distributions.Poisson
+    link = exp
+
+
+class NegativeBinomial(Family):
+    """Overdispersed counts with mean `exp(predictor)` and `alpha ~ HalfCauchy(10)`."""
+
+    likelihood = distributions.NegativeBinomial
+    link = exp
+    priors = {"alpha": HalfCauchy.dist(10, initval=1.0)}
+
+
+_BY_NAME = {
+    "normal": Normal,
+    "student": StudentT,
+    "binomial": Binomial,
+    "poisson": Poisson,
+    "negative_binomial": NegativeBinomial,
+}
+
+
+def read_family(family: Any) -> Family:
+    """A family from its name, its class or itself."""
+    family = _BY_NAME.get(family.lower(), family) if isinstance(family, str) else family
+    family = family() if isinstance(family, type) and issubclass(family, Family) else family
+    if not isinstance(family, Family):
+        raise ValueError(
+            f"family must be one of {', '.join(_BY_NAME)} or of pm.glm.families, not {family!r}."
+        )
+    return family

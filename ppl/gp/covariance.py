@@ -1,0 +1,220 @@
+"""What covariance functions share: their columns, and their sums, products and powers."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl import math as pmath
+from ppl.gp.inputs import for_each_pair, for_each_point, numbers, points
+from ppl.graph import Expr
+from ppl.steps.arguments import whole_number
+
+log = logging.getLogger("ppl")
+
+
+class Covariance:
+    """A covariance function of the columns `active_dims` (by default all) among `input_dim`.
+
+    `cov(X)` is the matrix over the rows of `X`, `cov(X, Xs)` that between two sets of rows, and
+    `cov(X, diag=True)` the variances. Covariance functions add and multiply, with each other, with
+    scalars and with matrices. A subclass defines `full(X, Xs=None)`, and may define `diag(X)`;
+    `self._slice(X, Xs)` gives it the active columns.
+
+    >>> cov = eta**2 * pm.gp.cov.ExpQuad(1, ls=2.0) + pm.gp.cov.WhiteNoise(0.1)
+    """
+
+    __array_ufunc__ = None  # arrays and expressions on the left then defer to `__rmul__`
+    _may_drop_columns = False
+
+    def __init__(self, input_dim: int, active_dims: Any = None) -> None:
+        self.input_dim = whole_number("input_dim", input_dim, least=1)
+        self._may_drop_columns = active_dims is not None
+        dims = np.arange(self.input_dim) if active_dims is None else np.atleast_1d(active_dims)
+        dims = np.flatnonzero(dims) if dims.dtype == bool else dims
+        if dims.ndim != 1 or dims.dtype.kind not in "iu" or not dims.size:
+            raise ValueError(f"active_dims must list column numbers, not {active_dims!r}.")
+        self.active_dims = dims
+
+    def __call__(self, X: Any, Xs: Any = None, diag: bool = False) -> Expr:
+        X = points("X", X)
+        if diag:
+            if Xs is not None:
+                raise ValueError("diag=True gives the variances at X, so it takes no Xs.")
+            return self.diag(X)
+        Xs = None if Xs is None else points("Xs", Xs)
+        if Xs is not None and Xs.shape[1] != X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but the new points have {Xs.shape[1]}.")
+        return self.full(X, Xs)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        """The covariances between the rows of `X` and those of `Xs`, or of `X` itself."""
+        raise NotImplementedError(f"{type(self).__name__} must define full(X, Xs=None).")
+
+    def diag(self, X: Any) -> Expr:
+        """The variance at each row of `X`."""
+        return pmath.extract_diag(self.full(X, None))
+
+    def _slice(self, X: Any, Xs: Any) -> tuple[Expr, Any]:
+        X, name = points("X", X), type(self).__name__
+        columns, dims = X.shape[1], self.active_dims
+        if dims.max() >= columns or dims.min() < -columns:
+            raise ValueError(f"{name} reads the columns {dims.tolist()}, but X has {columns}.")
+        if columns > self.input_dim and not self._may_drop_columns:
+            self._may_drop_columns = True
+            log.warning(
+                "%s has input_dim=%d, so it reads only so many of the %d columns of X. "
+                "Give active_dims if that is meant.",
+                *(name, self.input_dim, columns),
+            )
+        return X[:, dims], None if Xs is None else points("Xs", Xs)[:, dims]
+
+    def __add__(self, other: Any) -> Covariance:
+        return Add([self, other])
+
+    def __mul__(self, other: Any) -> Covariance:
+        return Prod([self, other])
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __pow__(self, power: Any) -> Covariance:
+        return Exponentiated(self, power)
+
+
+class _Combination(Covariance):
+    combine: Callable[[Expr, Expr], Expr]
+
+    def __init__(self, factor_list: Sequence[Any]) -> None:
+        self.factor_list: list[Any] = []
+        for factor in factor_list:
+            if type(factor) is type(self):
+                self.factor_list += factor.factor_list
+            else:
+                self.factor_list.append(_factor(factor))
+        super().__init__(max(getattr(factor, "input_dim", 1) for factor in self.factor_list))
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return self._combined(X, Xs, diag=False)
+
+    def diag(self, X: Any) -> Expr:
+        return self._combined(X, None, diag=True)
+
+    def _combined(self, X: Any, Xs: Any, diag: bool) -> Expr:
+        values = []
+        for factor in self.factor_list:
+            if isinstance(factor, Covariance):
+                factor = factor(X, Xs, diag)
+            elif factor.ndim == 2:
+                if Xs is not None or factor.shape != (len(X), len(X)):
+                    raise ValueError(
+                        f"A covariance function that holds a matrix of shape {factor.shape} "
+                        "applies only to the points that the matrix is for."
+                    )
+                factor = pmath.extract_diag(factor) if diag else factor
+            values.append(factor)
+        return functools.reduce(type(self).combine, values)
+
+
+def _factor(value: Any) -> Covariance | Expr:
+    if isinstance(value, Covariance):
+        return value
+    x = numbers("A factor or summand of a covariance function", value)
+    if x.size != 1 and x.ndim != 2:
+        raise ValueError(
+            f"A covariance function combines with a scalar or a matrix, not with shape {x.shape}."
+        )
+    return x.reshape(()) if x.size == 1 else x
+
+
+class Add(_Combination):
+    """The sum of covariance functions, scalars and matrices: what `+` gives."""
+
+    combine = operator.add
+
+
+class Prod(_Combination):
+    """The elementwise product of covariance functions, scalars and matrices: what `*` gives."""
+
+    combine = operator.mul
+
+
+class Exponentiated(Covariance):
+    """A covariance function to a scalar power: what `**` gives."""
+
+    def __init__(self, kernel: Covariance, power: Any) -> None:
+        super().__init__(kernel.input_dim)
+        self.kernel, self.power = kernel, numbers("The power", power)
+        if self.power.size != 1:
+            raise ValueError(f"The power must be a scalar, but has shape {self.power.shape}.")
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return self.kernel(X, Xs) ** self.power
+
+    def diag(self, X: Any) -> Expr:
+        return self.kernel(X, diag=True) ** self.power
+
+
+class Kron(Covariance):
+    """The product of covariance functions, each of its own run of `input_dim` columns.
+
+    On the grid `pm.math.cartesian(*Xs)` its matrix is the Kronecker product of theirs.
+    """
+
+    def __init__(self, factor_list: Sequence[Covariance]) -> None:
+        self.factor_list = list(factor_list)
+        edges = np.cumsum([0, *(factor.input_dim for factor in self.factor_list)]).tolist()
+        self._runs = list(map(slice, edges, edges[1:]))
+        super().__init__(edges[-1])
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return self._product(*self._slice(X, Xs), diag=False)
+
+    def diag(self, X: Any) -> Expr:
+        return self._product(*self._slice(X, None), diag=True)
+
+    def _product(self, X: Expr, Xs: Expr | None, diag: bool) -> Expr:
+        parts = [
+            factor(X[:, run], None if Xs is None else Xs[:, run], diag)
+            for factor, run in zip(self.factor_list, self._runs, strict=True)
+        ]
+        return functools.reduce(operator.mul, parts)
+
+
+class Constant(Covariance):
+    """`k(x, x') = c`: a random level with variance `c`."""
+
+    def __init__(self, c: Any) -> None:
+        super().__init__(1)
+        self.c = numbers("c", c)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return for_each_pair(self.c, X, Xs)
+
+    def diag(self, X: Any) -> Expr:
+        return for_each_point(self.c, X)
+
+
+class WhiteNoise(Covariance):
+    """Independent noise with standard deviation `sigma`, a scalar or one for each point.
+
+    It is zero between `X` and `Xs`, even where they hold the same point.
+    """
+
+    def __init__(self, sigma: Any) -> None:
+        super().__init__(1)
+        self.sigma = numbers("sigma", sigma)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return pmath.diag(self.diag(X)) if Xs is None else for_each_pair(0.0, X, Xs)
+
+    def diag(self, X: Any) -> Expr:
+        if self.sigma.shape not in ((), (1,), X.shape[:1]):
+            raise ValueError(
+                f"The noise has shape {self.sigma.shape}, but there are {X.shape[0]} points."
+            )
+        return for_each_point(self.sigma**2, X)

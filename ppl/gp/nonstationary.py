@@ -1,0 +1,164 @@
+"""Covariance functions that depend on where two points are, not only on their distance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ppl import math as pmath
+from ppl.gp.covariance import Covariance
+from ppl.gp.inputs import for_each_point, numbers, one_for_each
+from ppl.graph import Expr
+
+
+class Linear(Covariance):
+    """`(x - c) · (x' - c)`: straight lines that are zero at `c`."""
+
+    def __init__(self, input_dim: int, c: Any, active_dims: Any = None) -> None:
+        super().__init__(input_dim, active_dims)
+        self.c = numbers("c", c)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        X, Xs = self._slice(X, Xs)
+        return (X - self.c) @ ((X if Xs is None else Xs) - self.c).T
+
+    def diag(self, X: Any) -> Expr:
+        return ((self._slice(X, None)[0] - self.c) ** 2).sum(axis=1)
+
+
+class Polynomial(Linear):
+    """`((x - c) · (x' - c) + offset) ** d`: polynomials of degree `d`."""
+
+    def __init__(
+        self, input_dim: int, c: Any, d: Any, offset: Any, active_dims: Any = None
+    ) -> None:
+        super().__init__(input_dim, c, active_dims)
+        self.d, self.offset = numbers("d", d), numbers("offset", offset)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return (super().full(X, Xs) + self.offset) ** self.d
+
+    def diag(self, X: Any) -> Expr:
+        return (super().diag(X) + self.offset) ** self.d
+
+
+class _WithFunction(Covariance):
+    """Holds a user's function of the active columns, called as `function(X, *args)`."""
+
+    def __init__(
+        self, input_dim: int, function: Callable[..., Any], args: Any, active_dims: Any
+    ) -> None:
+        super().__init__(input_dim, active_dims)
+        if not callable(function):
+            raise TypeError(f"{type(self).__name__} needs a function, not {function!r}.")
+        self._function = function
+        self.args = () if args is None else args if isinstance(args, tuple) else (args,)
+
+    def _at(self, X: Expr) -> Any:
+        return self._function(X, *self.args)
+
+    def _vectors(self, X: Any, Xs: Any) -> tuple[Expr, Expr]:
+        what = f"The value of the function in {type(self).__name__}"
+        X, Xs = self._slice(X, Xs)
+        first = one_for_each(what, self._at(X), X)
+        return first, first if Xs is None else one_for_each(what, self._at(Xs), Xs)
+
+
+class WarpedInput(_WithFunction):
+    """`cov_func(w(x), w(x'))`, where `w(X)` is `warp_func(X, *args)`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        cov_func: Covariance,
+        warp_func: Callable[..., Any],
+        args: Any = None,
+        active_dims: Any = None,
+    ) -> None:
+        super().__init__(input_dim, warp_func, args, active_dims)
+        self.cov_func = cov_func
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        X, Xs = self._slice(X, Xs)
+        return self.cov_func(self._at(X), None if Xs is None else self._at(Xs))
+
+    def diag(self, X: Any) -> Expr:
+        return self.cov_func(self._at(self._slice(X, None)[0]), diag=True)
+
+
+class ScaledCov(_WithFunction):
+    """`s(x) * cov_func(x, x') * s(x')`, where `s(X)` is `scaling_func(X, *args)`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        cov_func: Covariance,
+        scaling_func: Callable[..., Any],
+        args: Any = None,
+        active_dims: Any = None,
+    ) -> None:
+        super().__init__(input_dim, scaling_func, args, active_dims)
+        self.cov_func = cov_func
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        left, right = self._vectors(X, Xs)
+        return left[:, None] * right * self.cov_func(*self._slice(X, Xs))
+
+    def diag(self, X: Any) -> Expr:
+        return self._vectors(X, None)[0] ** 2 * self.cov_func(*self._slice(X, None), diag=True)
+
+
+class Gibbs(_WithFunction):
+    """`ExpQuad` of one column, with the varying length scale `lengthscale_func(X, *args)`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        lengthscale_func: Callable[..., Any],
+        args: Any = None,
+        active_dims: Any = None,
+    ) -> None:
+        super().__init__(input_dim, lengthscale_func, args, active_dims)
+        _require_one_column(self)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        left, right = self._vectors(X, Xs)
+        X, Xs = self._slice(X, Xs)
+        squares, gaps = left[:, None] ** 2 + right**2, X - (X if Xs is None else Xs).T
+        return pmath.sqrt(2 * left[:, None] * right / squares) * pmath.exp(-(gaps**2) / squares)
+
+    def diag(self, X: Any) -> Expr:
+        return for_each_point(1.0, X)
+
+
+class Coregion(Covariance):
+    """`B[x, x']` for a column that numbers the outputs. Give `B`, or `W @ W.T + diag(kappa)`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        W: Any = None,
+        kappa: Any = None,
+        B: Any = None,
+        active_dims: Any = None,
+    ) -> None:
+        super().__init__(input_dim, active_dims)
+        _require_one_column(self)
+        if not (W is None) == (kappa is None) == (B is not None):
+            raise ValueError("Coregion needs either B, or both W and kappa.")
+        if B is None:
+            self.W, self.kappa = numbers("W", W), numbers("kappa", kappa)
+            B = self.W @ self.W.T + pmath.diag(self.kappa)
+        self.B = numbers("B", B)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        X, Xs = self._slice(X, Xs)
+        return self.B[pmath.intX(X), pmath.intX(X if Xs is None else Xs).T]
+
+    def diag(self, X: Any) -> Expr:
+        return pmath.extract_diag(self.B)[pmath.intX(self._slice(X, None)[0][:, 0])]
+
+
+def _require_one_column(cov: Covariance) -> None:
+    if cov.active_dims.size != 1:
+        raise ValueError(f"{type(cov).__name__} reads one column; choose it with active_dims.")

@@ -1,0 +1,174 @@
+"""Covariance functions of the distance between two points, with unit variance."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ppl import math as pmath
+from ppl.gp.covariance import Covariance
+from ppl.gp.inputs import for_each_point, positive
+from ppl.graph import Expr
+
+# Up to so many columns, each keeps its own exact matrix of differences.
+FEW_COLUMNS = 8
+
+
+class Stationary(Covariance):
+    """A function of `r`, the distance between two points in units of the length scale.
+
+    Give `ls` or its inverse `ls_inv`: a scalar, or one for each active column.
+
+    >>> pm.gp.cov.Matern52(2, ls=[1.0, 5.0])
+    """
+
+    def __init__(
+        self, input_dim: int, ls: Any = None, ls_inv: Any = None, active_dims: Any = None
+    ) -> None:
+        super().__init__(input_dim, active_dims)
+        if (ls is None) == (ls_inv is None):
+            raise ValueError(f"{type(self).__name__} needs one of ls and ls_inv.")
+        self.ls = (
+            self._by_column("ls", ls) if ls_inv is None else 1 / self._by_column("ls_inv", ls_inv)
+        )
+
+    def _by_column(self, what: str, value: Any) -> Expr:
+        x = positive(what, value)
+        if x.size != 1 and x.shape != self.active_dims.shape:
+            raise ValueError(
+                f"{what} has shape {x.shape}, but {type(self).__name__} has "
+                f"{self.active_dims.size} active columns."
+            )
+        return x.reshape(()) if x.size == 1 else x
+
+    def square_dist(self, X: Expr, Xs: Expr | None = None) -> Expr:
+        """`r**2` for each pair of rows of the active columns."""
+        Xs = X if Xs is None else Xs
+        # One length scale stays outside, so that the distances depend on the data alone.
+        if self.ls.ndim == 0:
+            return _square_distances(X, Xs) * (1 / self.ls**2)
+        if X.shape[1] > FEW_COLUMNS:
+            return _square_distances(X / self.ls, Xs / self.ls)
+        weights = 1 / self.ls**2
+        return _total([gap**2 * weights[i] for i, gap in enumerate(_gaps(X, Xs))])
+
+    def euclidean_dist(self, X: Expr, Xs: Expr | None = None) -> Expr:
+        """`r` for each pair of rows of the active columns."""
+        if self.ls.ndim == 0:
+            return _root(_square_distances(X, X if Xs is None else Xs)) * (1 / abs(self.ls))
+        return _root(self.square_dist(X, Xs))
+
+    def diag(self, X: Any) -> Expr:
+        return for_each_point(1.0, self._slice(X, None)[0])
+
+
+def _gaps(X: Expr, Xs: Expr) -> list[Expr]:
+    return [X[:, i, None] - Xs[:, i] for i in range(X.shape[1])]
+
+
+def _total(parts: list[Expr]) -> Expr:
+    return sum(parts[1:], parts[0])
+
+
+def _square_distances(X: Expr, Xs: Expr) -> Expr:
+    if X.shape[1] <= FEW_COLUMNS:
+        return _total([gap**2 for gap in _gaps(X, Xs)])
+    centre = X.mean(axis=0)  # the expansion cancels badly far from the origin
+    a, b = X - centre, Xs - centre
+    return pmath.maximum((a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * (a @ b.T), 0.0)
+
+
+def _root(square: Expr) -> Expr:
+    """A square root whose gradient is zero, not infinite, where two points coincide."""
+    return pmath.where(square > 0, pmath.sqrt(square), 0.0)
+
+
+class ExpQuad(Stationary):
+    """`exp(-r**2 / 2)`: very smooth functions. Also known as RBF or squared exponential."""
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return pmath.exp(-0.5 * self.square_dist(*self._slice(X, Xs)))
+
+
+class RatQuad(Stationary):
+    """`(1 + r**2 / (2 * alpha)) ** -alpha`: a mixture of `ExpQuad` over length scales."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        alpha: Any,
+        ls: Any = None,
+        ls_inv: Any = None,
+        active_dims: Any = None,
+    ) -> None:
+        super().__init__(input_dim, ls, ls_inv, active_dims)
+        self.alpha = positive("alpha", alpha)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        square = self.square_dist(*self._slice(X, Xs))
+        return pmath.exp(-self.alpha * pmath.log1p(square * (0.5 / self.alpha)))
+
+
+class Matern52(Stationary):
+    """`(1 + √5 r + 5 r**2 / 3) * exp(-√5 r)`: functions with two derivatives."""
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        z = math.sqrt(5) * self.euclidean_dist(*self._slice(X, Xs))
+        return (1 + z + z**2 / 3) * pmath.exp(-z)
+
+
+class Matern32(Stationary):
+    """`(1 + √3 r) * exp(-√3 r)`: functions with one derivative."""
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        z = math.sqrt(3) * self.euclidean_dist(*self._slice(X, Xs))
+        return (1 + z) * pmath.exp(-z)
+
+
+class Matern12(Stationary):
+    """`exp(-r)`: the Ornstein-Uhlenbeck process."""
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return pmath.exp(-self.euclidean_dist(*self._slice(X, Xs)))
+
+
+class Exponential(Stationary):
+    """`exp(-r / 2)`: `Matern12` with twice the length scale."""
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return pmath.exp(-0.5 * self.euclidean_dist(*self._slice(X, Xs)))
+
+
+class Cosine(Stationary):
+    """`cos(2 π r)`: a sinusoid whose period is `ls`."""
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        return pmath.cos(2 * math.pi * self.euclidean_dist(*self._slice(X, Xs)))
+
+
+class Periodic(Stationary):
+    """`exp(-sin(π (x - x') / period)**2 / (2 * ls**2))`, multiplied over the columns.
+
+    Texts that write `exp(-2 sin(...)**2 / l**2)` have `l = 2 * ls`.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        period: Any,
+        ls: Any = None,
+        ls_inv: Any = None,
+        active_dims: Any = None,
+    ) -> None:
+        super().__init__(input_dim, ls, ls_inv, active_dims)
+        self.period = self._by_column("period", period)
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        X, Xs = self._slice(X, Xs)
+        shape = self.active_dims.shape
+        period, ls = (pmath.broadcast_to(x, shape) for x in (self.period, self.ls))
+        squares = [
+            pmath.sin(gap * (math.pi / period[i])) ** 2 * (1 / ls[i] ** 2)
+            for i, gap in enumerate(_gaps(X, X if Xs is None else Xs))
+        ]
+        return pmath.exp(-0.5 * _total(squares))
