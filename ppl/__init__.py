@@ -1,6 +1,6 @@
 """Bayesian models in PyMC3's language, compiled in milliseconds."""
 
-from ppl import compat, distributions, math, plots, stats
+from ppl import compat, distributions, glm, gp, math, plots, stats
 from ppl.compat.adapt import accept_old_spellings as _accept_old_spellings
 from ppl.compat.adapt import old_name as _old_name
 from ppl.distributions import (
@@ -303,6 +303,8 @@ __all__ = [
     "floatX",
     "forestplot",
     "geweke",
+    "glm",
+    "gp",
     "hdi",
     "hpd",
     "intX",
