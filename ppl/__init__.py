@@ -80,6 +80,7 @@ from ppl.distributions import (
     logp,
     transforms,
 )
+from ppl.glm import GLM, LinearComponent, plot_posterior_predictive_glm
 from ppl.inference import (
     conjugate_posterior,
     fast_sample_posterior_predictive,
@@ -182,6 +183,7 @@ from ppl.steps import (
 from ppl.trace import MultiTrace, Trace, to_inference_data, trace_to_dataframe
 
 __all__ = [
+    "GLM",
     "NUTS",
     "AsymmetricLaplace",
     "Bernoulli",
@@ -234,6 +236,7 @@ __all__ = [
     "LKJCorr",
     "Laplace",
     "LaplaceProposal",
+    "LinearComponent",
     "LogNormal",
     "Logistic",
     "LogitNormal",
@@ -335,6 +338,7 @@ __all__ = [
     "plot_pair",
     "plot_parallel",
     "plot_posterior",
+    "plot_posterior_predictive_glm",
     "plot_ppc",
     "plot_rank",
     "plot_trace",
