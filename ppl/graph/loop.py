@@ -1,21 +1,33 @@
-"""`scan`: a recurrence whose body is a graph, and whose derivative is a scan run backwards."""
+"""`scan`: a recurrence whose body is a graph, and whose derivative is a scan the other way.
+
+Only work that waits for the state is done step by step. Whatever depends on the sequences alone
+is done for all steps before the loop, and whatever is not fed back is done after it. Backwards,
+all states are known, so the loop is left with a linear recurrence of cotangents.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from autograd.tracer import getval
 
 from ppl.graph.derivative import gradient
-from ppl.graph.evaluator import evaluate, evaluate_batch
+from ppl.graph.elementwise import chain
+from ppl.graph.evaluator import apply, evaluate, evaluate_batch, run
 from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.named import Placeholder
-from ppl.graph.op import CONSTANT, Op, as_expr, shape_of
+from ppl.graph.op import CONSTANT, Op, as_expr, constant_value, shape_of
 from ppl.graph.stable_forms import stabilise
-from ppl.graph.structure import ALL, concatenate, flip, reshape, slice_, slice_axis
+from ppl.graph.structure import concatenate, reshape, slice_, slice_axis, sum_, zeros
+from ppl.graph.vectorise import can_vectorise, repeated, vectorise
 from ppl.graph.walk import dependents, substitute, toposort
+
+# An array that leaves the loop is held for every step. One larger than this and than the loop's
+# own rows stays inside, where it is long enough to be vectorised as it is.
+_LARGEST_MOVED = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,48 +38,17 @@ class Body:
     rows: tuple[Placeholder, ...]
     fixed: tuple[Placeholder, ...]
     next_state: Expr
-    _reversed: dict[tuple[int, ...], Body] = field(default_factory=dict, repr=False)
 
     @property
     def inputs(self) -> tuple[Placeholder, ...]:
         return self.state, *self.rows, *self.fixed
 
-    def reversed(self, positions: tuple[int, ...]) -> Body:
-        """The step of the backward scan for the inputs at `positions`, which start with 0.
-
-        Its rows are the cotangent, the earlier state and this body's rows. Its state is, end to
-        end, the cotangents of the state and of each row, and the running sums for fixed values.
-        """
-        if positions not in self._reversed:
-            wanted = [self.inputs[position] for position in positions]
-            state = Placeholder("cotangents", (sum(x.size for x in wanted),))
-            arriving = Placeholder("cotangent", self.state.shape)
-            carried = _split(state, 0, [x.size for x in wanted])
-            cotangents = gradient(self.next_state, wanted, carried[0] + arriving)
-            parts = [
-                reshape(g, shape=(-1,)) + (before if position > len(self.rows) else 0.0)
-                for position, g, before in zip(positions, cotangents, carried, strict=True)
-            ]
-            (next_state,) = stabilise([concatenate(*parts, axis=0)])
-            rows = arriving, self.state, *self.rows
-            self._reversed[positions] = Body(state, rows, self.fixed, next_state)
-        return self._reversed[positions]
-
-
-def _split(x: Any, axis: int, sizes: Sequence[int]) -> list[Any]:
-    edges = np.cumsum([0, *sizes]).tolist()
-    return [slice_axis(x, axis, edges[i], edges[i + 1]) for i in range(len(sizes))]
-
-
-def _step_count(sequences: Sequence[Any], steps: int | None, axis: int = 0) -> int:
-    lengths = [shape_of(x)[axis] for x in sequences] + ([] if steps is None else [steps])
-    if len(set(lengths)) != 1:
-        raise ValueError(f"A scan needs one number of steps, but got {lengths}.")
-    return lengths[0]
-
 
 class _Scan(Op):
-    """Inputs: the first state, the sequences, the fixed values. Result: a state for each step."""
+    """Inputs: the first state, the sequences, the fixed values. Result: a state for each row.
+
+    With `backwards`, the steps go from the last row to the first.
+    """
 
     def infer(self, *inputs: Expr, **attrs: Any) -> tuple[Shape, np.dtype]:
         body = attrs["body"]
@@ -78,7 +59,7 @@ class _Scan(Op):
                     f"Only the number of steps of a scan can change, but {given!r} now has "
                     f"shape {given.shape}. Build the model again with the new data."
                 )
-        return (_step_count(inputs[1 : 1 + rows], attrs["steps"]), body.state.size), FLOAT
+        return (_step_count(inputs[1 : 1 + rows]), body.state.size), FLOAT
 
     def differentiates(self, position: int) -> bool:
         return True
@@ -86,31 +67,41 @@ class _Scan(Op):
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
     ) -> list[Any]:
-        body, first = attrs["body"], inputs[0]
+        # These may be nodes, arrays or boxes, so the rule is a graph that is run on them.
+        values = g, result, *inputs
         if shape_of(result)[0] == 0:
             return [np.zeros(shape_of(inputs[position])) for position in positions]
-        wanted = tuple(sorted({0, *positions}))
-        back, rows = body.reversed(wanted), len(body.rows)
-        earlier = concatenate(slice_(first, index=(None,)), slice_axis(result, 0, None, -1), axis=0)
-        sequences = [flip(x, 0) for x in (g, earlier, *inputs[1 : 1 + rows])]
-        start = np.zeros(back.state.shape)
-        states = self(start, *sequences, *inputs[1 + rows :], body=back, steps=None)
-        parts = _split(states, 1, [body.inputs[position].size for position in wanted])
-        cotangents = {
-            position: flip(part, 0) if 1 <= position <= rows else slice_(part, index=(-1, ALL))
-            for position, part in zip(wanted, parts, strict=True)
-        }
-        return [reshape(cotangents[i], shape=shape_of(inputs[i])) for i in positions]
+        dtypes = FLOAT, FLOAT, *[x.dtype for x in attrs["body"].inputs]
+        leaves: list[Expr] = [
+            Placeholder("input", tuple(map(int, shape_of(x))), dtype)
+            for x, dtype in zip(values, dtypes, strict=True)
+        ]
+        is_symbolic = any(isinstance(getval(x), Expr) for x in values)
+
+        def visit(node: Expr, arguments: list[Any]) -> Any:
+            if arguments:
+                return apply(node, arguments)
+            return node if is_symbolic else constant_value(node)
+
+        outputs = _cotangents(positions, *leaves, **attrs)
+        return run(outputs, dict(zip(leaves, values, strict=True)), visit)
+
+
+def _step_count(sequences: Sequence[Any], axis: int = 0) -> int:
+    lengths = [shape_of(x)[axis] for x in sequences]
+    if len(set(lengths)) != 1:
+        raise ValueError(f"A scan needs one number of steps, but got {lengths}.")
+    return lengths[0]
 
 
 def _run(
-    evaluator: Callable[..., Any], axis: int, inputs: Sequence[Any], body: Body, steps: int | None
+    evaluator: Callable[..., Any], axis: int, inputs: Sequence[Any], body: Body, backwards: bool
 ) -> np.ndarray:
     state, sequences = inputs[0], inputs[1 : 1 + len(body.rows)]
     fixed = inputs[1 + len(body.rows) :]
-    count = _step_count(sequences, steps, axis)
+    count = _step_count(sequences, axis)
     states = np.empty((count, *np.shape(state)))
-    for t in range(count):
+    for t in range(count)[:: -1 if backwards else 1]:
         values = state, *[x[(slice(None),) * axis + (t,)] for x in sequences], *fixed
         (state,) = evaluator([body.next_state], dict(zip(body.inputs, values, strict=True)))
         states[t] = state
@@ -119,30 +110,180 @@ def _run(
 
 scan = _Scan(
     "scan",
-    compute=lambda *inputs, body, steps: _run(evaluate, 0, inputs, body, steps),
-    batch=lambda *inputs, body, steps: _run(evaluate_batch, 1, inputs, body, steps),
+    compute=lambda *inputs, **attrs: _run(evaluate, 0, inputs, **attrs),
+    batch=lambda *inputs, **attrs: _run(evaluate_batch, 1, inputs, **attrs),
 )
 
 
-def recurrence(
-    step: Callable[..., Any], first: Any, sequences: Sequence[Any] = (), steps: int | None = None
-) -> Expr:
+def recurrence(step: Callable[..., Any], first: Any, sequences: Sequence[Any]) -> Expr:
     """The states `step(state, *rows)`, one for each row of `sequences`, as a matrix.
 
     States are flat float vectors, and `first` is not among the result. `step` may use any outer
-    expression: whatever does not change from step to step is computed once, outside the loop.
+    expression.
     """
     first, sequences = as_expr(first).astype(FLOAT), [as_expr(x) for x in sequences]
     state = Placeholder("state", first.shape)
-    rows = tuple(Placeholder("row", x.shape[1:], x.dtype) for x in sequences)
+    rows: dict[Expr, Expr] = {Placeholder("row", x.shape[1:], x.dtype): x for x in sequences}
     next_state = as_expr(step(state, *rows)).astype(FLOAT)
     if next_state.shape != state.shape:
         raise ValueError(f"A step turned a state of shape {state.shape} into {next_state.shape}.")
+    return iterate(state, next_state, first, rows)[0]
 
-    changing = dependents([next_state], [state, *rows])
-    used = [x for node in toposort([next_state]) if node in changing for x in node.inputs]
-    outer = [x for x in dict.fromkeys([*used, next_state]) if x not in changing]
-    fixed = {x: Placeholder("fixed", x.shape, x.dtype) for x in outer if x.op is not CONSTANT}
-    (next_state,) = stabilise(substitute([next_state], fixed))
-    body = Body(state, rows, tuple(fixed.values()), next_state)
-    return scan(first, *sequences, *fixed, body=body, steps=steps)
+
+def iterate(
+    state: Placeholder,
+    next_state: Expr,
+    first: Expr,
+    rows: Mapping[Expr, Expr],
+    extras: Sequence[Expr] = (),
+    backwards: bool = False,
+) -> list[Expr]:
+    """`next_state` and each of `extras` at every step, stacked along a first axis.
+
+    They are graphs over `state`, which starts as `first`, and over the keys of `rows`, which run
+    through the rows of its values.
+    """
+    _step_count(list(rows.values()))
+    next_state, *extras = _stabilised([next_state, *extras], [state, *rows])
+    produced, changing = Placeholder("produced", state.shape), dependents([next_state], [state])
+    known = {x: part for x, part in _parts(next_state, produced).items() if x in changing}
+    movable, changing = _movable(extras, [state, *rows, *known])
+    inside = [x for x in dict.fromkeys(extras) if x in changing and x not in movable]
+
+    history = _loop(state, next_state, first, rows, inside, backwards)
+    states, *columns = split(history, [x.size for x in (state, *inside)])
+    stacks = {**rows, state: _states_before(first, states, backwards)}
+    for x, column in zip(inside, columns, strict=True):
+        stacks[x] = reshape(column, shape=(-1, *x.shape)).astype(x.dtype)
+    stacks |= zip(known, vectorise(list(known.values()), {produced: states}), strict=True)
+    return [states, *vectorise(extras, stacks)]
+
+
+def _loop(
+    state: Placeholder,
+    next_state: Expr,
+    first: Expr,
+    rows: Mapping[Expr, Expr],
+    extras: Sequence[Expr],
+    backwards: bool,
+) -> Expr:
+    """A matrix with a row for each step: its state, and then each of `extras`, flat."""
+    if extras:
+        next_state = joined([next_state, *extras])
+        first = joined([first, zeros((next_state.size - state.size,))])
+        own, state = state, Placeholder("state", next_state.shape)
+        (next_state,) = substitute([next_state], {own: slice_axis(state, 0, None, own.size)})
+    if next_state.size == 0:
+        return repeated(next_state, next(iter(rows.values())))
+
+    movable, changing = _movable([next_state], list(rows), staying=[state])
+    edge = _edge([next_state], changing - movable)
+    moved = [x for x in edge if x in movable] or list(rows)[:1]  # one at least counts the steps
+    fixed = [x for x in edge if x not in changing and x.op is not CONSTANT]
+    new = {x: Placeholder("input", x.shape, x.dtype) for x in (*moved, *fixed)}
+    (next_state,) = substitute([next_state], new)
+    body = Body(state, tuple([new[x] for x in moved]), tuple([new[x] for x in fixed]), next_state)
+    return scan(first, *vectorise(moved, rows), *fixed, body=body, backwards=backwards)
+
+
+def _cotangents(
+    positions: Sequence[int], g: Expr, states: Expr, *inputs: Expr, body: Body, backwards: bool
+) -> list[Expr]:
+    """The cotangents of a scan's inputs at `positions`, given `g`, that of its result."""
+    first, count = inputs[0], len(body.rows)
+    carried, arriving = (Placeholder("cotangent", body.state.shape) for _ in range(2))
+    others = [position for position in positions if position]
+    wanted = [body.state, *[body.inputs[position] for position in others]]
+    steps = gradient(body.next_state, wanted, carried + arriving)
+    if body.state.size == 1:  # with all of its slopes multiplied beforehand, a step is one product
+        steps[0] = chain(carried + arriving, gradient(body.next_state, [body.state])[0])
+
+    produced = Placeholder("produced", body.state.shape)
+    known = {x: part for x, part in _parts(body.next_state, produced).items() if x.inputs}
+    fixed = dict(zip(body.fixed, inputs[1 + count :], strict=True))
+    next_carried, *extras = substitute(steps, {**known, **fixed})
+    rows: dict[Expr, Expr] = {arriving: g, produced: states}
+    rows[body.state] = _states_before(first, states, backwards)
+    rows |= zip(body.rows, inputs[1:], strict=False)
+    passed, *stacks = iterate(
+        carried, next_carried, zeros(first.shape), rows, extras, not backwards
+    )
+
+    found = {0: slice_(passed, index=(-1 if backwards else 0,))}
+    for position, stack in zip(others, stacks, strict=True):
+        found[position] = stack if position <= count else sum_(stack, axes=(0,))
+    return [found[position] for position in positions]
+
+
+def joined(parts: Iterable[Expr]) -> Expr:
+    """Arrays end to end, as one flat vector of floats."""
+    flat = [
+        x.astype(FLOAT) if x.ndim == 1 else reshape(x.astype(FLOAT), shape=(-1,)) for x in parts
+    ]
+    return flat[0] if len(flat) == 1 else concatenate(*flat, axis=0) if flat else zeros((0,))
+
+
+def split(x: Expr, sizes: Sequence[int]) -> list[Expr]:
+    """The consecutive parts of these sizes along the last axis."""
+    if len(sizes) == 1:
+        return [x]
+    edges = np.cumsum([0, *sizes]).tolist()
+    return [slice_axis(x, x.ndim - 1, edges[i], edges[i + 1]) for i in range(len(sizes))]
+
+
+def _states_before(first: Expr, states: Expr, backwards: bool) -> Expr:
+    start = slice_(first, index=(None,))
+    if backwards:
+        return slice_axis(concatenate(states, start, axis=0), 0, 1, None)
+    return slice_axis(concatenate(start, states, axis=0), 0, None, -1)
+
+
+def _parts(next_state: Expr, produced: Expr) -> dict[Expr, Expr]:
+    """The nodes that `next_state` merely lays out, each as read back from its value `produced`."""
+    parts = {next_state: produced}
+    if next_state.op is concatenate:
+        pieces = split(produced, [x.size for x in next_state.inputs])
+        parts |= zip(next_state.inputs, pieces, strict=True)
+    for node, value in list(parts.items()):
+        while node.op is reshape:
+            (node,) = node.inputs
+            parts[node] = reshape(value, shape=node.shape)
+    return {node: value for node, value in parts.items() if node.dtype == FLOAT and node.size}
+
+
+def _stabilised(outputs: list[Expr], sources: list[Expr]) -> list[Expr]:
+    """Stable forms within a step. Outer graphs are hidden, as their data may yet change."""
+    changing = dependents(outputs, sources)
+    outer = [x for x in _edge(outputs, changing) if x.op is not CONSTANT]
+    hidden = {x: Placeholder("outer", x.shape, x.dtype) for x in outer}
+    stable = stabilise(substitute(outputs, hidden))
+    return substitute(stable, {placeholder: x for x, placeholder in hidden.items()})
+
+
+def _edge(outputs: Sequence[Expr], inside: Collection[Expr]) -> list[Expr]:
+    """The nodes not `inside` that the outputs are, or reach through nodes that are `inside`."""
+    order = toposort(outputs, stop=_Outside(inside))
+    return [x for x in order if x not in inside]
+
+
+@dataclass
+class _Outside:
+    inside: Collection[Expr]
+
+    def __contains__(self, node: object) -> bool:
+        return node not in self.inside
+
+
+def _movable(
+    outputs: Sequence[Expr], known: Sequence[Expr], staying: Sequence[Expr] = ()
+) -> tuple[set[Expr], set[Expr]]:
+    """The nodes that can be computed for all steps from those `known`, and all that change."""
+    changing = dependents(outputs, [*known, *staying])
+    movable, largest = set(known), max(_LARGEST_MOVED, *[x.size for x in known])
+    for node in toposort(outputs):
+        if node in changing and node.inputs and node.size <= largest:
+            varying = [x in changing for x in node.inputs]
+            ready = all(x in movable for x in node.inputs if x in changing)
+            if ready and can_vectorise(node, varying):
+                movable.add(node)
+    return movable, changing

@@ -28,22 +28,24 @@ def _moving_row(sequence: View) -> View:
 def _scan(lowering: Lowering, node: Expr, first: Tensor, *others: Tensor) -> Tensor:
     program, body, (steps, size) = lowering.program, node.attrs["body"], node.shape
     history = program.memory.scratch((steps + 1, size), (0,) if size <= _SMALL_STATE else ())
-    write(program, first, history.sliced((0,)))
-    later = history.sliced(((1, None, 1),))
+    in_turn = ((None, None, -1 if node.attrs["backwards"] else 1),)
+    earlier = history.sliced(in_turn)
+    later = earlier.sliced(((1, None, 1),))
+    write(program, first, earlier.sliced((0,)))
 
     sequences = [
         contiguous(program, x) if x.constant is not None else view_of(program, x)
         for x in others[: len(body.rows)]
     ]
     fixed = [view_of(program, x) for x in others[len(body.rows) :]]
-    next_state, *rows = map(_moving_row, [later, history, *sequences])
+    next_state, *rows = map(_moving_row, [later, earlier, *[x.sliced(in_turn) for x in sequences]])
     inner = Lowering(Program(program.memory), lowering.failures, lowering.callbacks)
     inputs = dict(zip(body.inputs, map(in_memory, [*rows, *fixed]), strict=True))
     write(inner.program, inner.run([body.next_state], inputs)[0], next_state)
 
     moving = [row.buffer for row in (next_state, *rows)]
     program.repeat(steps, inner.program, moving, [*sequences, *fixed], history)
-    return in_memory(later)
+    return in_memory(later.sliced(in_turn))
 
 
 @lowers(ops.callback)
