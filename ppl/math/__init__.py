@@ -162,6 +162,8 @@ square = sqr
 tround = round
 where = switch
 
+from ppl.math.loops import scan
+
 __all__ = [
     "abs",
     "abs_",
@@ -278,6 +280,7 @@ __all__ = [
     "reshape",
     "roll",
     "round",
+    "scan",
     "set_subtensor",
     "sgn",
     "sigmoid",
