@@ -2,13 +2,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ppl as pm
 from ppl.compiler import compile_density, spare_cores
+from ppl.compiler.codegen import kernel
+from ppl.compiler.loops import blocks
 from ppl.compiler.loops.blocks import TALL
 from ppl.compiler.team import BOARD, FUNCTIONS_IN_BLOCKS, TEAM
 from ppl.graph import Placeholder, ops
+from tests.graph import strategies
 
 
 def logistic(rng, rows, columns=5):
@@ -55,6 +60,21 @@ def test_blocks_match_autograd_and_helpers_change_no_bit(case, rows):
     assert_allclose(alone[0], expected, rtol=1e-9, atol=1e-7)
     with spare_cores(2), ThreadPoolExecutor(2) as pool:
         assert_array_equal(list(pool.map(density, points)), alone)
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32))
+def test_any_graph_in_short_blocks_of_double_vectors(seed):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "TALL", 128)
+        patch.setattr(blocks, "_SHORTEST_BLOCK", 48)
+        patch.setattr(kernel, "_TWO_VECTORS_FROM", 128)
+        patch.setattr(strategies, "LENGTHS", [2, 5, 131, 131, 200])
+        output, _, values = strategies.random_graph(seed)
+        inputs, x = list(values), strategies.flat(values.values())
+        got = compile_density(output, inputs)(x)
+    expected = compile_density(output, inputs, backend="autograd")(x)
+    assert_allclose(got, expected, rtol=1e-8, atol=1e-9 * (1 + np.abs(expected).max()))
 
 
 def test_a_helper_takes_blocks():

@@ -9,6 +9,7 @@ from scipy import special
 
 from ppl.compiler import compile_density, compile_function, machine_code
 from ppl.compiler.economise import economise
+from ppl.compiler.loops.blocks import TALL
 from ppl.graph import Callback, Placeholder, as_expr, evaluate, gradient, ops, stabilise
 from ppl.native import emit_object, host, target_machine
 from tests.graph.strategies import flat, graphs, random_graph
@@ -166,4 +167,5 @@ def test_code_for_a_scan_does_not_grow_with_its_length():
         outputs = [ops.total(states), *gradient(ops.total(states), [a])]
         return machine_code.Translation([a], [], outputs, 4).text
 
-    assert text(500) == text(50_000)
+    assert text(600) == text(TALL - 2)
+    assert text(TALL + 2) == text(500_000)  # from here on, loops over all steps run in blocks

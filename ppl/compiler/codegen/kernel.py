@@ -16,12 +16,13 @@ from ppl.compiler.loops.program import Store, Value
 from ppl.compiler.loops.schedule import Kernel
 
 IDENTITY = {"add": 0.0, "max": -math.inf}
+_TWO_VECTORS_FROM = 512  # rows; under it the longer compilation is not repaid
 
 
 class KernelWriter:
     def __init__(self, scope: Scope, kernel: Kernel, width: int) -> None:
         self.scope, self.kernel, self.assembly = scope, kernel, scope.assembly
-        self.lanes = Lanes(scope.assembly, width)
+        self.lanes = Lanes(scope.assembly, 2 * width if _waits_on_itself(kernel) else width)
         self.names: dict[Value, str] = {}
         self.index, self.mask = "0", ""
         self._strides: dict[int, str] = {}
@@ -227,6 +228,14 @@ class KernelWriter:
             mended = lanes.select(unusual, self._by_lane(value, args), fast)
             inside = assembly.block
         return assembly.let(f"phi {lanes.real} [{fast}, %{before}], [{mended}, %{inside}]")
+
+
+def _waits_on_itself(kernel: Kernel) -> bool:
+    """Whether two vectors a turn pay: in `exp` and `log`, each step waits for the one before."""
+    return kernel.domain[-1] >= _TWO_VECTORS_FROM and any(
+        value.op in ("exp", "decay", "log") and value not in kernel.reloads
+        for value in kernel.values
+    )
 
 
 def _same_in_all_lanes(index: Value) -> bool:
