@@ -104,6 +104,7 @@ from ppl.math import (
     logit,
     logsumexp,
     probit,
+    scan,
 )
 from ppl.model import (
     ConstantData,
@@ -351,6 +352,7 @@ __all__ = [
     "sample_posterior_predictive",
     "sample_posterior_predictive_w",
     "sample_prior_predictive",
+    "scan",
     "set_data",
     "stats",
     "summary",
