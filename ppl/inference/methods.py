@@ -11,9 +11,11 @@ from typing import Any
 
 from ppl.inference.starts import Init
 from ppl.model import FreeVariable, Model
+from ppl.model.marginal import marginalise
 from ppl.steps.arguments import between
 from ppl.steps.assign import assign_methods
 from ppl.steps.hamiltonian import HamiltonianStep
+from ppl.steps.marginal import ExactDraw
 from ppl.steps.nuts import NUTS
 from ppl.steps.protocol import StepMethod, flatten
 
@@ -32,12 +34,15 @@ def choose_steps(
     """The user's steps followed by assigned ones, and the variables whose start is jittered."""
     steps = [] if step is None else flatten(step)
     groups = assign_methods(model, steps)
+    exact = _sum_out(model, groups, keywords) if marginalize and step is None else None
     settings = _settings(list(groups), keywords)
     if NUTS in groups and init.metric != "auto":
         settings[NUTS].setdefault("metric", init.metric)
     elif init.metric != "auto":
         log.warning("init sets the metric only of a NUTS step that sample() assigns itself.")
     steps += [method(group, model=model, **settings[method]) for method, group in groups.items()]
+    if exact is not None:
+        steps = _with_exact_draw(steps, exact)
 
     if target_accept is not None:
         steps = with_target_accept(steps, between("target_accept", target_accept, high=1.0))
@@ -53,6 +58,32 @@ def with_target_accept(steps: list[StepMethod], target_accept: float) -> list[St
         if isinstance(step, HamiltonianStep):
             step.target_accept = target_accept
     return copies
+
+
+def _sum_out(
+    model: Model, groups: dict[type[StepMethod], list[FreeVariable]], keywords: Mapping[str, Any]
+) -> ExactDraw | None:
+    """The step for the variables that can be summed out, which are taken out of `groups`."""
+    discrete = [method for method, group in groups.items() if group[0].is_discrete]
+    settings = _settings(list(groups), keywords)
+    if not discrete or any(settings[method] for method in discrete):
+        return None  # settings for a step method ask for that method
+    marginal = marginalise(model.joint())
+    if line := marginal.describe():
+        log.info("%s", line)
+    for method in discrete:
+        groups[method] = [v for v in groups[method] if v.name not in marginal.draws]
+        if not groups[method]:
+            del groups[method]
+    return ExactDraw(model) if marginal.draws else None
+
+
+def _with_exact_draw(steps: list[StepMethod], exact: ExactDraw) -> list[StepMethod]:
+    """NUTS on the marginal density, the exact draw, and only then the steps that read it."""
+    first = [step for step in steps if isinstance(step, NUTS)]
+    for step in first:
+        step.summed_out = exact
+    return [*first, exact, *(step for step in steps if step not in first)]
 
 
 def _settings(

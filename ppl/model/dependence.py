@@ -29,17 +29,23 @@ class _Entangled(Exception):
 
 def dependence(outputs: Iterable[Expr], variable: Expr) -> list[Table] | None:
     """A table for each output, or None if most elements depend on most of the variable."""
+    positions = np.arange(1, variable.size + 1, dtype=np.int32)
+    return follow_labels(outputs, {variable: positions.reshape(variable.shape)})
+
+
+def follow_labels(outputs: Iterable[Expr], labels: Mapping[Expr, np.ndarray]) -> list[Table] | None:
+    """As `dependence`, for positive numbers that label the elements of any nodes."""
     outputs = list(outputs)
-    moved = dependents(outputs, [variable])
-    order = [node for node in toposort(outputs, stop={variable}) if node in moved]
-    largest = max([variable.size, *(node.size for node in order)])
+    moved = dependents(outputs, labels)
+    order = [node for node in toposort(outputs, stop=labels) if node in moved]
+    largest = max(node.size for node in [*labels, *order])
     tracer = _Tracer(max(_ALWAYS_AFFORDABLE, _MEAN_WIDTH * largest))
     last_user: dict[Expr, Expr | None] = {x: node for node in order for x in node.inputs}
     last_user.update(dict.fromkeys(outputs))
-    tables = {variable: np.arange(1, variable.size + 1, dtype=np.int32).reshape(1, *variable.shape)}
+    tables = {node: label.astype(np.int32)[None] for node, label in labels.items()}
     try:
         for node in order:
-            if node is not variable:
+            if node not in labels:
                 tables[node] = tracer.table(node, [tables.get(x, _empty(x)) for x in node.inputs])
                 for x in node.inputs:
                     if last_user[x] is node:
@@ -99,7 +105,8 @@ class _Tracer:
             span = int((high - low).max()) + 1
             self._afford(span * len(source), node)
             steps = np.arange(span).reshape(span, *[1] * position.ndim)
-            parts.append(source[:, np.minimum(low + steps, high)].reshape(-1, *node.shape))
+            reachable = source[:, np.minimum(low + steps, high)]
+            parts.append(_distinct(reachable.reshape(-1, *node.shape)))
         return self._union(node, parts)
 
     def _matmul(self, node: Expr, left: Table, right: Table) -> Table:

@@ -50,7 +50,7 @@ def separate(terms: Iterable[Expr], variable: Expr, in_order: bool = False) -> S
 
     With `in_order`, updating colour by colour equals updating element by element from the first.
     """
-    parts = summands(terms, variable)
+    parts, _ = summands(terms, variable)
     tables = dependence(parts, variable)
     if tables is None or not parts:
         return None
@@ -90,8 +90,8 @@ def index_guards(terms: Iterable[Expr], variable: Expr, support: Any = None) -> 
     return list(guards)
 
 
-def summands(terms: Iterable[Expr], variable: Expr) -> list[Expr]:
-    """Arrays whose elements add up to the terms' total, but for a part free of `variable`.
+def summands(terms: Iterable[Expr], variable: Expr) -> tuple[list[Expr], list[Expr]]:
+    """Arrays whose elements add up to the terms' total: those with `variable`, and those without.
 
     Sums that are written inside a term, as in `beta * (s[1:] * s[:-1]).sum()`, are opened up.
     """
@@ -101,10 +101,14 @@ def summands(terms: Iterable[Expr], variable: Expr) -> list[Expr]:
     sums = [node for node in toposort(terms) if node in moved and node.op in gathering]
     holds_a_sum = dependents(terms, sums)
     found: list[Expr] = []
+    rest: list[Expr] = []
     pending: list[tuple[Expr, Expr | None]] = [(term, None) for term in reversed(terms)]
     while pending:
         node, weight = pending.pop()
-        if node not in moved or node.size == 0:
+        if node.size == 0:
+            continue
+        if node not in moved:
+            rest.append(node if weight is None else weight * node)
             continue
         room = len(found) + len(pending) < _MOST_SUMMANDS
         if room and (node in holds_a_sum or node.size == 1):
@@ -116,7 +120,7 @@ def summands(terms: Iterable[Expr], variable: Expr) -> list[Expr]:
                 holds_a_sum |= dependents(fresh, sums)
                 continue
         found.append(node if weight is None else weight * node)
-    return found
+    return found, rest
 
 
 def _open(
@@ -131,6 +135,10 @@ def _open(
         factor = ops.reshape(factor.astype(FLOAT), shape=()) if factor.shape else factor
         return factor if weight is None else weight * factor
 
+    if op is ops.add or op is ops.subtract:
+        inputs = tuple(
+            x if x.size == node.size else ops.broadcast_to(x, shape=node.shape) for x in inputs
+        )
     if op in (ALIAS, ops.sum_, ops.reshape, ops.transpose, ops.to_float, ops.add, ops.concatenate):
         return [(x, weight) for x in inputs]
     if op is ops.negative:

@@ -137,6 +137,12 @@ def _start_finite(values: FiniteSweep, chain: Chain) -> list[Transition]:
     return values.transitions(EXACT)
 
 
+class _ConjugateTransition(Transition):
+    @property
+    def calls_python(self) -> bool:
+        return False  # but to raise an error
+
+
 class _Conjugate:
     """A conditional's parameters, and the map from its draws to the state, as machine code."""
 
@@ -160,7 +166,7 @@ class _Conjugate:
 
     def start(self, chain: Chain) -> list[Transition]:
         count, is_joint = math.prod(self.shape), self.family == "MvNormal"
-        transition = Transition(
+        transition = _ConjugateTransition(
             KERNELS.address("step"),
             CONJUGATE,
             self.density,

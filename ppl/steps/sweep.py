@@ -133,12 +133,17 @@ class InSequence(Transition):
     def __init__(self, parts: Sequence[Transition], n_stats: int = 0) -> None:
         self.kernel = KERNELS.address("sequence")
         self.parts = list(parts)
+        self.density = parts[0].density
         program = np.array([(part.kernel, part.state.address) for part in parts], np.int64)
         self.state = Struct(
             SEQUENCE, program=Borrowed(program), n_parts=len(parts), n_stats=n_stats, tally=n_stats
         )
         for part in parts:
             part.state["stats"] = Borrowed(self.state["tally"])
+
+    @property
+    def calls_python(self) -> bool:
+        return any(part.calls_python for part in self.parts)
 
     def raise_pending(self) -> None:
         for part in self.parts:

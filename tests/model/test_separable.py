@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -53,6 +53,7 @@ ENDINGS = [
 
 
 @settings(max_examples=300)
+@example([OPERATIONS[2], OPERATIONS[4]], ENDINGS[0], 0)  # one row reaches an element twice
 @given(
     st.lists(st.sampled_from(OPERATIONS), max_size=3), st.sampled_from(ENDINGS), st.integers(0, 999)
 )
