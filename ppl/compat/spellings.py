@@ -142,7 +142,7 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
     },
     "plot_kde": {**_FIGURE, "shade": lambda alpha: {"fill_kwargs": {"alpha": alpha}}},
     "plot_dist": _FIGURE,
-    "plot_hdi": {**_FIGURE, **_INTERVAL},
+    "plot_hdi": {**_FIGURE, **_INTERVAL, "text_size": NO_EFFECT},
 }
 
 # From an old name in `pm` to today's, as a path under `ppl`.

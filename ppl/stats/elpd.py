@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ppl.stats.criteria import SCALES
+
 
 class ELPD(pd.Series):
     """A Series of `loo loo_se p_loo n_samples n_data_points warning loo_i pareto_k loo_scale`.
 
-    WAIC has `waic` in place of `loo`. Later ArviZ's `elpd_loo`, `se` and `scale` work too.
+    WAIC has `waic` in place of `loo`. Later ArviZ's `elpd_loo`, `se` and `scale` work too,
+    and so do early PyMC3's `LOO`, `LOO_se` and `p_LOO`, the first two always as deviances.
     """
 
     def _current_name(self, name: Any) -> Any:
@@ -23,6 +26,11 @@ class ELPD(pd.Series):
         return super().__getitem__(self._current_name(key))
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("LOO", "LOO_se", "WAIC", "WAIC_se") and name.lower() in self.index:
+            factor = -2 / SCALES[self["scale"]]
+            return self[name.lower()] * (abs(factor) if name.endswith("_se") else factor)
+        if name in ("p_LOO", "p_WAIC"):
+            name = name.lower()
         is_newer = name in ("elpd_loo", "elpd_waic", "se", "scale")
         return super().__getattr__(self._current_name(name) if is_newer else name)
 

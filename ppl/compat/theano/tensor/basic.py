@@ -12,10 +12,34 @@ from ppl import math
 from ppl.graph import Expr, as_expr
 
 __all__ = [
-    "add", "alloc", "as_tensor", "as_tensor_variable", "batched_dot", "cast", "deg2rad", "exp2",
-    "fill", "identity_like", "int_div", "inv", "invert", "mod", "mul", "neg", "psi", "rad2deg",
-    "shape", "shape_padaxis", "shape_padleft", "shape_padright", "stacklists", "sub", "true_div",
-    "unbroadcast", "addbroadcast", "xor",
+    "add",
+    "addbroadcast",
+    "alloc",
+    "as_tensor",
+    "as_tensor_variable",
+    "batched_dot",
+    "cast",
+    "deg2rad",
+    "exp2",
+    "fill",
+    "identity_like",
+    "int_div",
+    "inv",
+    "invert",
+    "mod",
+    "mul",
+    "neg",
+    "psi",
+    "rad2deg",
+    "shape",
+    "shape_padaxis",
+    "shape_padleft",
+    "shape_padright",
+    "stacklists",
+    "sub",
+    "true_div",
+    "unbroadcast",
+    "xor",
 ]  # fmt: skip
 
 psi = math.digamma
