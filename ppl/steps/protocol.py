@@ -9,13 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.model import Density, Joint, Model, modelcontext
+from ppl.graph import Expr, leaves
+from ppl.model import Density, FreeVariable, Joint, Model, modelcontext
+from ppl.model.layout import as_list
 from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
 from ppl.steps.kernels.layout import FAILED, OK, STEP
 
 if TYPE_CHECKING:
     from ppl.steps.chain import Chain
+
+
+def _variables_in(vars: Any) -> list[Any]:
+    found = []
+    for given in as_list(vars):
+        under = leaves([given]) if isinstance(given, Expr) else []
+        found += [x for x in under if isinstance(x, FreeVariable)] or [given]
+    return found
 
 
 class StepMethod:
@@ -41,9 +51,12 @@ class StepMethod:
     ] = ()  # of a native step, so that a first run builds them together
 
     def __init__(self, vars: Any = None, model: Model | None = None) -> None:
-        """`vars` defaults to all free variables that the method can move."""
+        """`vars` defaults to all free variables that the method can move.
+
+        An expression among them, such as a Deterministic, means the free variables in it.
+        """
         self.model = modelcontext(model)
-        self.vars = self.model.free_variables(vars)
+        self.vars = self.model.free_variables(None if vars is None else _variables_in(vars))
         if self.needs_gradient or self.continuous_only:
             discrete = [v.name for v in self.vars if v.is_discrete]
             if discrete and vars is not None:

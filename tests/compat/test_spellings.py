@@ -131,3 +131,9 @@ def test_dist_math_writes_a_binomial():
     k = np.arange(-1, 6)
     logp = bound(binomln(4, k) + logpow(0.3, k) + logpow(0.7, 4 - k), k >= 0, k <= 4)
     np.testing.assert_allclose(logp.eval(), stats.binom(4, 0.3).logpmf(k))
+
+
+def test_a_step_takes_the_variables_in_an_expression(fit):
+    model = fit[0]
+    step = pm.Metropolis(vars=[pm.math.stack(model.s, 1 - model.s)], model=model)
+    assert [variable.name for variable in step.vars] == ["s"]
