@@ -6,6 +6,7 @@ nearly perfect or the columns are collinear.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,9 @@ from ppl.compiler.rows.groups import Groups
 from ppl.native import single_threaded_blas
 
 _BLOCK_ROWS = 2048
+# Elements from which BLAS may use threads, and round by their number. Holding it to one costs
+# more than all the rest of a small model's compilation.
+_THREADED_BLAS = 8000
 _ROUNDING = np.finfo(float).eps
 
 
@@ -27,7 +31,8 @@ def centred_factor(
     varying = [j for j, column in enumerate(columns) if (column != means[j]).any()]
     triangle = np.zeros((0, 1 + len(varying)))
     step = max(_BLOCK_ROWS, 4 * len(varying))
-    with single_threaded_blas():  # its rounding follows the thread count
+    may_start_threads = len(weights) * triangle.shape[1] >= _THREADED_BLAS
+    with single_threaded_blas() if may_start_threads else contextlib.nullcontext():
         for start in range(0, len(weights), step):
             root, done = np.sqrt(weights[start : start + step]), len(triangle)
             block = np.empty((done + len(root), triangle.shape[1]), order="F")
