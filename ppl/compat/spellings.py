@@ -219,7 +219,7 @@ MISSING: dict[str, str] = {
     "iter_sample": "pm.sample(callback=...)",
     "sampling_jax": "pm.sample, which is compiled already",
     "quadpotential": "pm.NUTS(scaling=covariance, is_cov=True)",
-    **dict.fromkeys(["SVGD", "ASVGD", "NFVI", "Empirical", "NormalizingFlow"], _ADVI),
+    **dict.fromkeys(["SVGD", "ASVGD", "NFVI", "Empirical", "Group", "KLqp"], _ADVI),
     **dict.fromkeys(["BART", "PGBART"], "pm.gp or a spline basis"),
     **dict.fromkeys(["ode", "DifferentialEquation"], _ODE),
     "Simulator": "a likelihood of the summary statistics, with the simulator inside pm.as_op",

@@ -122,6 +122,11 @@ class Expr:
         return _implementation("eval")(self, inputs or {})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if dtype is not None and np.dtype(dtype) == object:  # np.array([x, 1], dtype=object)
+            elements = np.empty(self.shape, object)
+            for index in np.ndindex(self.shape):
+                elements[index] = self[index] if index else self
+            return elements
         return np.array(_implementation("to_array")(self), dtype=dtype)
 
     def __float__(self) -> float:

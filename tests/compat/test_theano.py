@@ -106,3 +106,10 @@ def test_missing_names_and_flags_say_so(caplog):
         tt.nlinalg.eigh  # noqa: B018
     theano.config.floatX = "float32"
     assert theano.config.floatX == "float64" and "no effect" in caplog.text
+
+
+def test_an_object_array_holds_variables():
+    with pm.Model():
+        a, b = pm.Normal("a"), pm.Normal("b", shape=2)
+    assert np.array([a, 20], dtype=object)[0] is a
+    assert (np.array([b, [1, 2]], dtype=object)[:, 1].sum()).eval({b: [3.0, 4.0]}) == 6
