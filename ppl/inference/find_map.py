@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.graph import constant_value, without_gradient
 from ppl.model import Density, Joint, Model, Slot, modelcontext
 from ppl.steps.arguments import whole_number
@@ -70,7 +70,7 @@ def find_MAP(
     if discrete:
         state = _search_discrete(joint, discrete, state, ascent)
     if ascent is not None and (failure := ascent.failure(state)):
-        warnings.warn(f"find_MAP did not reach a mode: {failure}", RuntimeWarning, stacklevel=2)
+        warn(f"find_MAP did not reach a mode: {failure}", RuntimeWarning)
     if progressbar and ascent is not None:
         _log.info("find_MAP: logp = %.6g after %d evaluations", ascent.best, ascent.evaluations)
     hidden = () if include_transformed else set(joint.transforms.values())
@@ -212,11 +212,10 @@ def _search_discrete(
                 state = _best_refitted_neighbour(whole, ascent, state, indices)
         if not _gains(whole.logp(state), before):
             return state
-    warnings.warn(
+    warn(
         "find_MAP did not reach a mode: the density still rises along "
         f"{', '.join(slot.name for slot in slots)}.",
         RuntimeWarning,
-        stacklevel=3,
     )
     return state
 

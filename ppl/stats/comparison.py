@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import softmax
 
+from ppl.caller import warn
 from ppl.stats.criteria import SCALES, loo, waic
 from ppl.stats.settings import check_choice, defaults
 from ppl.trace import groups, select
@@ -102,7 +103,7 @@ def _scored(name: Any, fit: Any, ic: str, var_name: Any) -> pd.Series:
     except ValueError as error:
         raise ValueError(f"Model {name!r}: {error}") from error
     for warning in caught:
-        warnings.warn(f"Model {name!r}: {warning.message}", warning.category, stacklevel=4)
+        warn(f"Model {name!r}: {warning.message}", warning.category)
     return result
 
 
@@ -118,10 +119,9 @@ def _warn_of_different_data(fits: Mapping[Any, Any], var_name: Any) -> None:
     for name, values in list(data.items())[1:]:
         first, expected = next(iter(data.items()))
         if values.shape == expected.shape and not np.allclose(values, expected, equal_nan=True):
-            warnings.warn(
+            warn(
                 f"Models {first!r} and {name!r} observed different values, or the same in another "
                 "order. Their scores compare only for the same data on the same scale.",
-                stacklevel=3,
             )
             return
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.stats.batches import for_each_element
 from ppl.stats.chains import Chains
 from ppl.stats.diagnostics import where_usable
@@ -158,10 +158,9 @@ def _warn(likelihood: Likelihood, values: np.ndarray, limit: float, what: str, a
         worst = [
             f"{likelihood.label(i)} ({values[i]:.2f})" for i in np.argsort(-values)[:5][:count]
         ]
-        warnings.warn(
+        warn(
             f"{what} is above {limit:.2g} for {count:,} of {len(values):,} observations"
             f"{', most of all' if count > 5 else ':'} {listing(worst, 5)}. {advice}",
-            stacklevel=3,
         )
     return count > 0
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.stats.estimates import estimate
 from ppl.stats.settings import interval_probability
 from ppl.trace import select
@@ -78,10 +78,9 @@ def hpd(
     if alpha is not None and not 0 <= alpha < 1:
         raise ValueError(f"alpha must be at least 0 and below 1, got {alpha!r}.")
     if alpha is not None and alpha > 0.5:
-        warnings.warn(
+        warn(
             f"alpha={alpha} is the mass outside the interval, which so holds {1 - alpha:.0%}. "
             f"For one that holds {alpha:.0%}, pass hdi_prob={alpha}.",
-            stacklevel=2,
         )
     if hdi_prob is None:
         hdi_prob = 0.95 if alpha is None else round(1 - alpha, 12)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, group_names, has_groups, read_dataset, read_group
@@ -117,10 +117,9 @@ def _as_draws(name: str, values: Any) -> Draws:
     array = np.atleast_2d(as_numbers(name, values))
     chains, draws = array.shape[:2]
     if chains > max(draws, 8):
-        warnings.warn(
+        warn(
             f"{name!r} has shape {array.shape}, which is read as {chains} chains of {draws} draws. "
             "If the first axis is the draws, pass the trace itself, or array[None].",
-            stacklevel=2,
         )
     return Draws(name, array)
 

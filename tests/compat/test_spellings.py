@@ -95,8 +95,9 @@ def test_old_comparisons_are_deviances(fit):
         assert table.loc[0, "WAIC"] == pytest.approx(deviance)
     with pytest.raises(KeyError):
         pm.compare({"only": trace}, ic="waic")["WAIC"]  # on the log scale
-    with pytest.warns(UserWarning, match="another model"):
+    with pytest.warns(UserWarning, match="another model") as caught:
         assert pytest.approx(deviance) == pm.waic(trace, pm.Model()).WAIC
+    assert caught[0].filename == __file__
 
 
 def test_old_plot_keywords(fit):
