@@ -36,6 +36,8 @@ def choose_steps(
     groups = assign_methods(model, steps)
     exact = _sum_out(model, groups, keywords) if marginalize and step is None else None
     settings = _settings(list(groups), keywords)
+    if NUTS in groups and "scaling" not in settings[NUTS]:
+        settings[NUTS].setdefault("reparameterize", reparameterize)
     if NUTS in groups and init.metric != "auto":
         settings[NUTS].setdefault("metric", init.metric)
     elif init.metric != "auto":
@@ -48,6 +50,8 @@ def choose_steps(
         steps = with_target_accept(steps, between("target_accept", target_accept, high=1.0))
         if not any(isinstance(step, HamiltonianStep) for step in steps):
             log.warning("target_accept has no effect, as no variable is sampled with NUTS.")
+    if log.isEnabledFor(logging.INFO):
+        _announce_centring(model, steps)
     return steps, groups.get(NUTS, []) if init.jitter else []
 
 
@@ -84,6 +88,17 @@ def _with_exact_draw(steps: list[StepMethod], exact: ExactDraw) -> list[StepMeth
     for step in first:
         step.summed_out = exact
     return [*first, exact, *(step for step in steps if step not in first)]
+
+
+def _announce_centring(model: Model, steps: list[StepMethod]) -> None:
+    hamiltonian = [step for step in steps if isinstance(step, HamiltonianStep)]
+    names = [x.name for step in hamiltonian for x in step.priors_to_centre(model.joint())]
+    if names:
+        log.info(
+            "Reparameterising %s: warm-up learns how far to centre each element "
+            "(reparameterize=False turns this off).",
+            ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else ""),
+        )
 
 
 def _settings(

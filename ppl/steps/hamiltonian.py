@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ppl.model import Density, Joint, Model
+from ppl.model.hierarchy import ScaledPrior, scaled_priors
 from ppl.native import Library
 from ppl.native.struct import padded
 from ppl.steps.arguments import between, cholesky_factor, positive_vector
+from ppl.steps.centring import Centring
 from ppl.steps.kernels import hamiltonian_layout as layout
 from ppl.steps.protocol import StepMethod
 
@@ -46,12 +49,34 @@ KNOB = np.array(
         0.1,
         4,
         0.2,
+        5,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
         0,
         0,
         0,
         0,
     ]
 )
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What the chains of a run share."""
+
+    density: Density
+    shared: dict[str, Any]
+    centring: Centring | None = None
+
+    def fields(self) -> dict[str, Any]:
+        """A new chain's HAMILTONIAN fields, but for `points`: see `room_for`."""
+        return self.shared if self.centring is None else self.shared | self.centring.fields()
 
 
 class HamiltonianStep(StepMethod):
@@ -69,6 +94,7 @@ class HamiltonianStep(StepMethod):
         scaling: Any = None,
         is_cov: bool = False,
         metric: str = "auto",
+        reparameterize: bool = False,
         step_scale: float = 0.25,
         adapt_step_size: bool = True,
         Emax: float = 1000.0,
@@ -84,6 +110,7 @@ class HamiltonianStep(StepMethod):
         self.scaling = scaling
         self.is_cov = bool(is_cov)
         self.metric = metric
+        self.reparameterize = bool(reparameterize)
         self.step_scale = between("step_scale", step_scale)
         self.adapt_step_size = bool(adapt_step_size)
         self.Emax = between("Emax", Emax)
@@ -93,10 +120,21 @@ class HamiltonianStep(StepMethod):
         if self._is_fixed():
             if metric != "auto":
                 raise ValueError("scaling fixes the metric: give scaling or metric, not both")
+            if reparameterize:
+                raise ValueError("scaling fixes the metric, so reparameterize cannot be used")
             self._fixed_metric(len(self.model.layout.indices(self.vars)))
 
-    def prepare(self, joint: Joint, backend: str) -> tuple[Density, dict[str, Any]]:
-        """The density, and the HAMILTONIAN fields but for `points`: see `room_for`."""
+    def priors_to_centre(self, joint: Joint) -> list[ScaledPrior]:
+        """The priors whose centring warm-up learns."""
+        if not self.reparameterize:
+            return []
+        # A map that followed the summed-out variables would not leave the marginal invariant.
+        barred = () if self.summed_out is None else self.summed_out.vars
+        return scaled_priors(
+            joint, {v.value_name for v in self.vars}, {v.value_name for v in barred}
+        )
+
+    def prepare(self, joint: Joint, backend: str) -> Prepared:
         if self.summed_out is None:
             density = super().prepare(joint, backend)
         else:
@@ -117,11 +155,13 @@ class HamiltonianStep(StepMethod):
             "knob": KNOB,
         }
         if self._is_fixed():
-            return density, fields | self._fixed_metric(size)
+            return Prepared(density, fields | self._fixed_metric(size))
         scale = np.ones(width)
         if self.scaling is not None:
             scale[:size] = _scale_at(density, joint.state(self.scaling, joint.start_state()))
-        return density, fields | self._learnt_metric(size) | {"scale": scale}
+        priors = self.priors_to_centre(joint)
+        centring = Centring(joint, self.vars, priors, backend) if priors else None
+        return Prepared(density, fields | self._learnt_metric(size) | {"scale": scale}, centring)
 
     @staticmethod
     def room_for(points: int, size: int) -> int:

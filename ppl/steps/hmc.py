@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.model import Density
 from ppl.native import Library
 from ppl.steps.arguments import between, whole_number
 from ppl.steps.chain import Chain
-from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep
+from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep, Prepared
 from ppl.steps.kernels.hmc_layout import HMC
 from ppl.steps.protocol import Transition
 
@@ -54,8 +53,8 @@ class HamiltonianMC(HamiltonianStep):
         self.path_length = between("path_length", path_length)
         self.max_steps = whole_number("max_steps", max_steps, least=1)
 
-    def start(self, prepared: tuple[Density, dict[str, Any]], chain: Chain) -> Transition:
-        density, fields = prepared
+    def start(self, prepared: Prepared, chain: Chain) -> Transition:
+        density, fields = prepared.density, prepared.fields()
         return Transition(
             KERNELS.address("step"),
             HMC,

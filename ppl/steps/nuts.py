@@ -5,11 +5,10 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from ppl.model import Density
 from ppl.native import Library
 from ppl.steps.arguments import whole_number
 from ppl.steps.chain import Chain
-from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep
+from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep, Prepared
 from ppl.steps.kernels import hamiltonian_layout as layout
 from ppl.steps.protocol import Transition
 
@@ -30,6 +29,8 @@ class NUTS(HamiltonianStep):
         0.99, against divergences.
     metric : what warm-up learns. "auto" is a scale for each element and those correlations
         that pay for their cost, "diag" the scales alone, and "full" all correlations.
+    reparameterize : whether warm-up learns how far to centre hierarchical priors and random
+        walks. `sample` turns it on for the NUTS step that it assigns.
     scaling, is_cov : a fixed metric: a vector or matrix of precisions, or with `is_cov=True`
         of covariances, on the unconstrained scale and in model order. A point, such as
         `find_MAP()`, gives only the first scales, from the curvature there.
@@ -71,8 +72,8 @@ class NUTS(HamiltonianStep):
             log.warning("max_treedepth is lowered to its limit, %d.", layout.MAX_TREEDEPTH)
             self.max_treedepth = layout.MAX_TREEDEPTH
 
-    def start(self, prepared: tuple[Density, dict[str, Any]], chain: Chain) -> Transition:
-        density, fields = prepared
+    def start(self, prepared: Prepared, chain: Chain) -> Transition:
+        density, fields = prepared.density, prepared.fields()
         depth = self.max_treedepth
         return Transition(
             KERNELS.address("step"),

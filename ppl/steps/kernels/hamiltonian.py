@@ -17,6 +17,7 @@ from ppl.steps.kernels.hamiltonian_layout import (
     FORCE,
     GRADIENT,
     HEADER,
+    JACOBIAN,
     LOGP,
     MOMENTUM,
     POSITION,
@@ -36,6 +37,22 @@ def point_at(state: Record, slot: int) -> Doubles:
 def part(point: Doubles, vector: int, width: int) -> Doubles:
     """One of a point's vectors. FORCE is the whitened gradient, TRAVEL a sum of momenta."""
     return point + (HEADER + vector * width)
+
+
+@inlined
+def call_at(address: int, chain: Record, state: Record, point: Doubles) -> int:
+    """Call one of centring's kernels."""
+    return call_integer(address, (address_of(chain), address_of(state), point))
+
+
+@inlined
+def evaluate_point(chain: Record, state: Record, point: Doubles) -> int:
+    """Set the log-density and the gradient from the position."""
+    state.gradients += 1
+    if state.recentred:
+        return call_at(state.evaluate_recentred, chain, state, point)
+    point[JACOBIAN] = 0.0
+    return evaluate(chain, state, part(point, POSITION, state.width), point + LOGP)
 
 
 @kernel
@@ -85,8 +102,7 @@ def leapfrog(chain: Record, state: Record, start: Doubles, end: Doubles, step: f
         for i in range(0, width, LANES):
             store(x, i, load(x0, i) + whole * load(scale, i) * load(velocity, i))
 
-    state.gradients += 1
-    status = evaluate(chain, state, x, end + LOGP)
+    status = evaluate_point(chain, state, end)
 
     if not is_diagonal:
         update_force(state, end)
@@ -118,10 +134,12 @@ def begin(chain: Record, state: Record) -> int:
     """Bring the point `state.current` up to date, and give it a fresh momentum."""
     point = point_at(state, state.current)
     if chain.stale:
-        x = part(point, POSITION, state.width)
-        read_position(chain, state, x)
-        state.gradients += 1
-        status = evaluate(chain, state, x, point + LOGP)
+        if state.recentred:
+            read_position(chain, state, state.natural)
+            call_at(state.from_natural, chain, state, point)
+        else:
+            read_position(chain, state, part(point, POSITION, state.width))
+        status = evaluate_point(chain, state, point)
         if status == OK and state.begun < 0:
             status = call_integer(state.warm_up, (address_of(chain), address_of(state)))
         if status != OK:
@@ -148,7 +166,11 @@ def jittered_step_size(chain: Record, state: Record) -> float:
 def finish(chain: Record, state: Record, slot: int) -> int:
     """Move to a point. Set `acceptance`, `symmetric_acceptance` and `informative` first."""
     state.current = slot
-    write_position(chain, state, part(point_at(state, slot), POSITION, state.width))
+    if state.recentred:
+        call_at(state.to_natural, chain, state, point_at(state, slot))
+        write_position(chain, state, state.natural)
+    else:
+        write_position(chain, state, part(point_at(state, slot), POSITION, state.width))
     if chain.draw < chain.tune:
         return call_integer(state.warm_up, (address_of(chain), address_of(state)))
     return OK

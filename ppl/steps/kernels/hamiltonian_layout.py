@@ -6,12 +6,13 @@ multiplies by `1 + stretch`. Vectors are padded with zeros to `width`.
 """
 
 from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, INTEGERS, REAL
+from ppl.steps.kernels.centring_layout import CENTRING
 from ppl.steps.kernels.layout import STEP
 
 # A point of a trajectory is a header and then five vectors. The density writes its value and
 # gradient straight into it, so the header ends with the value.
 HEADER = 4
-ENERGY, LOGP = 0, 3
+ENERGY, JACOBIAN, LOGP = 0, 1, 3  # LOGP includes the JACOBIAN of centring
 GRADIENT, POSITION, TRAVEL, MOMENTUM, FORCE = range(5)
 VECTORS = 5
 
@@ -20,6 +21,7 @@ FIXED, DIAGONAL, AUTOMATIC, FULL = range(4)
 
 HAMILTONIAN = {
     **STEP,
+    **CENTRING,
     "width": INTEGER,
     "points": DOUBLES,
     "current": INTEGER,  # the point that the chain is at

@@ -8,7 +8,7 @@ from ppl.native import random
 from ppl.native.kernel import Memory, export, record_of
 from ppl.steps.kernels.common import as_chain
 from ppl.steps.kernels.hamiltonian import begin, finish, jittered_step_size, leapfrog, point_at
-from ppl.steps.kernels.hamiltonian_layout import ENERGY, LOGP
+from ppl.steps.kernels.hamiltonian_layout import ENERGY, JACOBIAN, LOGP
 from ppl.steps.kernels.hmc_layout import HMC
 from ppl.steps.kernels.layout import OK
 
@@ -39,7 +39,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     chance = 0.0 if diverged else math.exp(min(-error, 0.0))
     accepted = random.uniform(chain.rng) < chance
     state.acceptance = state.symmetric_acceptance = chance
-    state.informative = accepted
+    state.diverged, state.informative = diverged, accepted
 
     point, stats = end if accepted else start, state.stats
     stats[0] = step_size
@@ -52,5 +52,5 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     stats[7] = point[ENERGY]
     stats[8] = steps * step_size
     stats[9] = accepted
-    stats[10] = point[LOGP]
+    stats[10] = point[LOGP] - point[JACOBIAN]
     return finish(chain, state, 1 - state.current if accepted else state.current)

@@ -21,7 +21,7 @@ from ppl.steps.kernels.hamiltonian import (
     part,
     point_at,
 )
-from ppl.steps.kernels.hamiltonian_layout import ENERGY, LOGP, MOMENTUM, NUTS, TRAVEL
+from ppl.steps.kernels.hamiltonian_layout import ENERGY, JACOBIAN, LOGP, MOMENTUM, NUTS, TRAVEL
 from ppl.steps.kernels.layout import OK
 
 as_state = record_of(NUTS)
@@ -146,6 +146,6 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     stats[7] = point[ENERGY] - start_energy
     stats[8] = point[ENERGY]
     stats[9] = worst_error
-    stats[10] = point[LOGP]
+    stats[10] = point[LOGP] - point[JACOBIAN]
     stats[11] = not (diverged or turned)
     return finish(chain, state, chosen)

@@ -10,7 +10,15 @@ import math
 from ppl.native.kernel import Memory, Record, export, kernel, record_of
 from ppl.steps.kernels import metric
 from ppl.steps.kernels.common import as_chain
-from ppl.steps.kernels.hamiltonian import draw_momentum, leapfrog, part, point_at, update_force
+from ppl.steps.kernels.hamiltonian import (
+    call_at,
+    draw_momentum,
+    evaluate_point,
+    leapfrog,
+    part,
+    point_at,
+    update_force,
+)
 from ppl.steps.kernels.hamiltonian_layout import AUTOMATIC, ENERGY, FIXED, GRADIENT, HAMILTONIAN
 from ppl.steps.kernels.layout import OK
 from ppl.steps.kernels.vectors import clear
@@ -81,6 +89,19 @@ def _begin(chain: Record, state: Record) -> int:
     return _search_step_size(chain, state) if state.adapt_step_size else OK
 
 
+@kernel
+def _follow_centring(chain: Record, state: Record, switched: int) -> int:
+    """The metric is still nearly right, but the draws behind it are in other coordinates."""
+    state.counts[0] = state.counts[1] = 0
+    clear(state.moments, 8 * state.width)
+    if switched:
+        state.rank = 0
+    point = point_at(state, state.current)
+    status = evaluate_point(chain, state, point)
+    update_force(state, point)
+    return status
+
+
 @export
 def warm_up(chain_memory: Memory, memory: Memory) -> int:
     """Called before the first transition, and after each one of the warm-up."""
@@ -101,8 +122,11 @@ def warm_up(chain_memory: Memory, memory: Memory) -> int:
         return OK
 
     point = point_at(state, state.current)
+    learns_centring = state.n_blocks > 0 and 2 * done <= length
     if state.informative:
         metric.remember(state, part(point, GRADIENT, state.width))
+        if learns_centring:
+            call_at(state.observe_centring, chain, state, point)
     is_due = done == state.next_fit or done == last_fit
     if state.counts[0] >= 3 and (is_due or (state.rank == 0 and done < state.knob[10])):
         metric.fit_scale(state)
@@ -117,8 +141,14 @@ def warm_up(chain_memory: Memory, memory: Memory) -> int:
     state.next_fit = done + max(int(state.knob[7]), int(state.knob[11] * done))
     if state.next_fit * (1 + 0.5 * state.knob[11]) > last_fit:
         state.next_fit = last_fit
+    switched = 0
+    if learns_centring and state.observed >= state.knob[23]:
+        switched = call_at(state.refit_centring, chain, state, point)
+        status = _follow_centring(chain, state, switched) if switched or state.recentred else OK
+        if status != OK:
+            return status
     if state.adapt_step_size and done < length:
-        if done < state.knob[12]:
+        if switched or done < state.knob[12]:
             return _search_step_size(chain, state)
         state.step_size = math.exp(state.log_average)
         if done < state.knob[16]:

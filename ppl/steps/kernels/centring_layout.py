@@ -1,0 +1,69 @@
+"""The state of learnt centring, as part of a Hamiltonian step's.
+
+A block is one variable z with a location m and a scale s. Warm-up sums up what the rest of the
+model says of each element as a Gaussian, exp(pull * z - precision * z**2 / 2). The sampler moves
+u, the element's standard score under that Gaussian times Normal(m, s). With no precision that is
+the non-centred form, and with much the centred one. Any values give the exact posterior.
+"""
+
+from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, INTEGERS
+
+# A row of `blocks`. Blocks are sorted by level: parameters depend on lower levels only.
+START, COUNT = 0, 1  # in the step's vector
+OFFSET = 2  # in the rows of `sheet`, `learnt` and `evidence`
+LEVEL = 3
+FAMILY = 4
+LAG = 5  # of a series: the distance to the element one time earlier. Otherwise 0.
+PARAMETERS = 6  # then four numbers for each parameter: its source, place, and span of `links`
+BLOCK = PARAMETERS + 3 * 4
+
+NORMAL, STUDENT, LAPLACE = range(3)
+
+# A parameter is constant, or one element of the step's vector put through a chain of `links`,
+# or among the outputs of the compiled function.
+CONSTANT, LINKED, COMPILED = range(3)
+ADD, MULTIPLY, MINIMUM, POWER, RECIPROCAL, SQUARE, SQRT, EXP, SIGMOID, LOG = range(10)
+
+# The rows of `sheet`. EXTRA is Student's degrees of freedom, or a series' slope on its past.
+LOCATION, SCALE, EXTRA = range(3)
+COTANGENTS = 3  # one row for each parameter; the scale's is that of its logarithm
+VARIANCE, SHRINKAGE, MEAN, SD, DEVIATION, SLOPE_IN_Z, ALL_PRECISION, ALL_PULL = range(6, 14)
+SHEET_ROWS = 14
+
+# The rows of `learnt`. The prior's variance is taken as FOLLOWS * s**2 + FLOOR.
+PRECISION, PULL, FOLLOWS, FLOOR = range(4)
+LEARNT_ROWS = 4
+
+# The rows of `evidence`: means over warm-up draws, and two sums of squares about them.
+MEAN_Z, MEAN_FORCE, MEAN_LOCATION, MEAN_SCALE, SQUARES_Z, SQUARES_FORCE = range(6)
+EVIDENCE_ROWS = 6
+
+CENTRING = {
+    "recentred": INTEGER,  # how many blocks are active; with none, the sampler moves z itself
+    # Kernels with the arguments (chain, state, point).
+    "evaluate_recentred": ADDRESS,
+    "to_natural": ADDRESS,
+    "from_natural": ADDRESS,
+    "observe_centring": ADDRESS,
+    "refit_centring": ADDRESS,
+    "n_blocks": INTEGER,
+    "blocks": INTEGERS,
+    "active": INTEGERS,
+    "links": DOUBLES,  # pairs of an operation and a constant
+    "link_slopes": DOUBLES,  # for each block and parameter, at the last evaluation
+    "row_length": INTEGER,
+    "sheet": DOUBLES,
+    "learnt": DOUBLES,
+    "evidence": DOUBLES,
+    "observed": INTEGER,  # draws in `evidence`
+    # The compiled function takes `natural`, which is z and then its parameters' cotangents. It
+    # gives the parameters, and then the gradient in the elements `parents`.
+    "natural": DOUBLES,
+    "compiled": ADDRESS,
+    "compiled_data": ADDRESS,
+    "compiled_work": DOUBLES,
+    "compiled_out": DOUBLES,
+    "n_compiled": INTEGER,
+    "parents": INTEGERS,
+    "n_parents": INTEGER,
+}
