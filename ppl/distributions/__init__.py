@@ -1,6 +1,7 @@
 """Probability distributions: densities, draws, supports and transforms."""
 
 from ppl.distributions import constraints, transforms
+from ppl.distributions.autoregressive import AR, AR1, GARCH11
 from ppl.distributions.base import (
     Continuous,
     Discrete,
@@ -14,7 +15,6 @@ from ppl.distributions.compositional import Dirichlet, DirichletMultinomial, Mul
 from ppl.distributions.counts import DiscreteWeibull, Geometric, NegativeBinomial, Poisson
 from ppl.distributions.covariance import LKJCholeskyCov, LKJCorr, Wishart, WishartBartlett
 from ppl.distributions.density_dist import DensityDist
-from ppl.distributions.drawing import draw_values, generate_samples
 from ppl.distributions.elliptical import MatrixNormal, MvNormal, MvStudentT
 from ppl.distributions.flat import Constant, DiscreteUniform, Flat, HalfFlat, Uniform
 from ppl.distributions.gamma import ChiSquared, Exponential, Gamma, InverseGamma
@@ -40,6 +40,7 @@ from ppl.distributions.random_walks import (
 from ppl.distributions.restricted import Bound, Censored, Truncated
 from ppl.distributions.student import Cauchy, HalfCauchy, HalfStudentT, StudentT
 from ppl.distributions.trials import Bernoulli, BetaBinomial, Binomial, HyperGeometric
+from ppl.distributions.user_random import draw_values, generate_samples
 from ppl.distributions.zero_inflated import (
     ZeroInflatedBinomial,
     ZeroInflatedNegativeBinomial,
@@ -47,6 +48,9 @@ from ppl.distributions.zero_inflated import (
 )
 
 __all__ = [
+    "AR",
+    "AR1",
+    "GARCH11",
     "AsymmetricLaplace",
     "Bernoulli",
     "Beta",
