@@ -15,6 +15,7 @@ from ppl.distributions.compositional import Dirichlet, DirichletMultinomial, Mul
 from ppl.distributions.counts import DiscreteWeibull, Geometric, NegativeBinomial, Poisson
 from ppl.distributions.covariance import LKJCholeskyCov, LKJCorr, Wishart, WishartBartlett
 from ppl.distributions.density_dist import DensityDist
+from ppl.distributions.diffusion import EulerMaruyama
 from ppl.distributions.elliptical import MatrixNormal, MvNormal, MvStudentT
 from ppl.distributions.flat import Constant, DiscreteUniform, Flat, HalfFlat, Uniform
 from ppl.distributions.gamma import ChiSquared, Exponential, Gamma, InverseGamma
@@ -70,6 +71,7 @@ __all__ = [
     "DiscreteUniform",
     "DiscreteWeibull",
     "Distribution",
+    "EulerMaruyama",
     "ExGaussian",
     "Exponential",
     "Flat",
