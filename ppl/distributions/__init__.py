@@ -19,6 +19,7 @@ from ppl.distributions.diffusion import EulerMaruyama
 from ppl.distributions.elliptical import MatrixNormal, MvNormal, MvStudentT
 from ppl.distributions.flat import Constant, DiscreteUniform, Flat, HalfFlat, Uniform
 from ppl.distributions.gamma import ChiSquared, Exponential, Gamma, InverseGamma
+from ppl.distributions.hidden_markov import HiddenMarkov
 from ppl.distributions.interface import draw, logcdf, logp
 from ppl.distributions.location import AsymmetricLaplace, Gumbel, Laplace, Logistic, Moyal
 from ppl.distributions.magnitudes import Pareto, Rice, Wald, Weibull
@@ -83,6 +84,7 @@ __all__ = [
     "HalfFlat",
     "HalfNormal",
     "HalfStudentT",
+    "HiddenMarkov",
     "HyperGeometric",
     "Interpolated",
     "InverseGamma",
