@@ -4,6 +4,9 @@ from ppl import compat, distributions, glm, gp, math, plots, stats
 from ppl.compat.adapt import accept_old_spellings as _accept_old_spellings
 from ppl.compat.adapt import old_name as _old_name
 from ppl.distributions import (
+    AR,
+    AR1,
+    GARCH11,
     AsymmetricLaplace,
     Bernoulli,
     Beta,
@@ -23,6 +26,7 @@ from ppl.distributions import (
     DiscreteUniform,
     DiscreteWeibull,
     Distribution,
+    EulerMaruyama,
     ExGaussian,
     Exponential,
     Flat,
@@ -34,6 +38,7 @@ from ppl.distributions import (
     HalfFlat,
     HalfNormal,
     HalfStudentT,
+    HiddenMarkov,
     HyperGeometric,
     Interpolated,
     InverseGamma,
@@ -184,6 +189,9 @@ from ppl.steps import (
 from ppl.trace import MultiTrace, Trace, to_inference_data, trace_to_dataframe
 
 __all__ = [
+    "AR",
+    "AR1",
+    "GARCH11",
     "GLM",
     "NUTS",
     "AsymmetricLaplace",
@@ -216,6 +224,7 @@ __all__ = [
     "DiscreteWeibull",
     "Distribution",
     "ElemwiseCategorical",
+    "EulerMaruyama",
     "ExGaussian",
     "Exponential",
     "Flat",
@@ -229,6 +238,7 @@ __all__ = [
     "HalfNormal",
     "HalfStudentT",
     "HamiltonianMC",
+    "HiddenMarkov",
     "HyperGeometric",
     "Interpolated",
     "InverseGamma",
