@@ -11,6 +11,7 @@ from ppl.inference.predictive import (
 )
 from ppl.inference.rejection import rejection_sample
 from ppl.inference.sampling import sample
+from ppl.inference.states import sample_states
 
 __all__ = [
     "conjugate_posterior",
@@ -22,4 +23,5 @@ __all__ = [
     "sample_posterior_predictive",
     "sample_posterior_predictive_w",
     "sample_prior_predictive",
+    "sample_states",
 ]
