@@ -96,6 +96,7 @@ from ppl.inference import (
     sample_posterior_predictive,
     sample_posterior_predictive_w,
     sample_prior_predictive,
+    sample_states,
 )
 from ppl.markov import MarkovChain
 from ppl.math import (
@@ -362,6 +363,7 @@ __all__ = [
     "sample_posterior_predictive",
     "sample_posterior_predictive_w",
     "sample_prior_predictive",
+    "sample_states",
     "scan",
     "set_data",
     "stats",
