@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.arguments import scale_from
-from ppl.distributions.drawing import Array
+from ppl.distributions.drawing import Array, Values
 from ppl.distributions.elliptical import MvNormal, MvStudentT
 from ppl.distributions.normal import Normal
 from ppl.distributions.series import TimeSeries, first_values_from
@@ -25,12 +25,10 @@ class RandomWalk(TimeSeries):
     def log_forecasts(self, x: Expr, **params: Expr) -> Expr:
         return self.step.log_density(self.during(x, 1, None) - self.during(x, None, -1), **params)
 
-    def simulate(
-        self, rng: np.random.Generator, first: Array, shape: Shape, **params: Array
-    ) -> Array:
-        steps = self.step.draw(rng, shape, **params)
-        steps[:1] = first
-        return np.cumsum(steps, axis=0, out=steps)
+    def simulate(self, rng: np.random.Generator, draws: int, values: Values) -> Array:
+        steps = self.step.dist(**self.params).draw_batch(rng, draws, values, self.shape)
+        steps[:, :1] = self.draw_first(rng, draws, values)
+        return np.cumsum(steps, axis=1, out=steps)
 
 
 class GaussianRandomWalk(RandomWalk):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import copy
+import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from ppl.distributions.components import check_component, conditions_of
 from ppl.distributions.constraints import all_of, always, every
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.flat import Flat
-from ppl.graph import Expr, Shape, Shared, as_expr, constant_value, evaluate_batch, ops
+from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, constant_value, evaluate_batch, ops
 
 
 def first_values_from(init: Any) -> Distribution:
@@ -32,7 +33,7 @@ class TimeSeries(Continuous):
 
     Parameters broadcast against it. The first `order` values follow `init`. For the others, a
     subclass defines `log_forecasts(x, **params)`, the log-density of each given those before it,
-    and `simulate(rng, first, shape, **params)`, which works on arrays with time first.
+    and `simulate(rng, draws, values)`, which gives that many series.
     """
 
     order: Any = 1
@@ -46,8 +47,10 @@ class TimeSeries(Continuous):
         return super().__new__(cls, name, *args, _observed=kwargs.get("observed"), **kwargs)
 
     def __init__(self, *args: Any, _observed: Any = None, **kwargs: Any) -> None:
+        if kwargs.get("size") is not None:
+            raise TypeError("give shape, with time as its first axis, in place of size")
         super().__init__(*args, **kwargs)
-        if _observed is None or not self.order:
+        if _observed is None:
             return
         data = as_expr(_observed)
         if data.ndim <= self.step_ndim:
@@ -98,14 +101,14 @@ class TimeSeries(Continuous):
 
     def _varies_in_time(self, name: str, parameter: Expr, ndim: int) -> bool:
         own = parameter.ndim - self.domains[name].event_ndim
-        return own == ndim - self.step_ndim and parameter.shape[0] != 1
+        return own == ndim - self.step_ndim and parameter.shape[0] > 1
 
     def _pad_parameters(self, shape: Shape) -> None:
         """Let parameters leave out the first times, at which they have no effect."""
+        unused = max(self.order, 1)
         for name, value in self.params.items():
-            varies = self._varies_in_time(name, value, len(shape))
-            if varies and self.order and 0 < value.shape[0] == shape[0] - self.order:
-                setattr(self, name, ops.concatenate(*[value[:1]] * self.order, value, axis=0))
+            if self._varies_in_time(name, value, len(shape)) and len(value) + unused == shape[0]:
+                setattr(self, name, ops.concatenate(*[value[:1]] * unused, value, axis=0))
 
     def _fitted_to(self, x: Expr) -> Self:
         """A copy as long as `x`. With a declared shape, more axes of `x` are over events."""
@@ -132,7 +135,7 @@ class TimeSeries(Continuous):
 
     def logp(self, value: Any) -> Expr:
         """The log-density of the whole series."""
-        x = pmath.floatX(value)
+        x = as_expr(value) if self.discrete else pmath.floatX(value)
         series = self._fitted_to(x)
         time = x.ndim - series.event_ndim
         first, *later = [_summed_from(part, time) for part in series._log_terms(x)]
@@ -140,7 +143,7 @@ class TimeSeries(Continuous):
 
     def pointwise_logp(self, value: Any) -> Expr:
         """For each time, the log-density of its value given the earlier ones. They sum to `logp`."""
-        x = pmath.floatX(value)
+        x = as_expr(value) if self.discrete else pmath.floatX(value)
         series = self._fitted_to(x)
         time = x.ndim - series.event_ndim
         parts = series._log_terms(x)
@@ -155,17 +158,21 @@ class TimeSeries(Continuous):
         if self.init is not None:
             parts.append(self.init.logp(self.during(x, None, self.order)))
         if self.shape[0] > self.order:
-            params = {
-                name: value[self.order :]
-                if self._varies_in_time(name, value, self.event_ndim)
-                else value
-                for name, value in self._numbers().items()
-            }
-            parts.append(self.log_forecasts(x, **params))
+            parts.append(self.log_forecasts(x, **self.later_params()))
         return parts
 
+    def later_params(self) -> dict[str, Expr]:
+        """The parameters at the times after the first `order`."""
+        params = self._numbers()
+        for name, value in params.items():
+            if self.order and self._varies_in_time(name, value, self.event_ndim):
+                params[name] = value[self.order :]
+        return params
+
     def _guarded(self, logp: Expr, x: Expr, per_time: bool = False) -> Expr:
-        valid = all_of(*self.conditions().values(), every(self.support.holds(x), self.event_ndim))
+        support = self.support
+        supported = every(support.holds(x), self.event_ndim - support.event_ndim)
+        valid = all_of(*self.conditions().values(), supported)
         return logp if always(valid) else ops.guard(valid[..., None] if per_time else valid, logp)
 
     # Sampling
@@ -178,52 +185,58 @@ class TimeSeries(Continuous):
         rest = ops.broadcast_to(first[-1], shape=self.shape)[self.order :]
         return ops.concatenate(first, rest, axis=0)
 
-    def parameter_values(self, draws: int, values: Values, shape: Shape) -> dict[str, Array]:
-        """Checked numbers for the parameters, each with time first and the draws second."""
-        results = evaluate_batch(
-            [*self.params.values(), *self.conditions().values()], values, draws
-        )
-        for message, valid in zip(self.conditions(), results[len(self.params) :], strict=True):
-            if not np.all(valid):
-                raise ValueError(f"{message}, but is not so in every draw")
-        return {
-            name: self.time_first(value, shape, self.domains[name].event_ndim - self.step_ndim)
-            for name, value in zip(self.params, results, strict=False)
-        }
-
-    def time_first(self, batch: Array, shape: Shape, extra: int = 0) -> Array:
-        """Draws of something that broadcasts to `shape` and `extra` more axes, with time first."""
-        batch = batch[:1] if batch.strides[0] == 0 else batch
-        padded = np.expand_dims(batch, tuple(range(1, 2 + len(shape) + extra - batch.ndim)))
-        return np.moveaxis(padded, 1 + len(shape) - self.event_ndim, 0)
-
     def _draw_batch(
         self, rng: np.random.Generator, draws: int, values: Values, shape: Shape
     ) -> Array:
         time = max(len(shape) - self.event_ndim, 0)
-        series = copy.copy(self)
-        series.shape = shape[time:]
-        series._check_shape()
-        params = series.parameter_values(draws, values, shape)
-        first_shape = (*shape[:time], self.order, *shape[time + 1 :])
-        first = series.time_first(series._draw_first(rng, draws, values, first_shape), shape)
-        whole = (shape[time], draws, *shape[:time], *shape[time + 1 :])
-        first = np.broadcast_to(first, (self.order, *whole[1:]))
-        return np.moveaxis(series.simulate(rng, first, whole, **params), 0, 1 + time)
+        series, events = self.with_shape(shape[time:]), math.prod(shape[:time])
+        conditions = series.conditions()
+        holding = evaluate_batch(conditions.values(), values, draws)
+        for message, holds in zip(conditions, holding, strict=True):
+            if not np.all(holds):
+                raise ValueError(f"{message}, but is not so in every draw")
+        if events != 1:
+            values = {leaf: value.repeat(events, axis=0) for leaf, value in values.items()}
+        return series.simulate(rng, draws * events, values).reshape(draws, *shape)
 
-    def _draw_first(
-        self, rng: np.random.Generator, draws: int, values: Values, shape: Shape
-    ) -> Array:
+    def draw_first(self, rng: np.random.Generator, draws: int, values: Values) -> Array:
+        """The first `order` values of each draw."""
+        shape = (self.order, *self.shape[1:])
         if self.origin is not None:
-            return evaluate_batch([self.origin], values, draws)[0]
+            (origin,) = evaluate_batch([ops.broadcast_to(self.origin, shape=shape)], values, draws)
+            return origin
         if self.init is None or isinstance(self.init, Flat):
-            return np.zeros((1, *shape))
+            return np.zeros((draws, *shape))
         return self.init.draw_batch(rng, draws, values, shape)
 
 
-def at_every_time(parameter: Array, length: int) -> Array:
-    """A parameter with time first, repeated if it does not vary."""
-    return np.broadcast_to(parameter, (length, *parameter.shape[1:]))
+class DrivenByNoise(TimeSeries):
+    """A series whose `respond(first, noise, **params)` makes its later values of normal noise."""
+
+    respond: Any
+
+    def simulate(self, rng: np.random.Generator, draws: int, values: Values) -> Array:
+        start = self.draw_first(rng, draws, values)
+        length, *rest = map(int, self.shape)
+        if length == self.order:
+            return np.array(start)
+        first = Placeholder("first", start.shape[1:])
+        noise = Placeholder("noise", (length - self.order, *rest))
+        given = {**values, first: start, noise: rng.standard_normal((draws, *noise.shape))}
+        (later,) = evaluate_batch([self.respond(first, noise, **self.later_params())], given, draws)
+        return np.concatenate([start, later], axis=1)
+
+
+def scan_rows(step: Callable[..., Any], initial: Any, sequence: Expr, *others: Expr) -> Expr:
+    """`scan` of `step(row, *other_rows, *past)`, where an array of one row stands for all steps."""
+    varying = [x for x in others if len(x) != 1]
+
+    def with_rows(row: Expr, *arguments: Expr) -> Any:
+        rest = iter(arguments)
+        rows = [x[0] if len(x) == 1 else next(rest) for x in others]
+        return step(row, *rows, *rest)
+
+    return pmath.scan(with_rows, [sequence, *varying], [initial])
 
 
 def _summed_from(x: Expr, axis: int) -> Expr:

@@ -53,4 +53,6 @@ def without_gradient(outputs: Sequence[Expr]) -> dict[Expr, str]:
     for node in toposort(outputs):
         if node.op is callback and node.attrs["call"].gradient is None:
             blocked.update(dict.fromkeys(toposort(node.inputs), node.attrs["call"].name))
+        elif "body" in node.attrs and (inner := without_gradient([node.attrs["body"].result])):
+            blocked.update(dict.fromkeys(toposort(node.inputs), next(iter(inner.values()))))
     return blocked

@@ -43,6 +43,10 @@ class Body:
     def inputs(self) -> tuple[Placeholder, ...]:
         return self.state, *self.rows, *self.fixed
 
+    @property
+    def result(self) -> Expr:
+        return self.next_state
+
 
 class _Scan(Op):
     """Inputs: the first state, the sequences, the fixed values. Result: a state for each row.
@@ -67,24 +71,27 @@ class _Scan(Op):
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
     ) -> list[Any]:
-        # These may be nodes, arrays or boxes, so the rule is a graph that is run on them.
-        values = g, result, *inputs
         if shape_of(result)[0] == 0:
             return [np.zeros(shape_of(inputs[position])) for position in positions]
+        values = g, result, *inputs
         dtypes = FLOAT, FLOAT, *[x.dtype for x in attrs["body"].inputs]
         leaves: list[Expr] = [
             Placeholder("input", tuple(map(int, shape_of(x))), dtype)
             for x, dtype in zip(values, dtypes, strict=True)
         ]
-        is_symbolic = any(isinstance(getval(x), Expr) for x in values)
+        return replay(_cotangents(positions, *leaves, **attrs), leaves, values)
 
-        def visit(node: Expr, arguments: list[Any]) -> Any:
-            if arguments:
-                return apply(node, arguments)
-            return node if is_symbolic else constant_value(node)
 
-        outputs = _cotangents(positions, *leaves, **attrs)
-        return run(outputs, dict(zip(leaves, values, strict=True)), visit)
+def replay(outputs: list[Expr], leaves: Sequence[Expr], values: Sequence[Any]) -> list[Any]:
+    """A derivative rule that is a graph, run on values that may be nodes, arrays or boxes."""
+    is_symbolic = any(isinstance(getval(x), Expr) for x in values)
+
+    def visit(node: Expr, arguments: list[Any]) -> Any:
+        if arguments:
+            return apply(node, arguments)
+        return node if is_symbolic else constant_value(node)
+
+    return run(outputs, dict(zip(leaves, values, strict=True)), visit)
 
 
 def _step_count(sequences: Sequence[Any], axis: int = 0) -> int:
@@ -94,9 +101,10 @@ def _step_count(sequences: Sequence[Any], axis: int = 0) -> int:
     return lengths[0]
 
 
-def _run(
+def step_through(
     evaluator: Callable[..., Any], axis: int, inputs: Sequence[Any], body: Body, backwards: bool
 ) -> np.ndarray:
+    """A scan of arrays whose steps lie along `axis`, with an `evaluator` for its body."""
     state, sequences = inputs[0], inputs[1 : 1 + len(body.rows)]
     fixed = inputs[1 + len(body.rows) :]
     count = _step_count(sequences, axis)
@@ -110,8 +118,8 @@ def _run(
 
 scan = _Scan(
     "scan",
-    compute=lambda *inputs, **attrs: _run(evaluate, 0, inputs, **attrs),
-    batch=lambda *inputs, **attrs: _run(evaluate_batch, 1, inputs, **attrs),
+    compute=lambda *inputs, **attrs: step_through(evaluate, 0, inputs, **attrs),
+    batch=lambda *inputs, **attrs: step_through(evaluate_batch, 1, inputs, **attrs),
 )
 
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.memory import check_result_size
+from ppl.distributions.series import TimeSeries
 from ppl.graph import Expr, Placeholder, constant_value, leaves, stabilise
 from ppl.model.batches import evaluate_draws
 from ppl.model.coords import Dims
-from ppl.model.errors import check_result_size
 from ppl.model.joint import Contents, Joint
-from ppl.model.terms import pointwise
+from ppl.model.terms import Term, pointwise
 from ppl.model.variables import DataContainer, ObservedVariable
 
 
@@ -44,6 +45,7 @@ class Snapshot:
                     self.constant_data.pop(part.name, None)
             if variable.dims and variable.missing is None:
                 rows = len(variable.dims) - variable.distribution.event_ndim
+                rows = 1 if isinstance(variable.distribution, TimeSeries) else rows
                 self.log_likelihood_dims[variable.name] = variable.dims[:rows]
 
     @cached_property
@@ -55,7 +57,7 @@ class Snapshot:
         for term in joint.terms:
             if term.kind == "likelihood":
                 try:
-                    graphs[term.name] = stabilise([pointwise(term)])[0]
+                    graphs[term.name] = stabilise([_pointwise(term, joint)])[0]
                 except ValueError as error:
                     graphs[term.name] = str(error)
         return graphs
@@ -89,6 +91,13 @@ class Snapshot:
         state = {**self.__dict__, "_pointwise": self._pointwise}
         state.pop("_contents", None)
         return state
+
+
+def _pointwise(term: Term, joint: Joint) -> Expr:
+    """A time series is one event, but it has a term for each time, given the earlier ones."""
+    if isinstance(term.distribution, TimeSeries) and term.gaps is None:
+        return joint.resolve([term.distribution.pointwise_logp(term.value)])[0]
+    return pointwise(term)
 
 
 def _read_only(data: np.ndarray | None, variable: ObservedVariable) -> np.ndarray:

@@ -47,8 +47,12 @@ def _write_steps(scope: Scope, steps: Sequence[Step | KernelInBlocks], width: in
             scope.store(scope.start_of(step.target), scope.scalar(step.value), step.combine)
         elif isinstance(step, Call):
             _write_call(scope, step)
-        else:
+        elif step.repeat.condition is None:
             _write_loop(scope, step, width)
+        else:
+            flag = scope.assembly.let(f"load double, ptr {scope.start_of(step.repeat.condition)}")
+            with scope.assembly.rarely(scope.lanes.compare("une", flag, "0.0")):
+                _write_loop(scope, step, width)
 
 
 def _write_call(scope: Scope, call: Call) -> None:

@@ -1,4 +1,4 @@
-"""Lowering of the operations that run other code: scans and Python callbacks."""
+"""Lowering of the operations that run other code: scans, branches and Python callbacks."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from ppl.compiler.function import doubles_at
 from ppl.compiler.loops.lowering import Lowering, lowers
 from ppl.compiler.loops.memory import Buffer, View
 from ppl.compiler.loops.program import Program
-from ppl.compiler.loops.tensors import Tensor, contiguous, in_memory, view_of, write
+from ppl.compiler.loops.tensors import Tensor, contiguous, fill, in_memory, view_of, write
 from ppl.graph import Expr, ops
+from ppl.graph.branch import branch
 
 # A state up to this size is read element by element, so each element's history can be contiguous.
 _SMALL_STATE = 12
@@ -46,6 +47,19 @@ def _scan(lowering: Lowering, node: Expr, first: Tensor, *others: Tensor) -> Ten
     moving = [row.buffer for row in (next_state, *rows)]
     program.repeat(steps, inner.program, moving, [*sequences, *fixed], history)
     return in_memory(later.sliced(in_turn))
+
+
+@lowers(branch)
+def _branch(lowering: Lowering, node: Expr, condition: Tensor, *others: Tensor) -> Tensor:
+    program, body = lowering.program, node.attrs["body"]
+    result = program.memory.scratch(node.shape)
+    fill(program, result, 0.0)
+    flag, *arguments = [view_of(program, x) for x in (condition, *others)]
+    inner = Lowering(Program(program.memory), lowering.failures, lowering.callbacks)
+    inputs = dict(zip(body.inputs, map(in_memory, arguments), strict=True))
+    write(inner.program, inner.run([body.result], inputs)[0], result)
+    program.repeat(1, inner.program, [], [flag, *arguments], result, condition=flag)
+    return in_memory(result)
 
 
 @lowers(ops.callback)

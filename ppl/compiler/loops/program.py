@@ -168,12 +168,16 @@ class Call:
 
 @dataclass(eq=False)
 class Repeat:
-    """Runs `body` `count` times, with the `moving` buffers a step further each time."""
+    """Runs `body` `count` times, with the `moving` buffers a step further each time.
+
+    With a `condition`, it does so only if the number there is not zero.
+    """
 
     count: int
     body: Program
     moving: Sequence[Buffer]
     level: int
+    condition: View | None = None
 
 
 @dataclass(eq=False)
@@ -260,9 +264,10 @@ class Program:
         moving: Sequence[Buffer],
         reads: Sequence[View],
         result: View,
+        condition: View | None = None,
     ) -> None:
         level = self._when_ready([*reads, result])
-        self.statements.append(Repeat(count, body, moving, level))
+        self.statements.append(Repeat(count, body, moving, level, condition))
         self._written(result.buffer, level)
 
     def _when_ready(self, views: Sequence[View]) -> int:

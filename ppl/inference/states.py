@@ -1,0 +1,79 @@
+"""The hidden states of a Markov model, drawn after sampling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.drawing import generator
+from ppl.distributions.hidden_markov import HiddenMarkov
+from ppl.distributions.memory import check_result_size
+from ppl.graph import Expr, evaluate_batch, leaves, stabilise
+from ppl.inference.predictive import _Posterior, _model_of
+from ppl.model import Model
+from ppl.model.batches import chunks
+from ppl.model.joint import Joint
+from ppl.model.terms import Term
+
+
+def sample_states(
+    trace: Any,
+    var: Any = None,
+    model: Model | None = None,
+    keep_size: bool = False,
+    random_seed: Any = None,
+) -> np.ndarray:
+    """One path of a `HiddenMarkov` variable's states for each posterior draw, given its values.
+
+    The result has shape `(draws, times)`, chain after chain, or with `keep_size`
+    `(chains, draws, times)`. `var` is the variable or its name, and is needed only if the model
+    has several. `trace` is as for `sample_posterior_predictive`.
+
+    >>> turbulent = (pm.sample_states(trace, random_seed=1) == 1).mean(axis=0)
+    """
+    model = _model_of(trace, model)
+    posterior, contents, rng = _Posterior(trace, model), model.contents(), generator(random_seed)
+    joint = Joint(contents, untransformed={variable.name for variable in contents.variables})
+    term = _chosen(joint, var)
+    assert isinstance(term.distribution, HiddenMarkov)
+    noise = term.distribution.gumbel_noise()
+    inputs = term.distribution.inputs
+    distribution = term.distribution.substitute(
+        dict(zip(inputs, joint.resolve(inputs), strict=True))
+    )
+    (path,) = stabilise([distribution.states_given(term.value, noise)])
+
+    known = {leaf: _draws_of(leaf, posterior) for leaf in leaves([path]) if leaf is not noise}
+    check_result_size("The states", posterior.size, {term.name: path.shape})
+    states = np.empty((posterior.size, *path.shape), np.int64)
+    for part in chunks(posterior.size, [path]):
+        given: dict[Expr, np.ndarray] = {leaf: draws[part] for leaf, draws in known.items()}
+        given[noise] = rng.gumbel(size=(part.stop - part.start, *noise.shape))
+        (states[part],) = evaluate_batch([path], given)
+    return states.reshape(*posterior.batch, *path.shape) if keep_size else states
+
+
+def _chosen(joint: Joint, var: Any) -> Term:
+    terms = {x.name: x for x in joint.terms if isinstance(x.distribution, HiddenMarkov)}
+    if not terms:
+        raise ValueError("The model has no HiddenMarkov variable, so it has no states to draw.")
+    if var is None and len(terms) == 1:
+        return next(iter(terms.values()))
+    name = getattr(var, "name", var)
+    if not isinstance(name, str) or name not in terms:
+        raise ValueError(
+            f"var must be one of the HiddenMarkov variables {list(terms)}, not {var!r}."
+        )
+    return terms[name]
+
+
+def _draws_of(leaf: Any, posterior: _Posterior) -> np.ndarray:
+    if leaf.name not in posterior.draws:
+        raise ValueError(f"The states need draws of '{leaf.name}', which the trace lacks.")
+    draws = posterior.draws[leaf.name]
+    if draws.shape[1:] != leaf.shape:
+        raise ValueError(
+            f"'{leaf.name}' has shape {leaf.shape} in the model but {draws.shape[1:]} in the trace."
+        )
+    return draws
