@@ -153,7 +153,7 @@ def _open(
             return [(a, times(b if op is ops.multiply else 1.0 / b))]
         if a not in moved and a.size == 1 and op is ops.multiply:
             return [(b, times(a))]
-    if op is ops.guard and weight is None and node.size == 1:
+    if op is ops.guard and weight is None and node.size == 1 and inputs[1] in moved:
         return [(ops.guard(inputs[0], 0.0), None), (inputs[1], None)]
     return None
 

@@ -49,4 +49,5 @@ class ExactDraw(StepMethod):
             noise=count,
             n_noise=count,
             x=prepared.size,
+            is_second=len(chain.transitions) == 1,
         )

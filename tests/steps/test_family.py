@@ -94,7 +94,7 @@ def test_assignment_follows_the_variable(caplog):
         pm.Categorical("label", [0.2, 0.3, 0.5])
         pm.Poisson("count", 3.0)
         pm.Normal("y", pm.as_op()(lambda x: 2 * x)(pm.Normal("boxed")), observed=0.0)
-        pm.sample(5, tune=5, chains=1, **QUIET)
+        pm.sample(5, tune=5, chains=1, marginalize=False, **QUIET)
     for line in (
         "BinaryGibbsMetropolis: [bit, two]",
         "CategoricalGibbsMetropolis: [label]",

@@ -6,7 +6,7 @@ from ppl.native import random
 from ppl.native.kernel import Memory, export, record_of
 from ppl.steps.kernels.common import as_chain, evaluate, write_position
 from ppl.steps.kernels.layout import OK
-from ppl.steps.kernels.marginal_layout import EXACT_DRAW
+from ppl.steps.kernels.marginal_layout import EXACT_DRAW, UNDISTURBED
 
 as_state = record_of(EXACT_DRAW)
 
@@ -19,4 +19,6 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     status = evaluate(chain, state, state.noise, state.x)
     if status == OK:
         write_position(chain, state, state.x)
+        if state.is_second and chain.n_steps == 2:
+            chain.stale = UNDISTURBED  # which saves NUTS a gradient
     return status

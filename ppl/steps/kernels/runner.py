@@ -5,6 +5,7 @@ from __future__ import annotations
 from ppl.native.kernel import Doubles, Memory, address_of, call_integer, export, poll
 from ppl.steps.kernels.common import as_chain
 from ppl.steps.kernels.layout import OK, STOPPED
+from ppl.steps.kernels.marginal_layout import UNDISTURBED
 
 
 @export
@@ -18,7 +19,7 @@ def run(memory: Memory, count: int, positions: Doubles, stats: Doubles) -> int:
             status = call_integer(chain.program[2 * i], (memory, chain.program[2 * i + 1]))
             if status != OK:
                 return status
-        chain.stale = chain.n_steps > 1
+        chain.stale = chain.n_steps > 1 and chain.stale != UNDISTURBED
         chain.draw += 1
         if address_of(positions):
             for i in range(chain.size):
