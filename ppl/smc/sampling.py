@@ -1,0 +1,158 @@
+"""`sample_smc`: from a model to a trace and its marginal likelihood."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.inference.machine import require_memory, usable_cores
+from ppl.inference.progress import Progress
+from ppl.inference.seeds import chain_seeds
+from ppl.model import Model, modelcontext
+from ppl.native import single_threaded_blas
+from ppl.smc.bridge import Bridge
+from ppl.smc.population import KERNELS, Population, Settings, Stopped
+from ppl.stats import convergence_warnings
+from ppl.steps.arguments import between, whole_number
+from ppl.trace import Trace, to_inference_data
+from ppl.trace.report import Report
+
+log = logging.getLogger("ppl")
+
+DEFAULT_CHAINS = 4
+FEWEST_PARTICLES = 10
+LARGEST_SPREAD = 1.0  # the standard deviation of the chains' log marginal likelihoods
+
+
+def sample_smc(
+    draws: int = 2000,
+    kernel: str = "metropolis",
+    n_steps: int = 25,
+    *,
+    tune_steps: bool = True,
+    p_acc_rate: float = 0.85,
+    threshold: float = 0.5,
+    model: Model | None = None,
+    random_seed: Any = None,
+    parallel: bool = True,
+    chains: int | None = None,
+    cores: int | None = None,
+    progressbar: bool = True,
+    compute_convergence_checks: bool = True,
+    return_inferencedata: bool | None = None,
+    idata_kwargs: Mapping[str, Any] | None = None,
+) -> Any:
+    """Draw from the posterior by tempering a population of draws from the prior.
+
+    It finds separated modes and weighs them, needs no gradient, and takes discrete variables.
+    `trace.report.log_marginal_likelihood` has an estimate from each chain.
+
+    Parameters
+    ----------
+    draws : the particles of each chain. Chains are independent populations; by default four.
+    kernel : only "metropolis": jumps along differences of particles, Hamiltonian trajectories, and
+        steps of single elements where there is no gradient.
+    n_steps, tune_steps, p_acc_rate : each stage makes `n_steps` sweeps of those moves. With
+        `tune_steps` it ends sooner, once the share `p_acc_rate` of the particles have moved and
+        their positions are uncorrelated with those before.
+    threshold : the share of the effective sample size that each reweighting keeps. Higher values
+        give more stages and a better marginal likelihood.
+    cores, parallel : threads; by default all cores, or one with `parallel=False`.
+    random_seed, progressbar, compute_convergence_checks, return_inferencedata : as in `sample`.
+
+    >>> first, second = pm.sample_smc(model=one), pm.sample_smc(model=other)
+    >>> np.exp(first.report.log_marginal_likelihood - second.report.log_marginal_likelihood).mean()
+    """
+    model = modelcontext(model)
+    if not isinstance(kernel, str) or kernel.lower() != "metropolis":
+        raise ValueError(f"kernel must be 'metropolis', not {kernel!r}; there is no ABC kernel.")
+    if idata_kwargs and not return_inferencedata:
+        raise ValueError("idata_kwargs needs return_inferencedata=True")
+    settings = Settings(
+        whole_number("draws", draws, least=FEWEST_PARTICLES),
+        whole_number("n_steps", n_steps, least=1),
+        tune_steps,
+        between("p_acc_rate", p_acc_rate, high=1.0),
+        between("threshold", threshold, high=1.0),
+    )
+    if chains is None:
+        chains = len(random_seed) if np.ndim(random_seed) else DEFAULT_CHAINS
+    chains = whole_number("chains", chains, least=1)
+    if cores is None:
+        cores = usable_cores() if parallel else 1
+    cores, joint = whole_number("cores", cores, least=1), model.joint()
+    if not joint.layout.size:
+        raise ValueError("The model has no free variables, so there is nothing to sample.")
+    require_memory(chains * settings.draws * (64 * joint.layout.size + joint.bytes_per_draw()))
+
+    with single_threaded_blas():
+        began, stop = time.perf_counter(), np.zeros(1, np.int64)
+        KERNELS.load()
+        bridge, compiled = Bridge(joint), time.perf_counter()
+        seeds = chain_seeds(random_seed, range(chains))
+        populations = [Population(bridge, settings, seed, stop) for seed in seeds]
+        _run(populations, cores, stop, progressbar)
+        values = joint.expand(bridge.states(np.stack([x.particles for x in populations])))
+    evidence = np.array([x.log_evidence for x in populations])
+    stats = {
+        "model_logp": np.stack([x.densities.sum(axis=1) for x in populations]),
+        "log_marginal_likelihood": np.repeat(evidence[:, None], settings.draws, axis=1),
+    }
+    report = Report(
+        n_tune=0,
+        n_draws=settings.draws,
+        t_sampling=time.perf_counter() - compiled,
+        t_compile=compiled - began,
+        log_marginal_likelihood=evidence,
+    )
+    trace = Trace(values, stats, model=model, report=report)
+    if compute_convergence_checks:
+        report.warnings = _warnings(populations, evidence) + convergence_warnings(trace)
+    for warning in report.warnings:
+        log.warning("%s", warning)
+    return to_inference_data(trace, **(idata_kwargs or {})) if return_inferencedata else trace
+
+
+def _run(
+    populations: Sequence[Population], cores: int, stop: np.ndarray, progressbar: bool
+) -> None:
+    from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+
+    progress = Progress(len(populations))
+    with ThreadPoolExecutor(cores) as pool:
+        try:
+            futures = [pool.submit(population.run) for population in populations]
+            pending = set(futures)
+            while pending:
+                done, pending = wait(futures, 0.1, FIRST_EXCEPTION)
+                if any(future.exception() for future in done):
+                    break
+                if progressbar:
+                    slowest = min(populations, key=lambda x: (not x.stages, x.beta))
+                    note = f"stage {slowest.stages}, beta {slowest.beta:.2g}"
+                    progress.update(len(done), note, not pending)
+        finally:
+            stop[0] = 1
+    for future in futures:
+        if not isinstance(future.exception(), Stopped):
+            future.result()
+
+
+def _warnings(populations: Sequence[Population], evidence: np.ndarray) -> list[str]:
+    found = []
+    fewest = min(x.n_possible for x in populations)
+    if fewest < min(5 * FEWEST_PARTICLES, populations[0].settings.draws / 2):
+        found.append(
+            f"The data are possible in only {fewest} of a chain's draws from the prior, so modes "
+            "may be lost and the marginal likelihood is rough. Take more draws."
+        )
+    if len(evidence) > 1 and evidence.std(ddof=1) > LARGEST_SPREAD:
+        found.append(
+            f"The chains' log marginal likelihoods range from {evidence.min():.1f} to "
+            f"{evidence.max():.1f}. Raise draws, n_steps or threshold before you rely on them."
+        )
+    return found

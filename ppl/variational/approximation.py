@@ -1,0 +1,203 @@
+"""Gaussian approximations to a posterior, on the unconstrained scale."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl import math as pmath
+from ppl.distributions.drawing import generator
+from ppl.graph import Expr, Shared, as_expr, freeze, own_constant, stabilise, substitute
+from ppl.inference.machine import require_memory
+from ppl.model import Joint, Model, modelcontext
+from ppl.model.batches import evaluate_draws
+from ppl.model.declare import read_expression
+from ppl.model.points import Point, by_name, read_value
+from ppl.steps.arguments import whole_number
+from ppl.trace import Trace
+from ppl.trace.origin import Origin
+from ppl.variational.ascent import unconstrained
+
+MAX_FULL_RANK = 2000
+
+
+class Approximation:
+    """What `pm.fit` returns: a Gaussian over the flat, unconstrained vector.
+
+    `mean`, `std` and `cov` are expressions that follow the fit; `.eval()` gives their values and
+    `bij.rmap` names the parts of such a vector. `hist` holds each iteration's loss, which is an
+    estimate of minus the evidence lower bound.
+
+    >>> approx = pm.fit()
+    >>> trace = approx.sample(1000)
+    >>> approx.bij.rmap(approx.std.eval())["sigma_log__"]
+    """
+
+    std: Expr
+    cov: Expr
+    params: list[Shared]
+
+    def __init__(self, model: Model | None, start: Point | None, random_seed: Any) -> None:
+        self.model = modelcontext(model)
+        self.rng, self.hist = generator(random_seed), np.empty(0)
+        self._joint: Joint | None = None
+        joint = self.follow_model()
+        if not joint.layout.size:
+            raise ValueError("The model has no free variables, so there is nothing to fit.")
+        for slot in joint.layout:
+            if slot.is_discrete:
+                raise ValueError(
+                    f"'{slot.natural_name}' is discrete, and ADVI needs continuous variables. Sum "
+                    "it out (as pm.Mixture does), or use pm.sample or pm.sample_smc."
+                )
+        self.ndim = joint.layout.size
+        self.mean = self.mu = Shared("mu", joint.start_state(start))
+        joint.check_state(self.mean.value)
+
+    def follow_model(self) -> Joint:
+        """Take up the model's present data; draws belong to those until the next fit."""
+        joint = self.model.joint()
+        if hasattr(self, "_contents") and list(joint.layout) != list(self.joint.layout):
+            raise ValueError("The model's free variables have changed, so start a new fit.")
+        self._joint, self._contents, self._origin = joint, joint.contents, Origin.of(self.model)
+        return joint
+
+    @property
+    def joint(self) -> Joint:
+        """The model as it was fitted."""
+        if self._joint is None:
+            self._joint = Joint(self._contents)
+        return self._joint
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_joint": None}  # it holds machine code
+
+    @property
+    def bij(self) -> _Bijection:
+        """`bij.rmap(vector)` is a dict by transformed name, and `bij.map(point)` its inverse."""
+        return _Bijection(self.joint)
+
+    def scale(self) -> np.ndarray:
+        """The standard deviations, or for `FullRank` the covariance's Cholesky factor."""
+        raise NotImplementedError
+
+    def update(self, mean: np.ndarray, scale: np.ndarray) -> None:
+        """Move to this mean and scale."""
+        self.mean.set_value(mean)
+        self.params[1].set_value(self._packed(unconstrained(scale)))
+
+    def _packed(self, free: np.ndarray) -> np.ndarray:
+        return free
+
+    def _states(self, draws: int, random_seed: Any) -> np.ndarray:
+        require_memory(draws * (16 * self.ndim + self.joint.bytes_per_draw()))
+        rng, scale = self.rng if random_seed is None else generator(random_seed), self.scale()
+        noise = rng.standard_normal((draws, self.ndim))
+        return self.mean.value + (noise * scale if scale.ndim == 1 else noise @ scale.T)
+
+    def sample(
+        self, draws: int = 500, include_transformed: bool = True, random_seed: Any = None
+    ) -> Trace:
+        """Independent draws, as a trace of one chain."""
+        joint, draws = self.joint, whole_number("draws", draws, least=1)
+        hidden = () if include_transformed else joint.transforms.values()
+        names = [name for name in joint.trace_names if name not in hidden]
+        trace = Trace(joint.expand(self._states(draws, random_seed)[None], names))
+        trace.model, trace.origin, trace.report.n_draws = self.model, self._origin, draws
+        return trace
+
+    def sample_node(
+        self,
+        node: Any,
+        size: int | None = None,
+        deterministic: bool = False,
+        more_replacements: Mapping[Any, Any] | None = None,
+    ) -> Expr:
+        """`size` draws of an expression, or its value at the mean, as a constant to `.eval()`.
+
+        `more_replacements` puts other data in it.
+        """
+        new = {k: read_expression("A replacement", v) for k, v in (more_replacements or {}).items()}
+        joint, count = self.joint, 1 if size is None else whole_number("size", size, least=1)
+        states = (
+            np.tile(self.mean.value, (count, 1)) if deterministic else self._states(count, None)
+        )
+        (output,) = joint.resolve(freeze(substitute([as_expr(node)], new)))
+        values = {joint.values[name]: x for name, x in joint.layout.split(states).items()}
+        draws = evaluate_draws({"node": stabilise([output])[0]}, values, (count,))["node"]
+        return own_constant(np.array(draws[0]) if size is None else draws)
+
+
+class _Bijection:
+    def __init__(self, joint: Joint) -> None:
+        self._joint = joint
+
+    def rmap(self, vector: Any) -> dict[str, np.ndarray]:
+        return self._joint.layout.split(np.array(vector, float))
+
+    def map(self, point: Point) -> np.ndarray:
+        return self._joint.state(point)
+
+
+class MeanField(Approximation):
+    """Independent normals with mean `mu` and standard deviation `softplus(rho)`.
+
+    `start_sigma` gives the first standard deviations, on the unconstrained scale.
+    """
+
+    def __init__(
+        self,
+        model: Model | None = None,
+        *,
+        start: Point | None = None,
+        start_sigma: Point | None = None,
+        random_seed: Any = None,
+    ) -> None:
+        super().__init__(model, start, random_seed)
+        scale = np.full(self.ndim, np.log(2.0))
+        for name, value in by_name(start_sigma).items():
+            slot = self.joint.layout[name]
+            scale[slot.slice] = read_value(name, value, self.joint.values[slot.name]).ravel()
+            if not (np.isfinite(scale) & (scale > 0)).all():
+                raise ValueError(f"The start_sigma of '{name}' must be positive, not {value!r}.")
+        self.rho = Shared("rho", unconstrained(scale))
+        self.params, self.std = [self.mu, self.rho], pmath.softplus(self.rho)
+
+    @property
+    def cov(self) -> Expr:  # type: ignore[override]
+        return pmath.diag(self.std**2)
+
+    def scale(self) -> np.ndarray:
+        return np.logaddexp(0.0, self.rho.value)
+
+
+class FullRank(Approximation):
+    """A normal with mean `mu` and covariance `L @ L.T`, for at most 2,000 elements."""
+
+    def __init__(
+        self, model: Model | None = None, *, start: Point | None = None, random_seed: Any = None
+    ) -> None:
+        super().__init__(model, start, random_seed)
+        if self.ndim > MAX_FULL_RANK:
+            raise ValueError(
+                f"The free variables have {self.ndim:,} elements, and the limit of full-rank ADVI "
+                f"is {MAX_FULL_RANK:,}. Use method='advi'."
+            )
+        self.L_tril = Shared("L_tril", self._packed(unconstrained(np.eye(self.ndim))))
+        free = pmath.expand_packed_triangular(self.ndim, self.L_tril)
+        self.L = pmath.where(np.eye(self.ndim, dtype=bool), pmath.softplus(free), free)
+        self.params, self.cov = [self.mu, self.L_tril], self.L @ self.L.T
+        self.std = pmath.norm(self.L, axis=1)
+
+    def _packed(self, free: np.ndarray) -> np.ndarray:
+        return free[np.tri(self.ndim, dtype=bool)]
+
+    def scale(self) -> np.ndarray:
+        return np.array(self.L.eval())
+
+
+def sample_approx(approx: Any, draws: int = 100, include_transformed: bool = True) -> Trace:
+    """The same as `approx.sample`; `approx` may also be the `ADVI` that holds it."""
+    return getattr(approx, "approx", approx).sample(draws, include_transformed)
