@@ -1,6 +1,6 @@
 """Bayesian models in PyMC3's language, compiled in milliseconds."""
 
-from ppl import compat, distributions, glm, gp, math, plots, stats
+from ppl import compat, distributions, glm, gp, math, plots, smc, stats, variational
 from ppl.compat.adapt import accept_old_spellings as _accept_old_spellings
 from ppl.compat.adapt import old_name as _old_name
 from ppl.distributions import (
@@ -366,12 +366,14 @@ __all__ = [
     "sample_states",
     "scan",
     "set_data",
+    "smc",
     "stats",
     "summary",
     "to_inference_data",
     "trace_to_dataframe",
     "traceplot",
     "transforms",
+    "variational",
     "waic",
 ]
 
