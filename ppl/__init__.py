@@ -151,6 +151,7 @@ from ppl.plots import (
     plot_trace,
     traceplot,
 )
+from ppl.smc import sample_smc
 from ppl.stats import (
     autocorr,
     bfmi,
@@ -363,6 +364,7 @@ __all__ = [
     "sample_posterior_predictive",
     "sample_posterior_predictive_w",
     "sample_prior_predictive",
+    "sample_smc",
     "sample_states",
     "scan",
     "set_data",
