@@ -6,6 +6,7 @@ import copy
 import functools
 import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -13,12 +14,15 @@ import numpy as np
 
 from ppl.distributions import constraints, drawing, transforms
 from ppl.distributions.arguments import as_shape, bind, blamed_on, fits
+from ppl.distributions.conditioning import draw_within
 from ppl.distributions.constraints import Constraint, all_of, always, checked
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Values
-from ppl.distributions.special import log1mexp
+from ppl.distributions.memory import check_result_size
+from ppl.distributions.special import as_number, log1mexp
 from ppl.distributions.transforms import Transform
-from ppl.graph import Expr, Shape, as_expr, constant_value, evaluate_batch, ops, substitute
+from ppl.distributions.user_random import draw_by_point
+from ppl.graph import Expr, Shape, as_expr, compact, constant_value, evaluate_batch, ops, substitute
 
 FROM_SUPPORT = "auto"
 
@@ -27,8 +31,9 @@ class Distribution:
     """A probability distribution whose parameters may be random.
 
     `Cls(name, ...)` adds a random variable to the current model and returns that variable;
-    `Cls.dist(...)` returns the distribution alone. Beside the parameters, both take `shape`,
-    `initval` (or `testval`) and `transform`; the first also `observed`, `dims` and `model`.
+    `Cls.dist(...)` returns the distribution alone. Beside the parameters, both take `shape`
+    (or `size`, which lacks the axes of one event), `initval` (or `testval`) and `transform`; the
+    first also `observed`, `dims` and `model`.
 
     A subclass declares `domains` and `support`, and defines `log_density` and any of
     `parametrise`, `relations`, `draw`, `start`, `log_cdf` and `log_sf`, which get the
@@ -39,6 +44,9 @@ class Distribution:
     event_ndim: Any = 0
     discrete: Any = False
     support: Any = constraints.real
+    # Edges of the support at which the density is 0 or infinite, unless this parameter is 1.
+    edge_powers: ClassVar[Mapping[float, str]] = {}
+    data_advice: ClassVar[str] = ""  # said when data are outside the support
 
     # The hooks. Their arguments are the subclass's own parameters.
     parametrise: Any = None
@@ -63,11 +71,12 @@ class Distribution:
         options = {key: kwargs.pop(key, None) for key in ("observed", "dims")}
         if (total_size := kwargs.pop("total_size", None)) is not None:
             options["total_size"] = total_size
+        has_start = any(kwargs.get(key) is not None for key in ("initval", "testval"))
         with blamed_on(f"{cls.__name__} '{name}'"):
             model = current_model(kwargs.pop("model", None))
             distribution = cls._build(args, kwargs)
             transform = distribution.transform
-        return model.add_variable(
+        variable = model.add_variable(
             name,
             distribution,
             shape=distribution.given_shape,
@@ -75,6 +84,9 @@ class Distribution:
             transform=transform,
             **options,
         )
+        if has_start and options["observed"] is not None and variable.missing is None:
+            warnings.warn(f"'{name}' is observed, so its initval has no effect.", stacklevel=2)
+        return variable
 
     @classmethod
     def dist(cls, *args: Any, **kwargs: Any) -> Self:
@@ -93,6 +105,7 @@ class Distribution:
         self,
         *args: Any,
         shape: Any = None,
+        size: Any = None,
         initval: Any = None,
         testval: Any = None,
         transform: Transform | str | None = FROM_SUPPORT,
@@ -108,6 +121,10 @@ class Distribution:
         if defaults is not None:
             self._start_attributes = defaults
         self._set_parameters(args, kwargs)
+        if size is not None:
+            if shape is not None:
+                raise ValueError("give only one of shape and size")
+            self.shape = (*as_shape(size, "size"), *self.event_shape())
         if dtype is not None and (np.dtype(dtype).kind != "f") != self.discrete:
             if self.domains:
                 raise ValueError(f"its values are {self.dtype}, so dtype cannot be {dtype}")
@@ -137,8 +154,13 @@ class Distribution:
         return _blank, (type(self),), vars(self)
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={_brief(value)}" for name, value in self.params.items())
-        return f"{type(self).__name__}({arguments})"
+        return self.describe(_brief)
+
+    def describe(self, brief: Callable[[Expr], str]) -> str:
+        """The distribution as a call, with `brief` giving the words for each parameter."""
+        arguments = [component.describe(brief) for component in _components_in(self)]
+        arguments += [f"{name}={brief(value)}" for name, value in self.params.items()]
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     # Parameters
 
@@ -168,7 +190,7 @@ class Distribution:
         return conditions | self._relations()
 
     def _numbers(self) -> dict[str, Expr]:
-        return {name: _as_number(value) for name, value in self.params.items()}
+        return {name: as_number(value) for name, value in self.params.items()}
 
     def _relations(self) -> dict[str, Expr]:
         return {} if self.relations is None else self.relations(**self.params)
@@ -232,7 +254,7 @@ class Distribution:
         """The log-density of each event; -inf outside the support or for invalid parameters."""
         if self.log_density is None:
             raise NotImplementedError(f"{type(self).__name__} defines no log_density or logp")
-        x = _as_number(value)
+        x = as_number(value)
         self._check_value_shape(x)
         return self._masked(self.log_density(x, **self._numbers()), x, self.support.holds(x))
 
@@ -247,7 +269,7 @@ class Distribution:
     def _log_tail(
         self, value: Any, tail: Callable | None, other: Callable | None, below: float, above: float
     ) -> Expr:
-        x = _as_number(value)
+        x = as_number(value)
         self._check_value_shape(x)
         if self.discrete and x.dtype.kind == "f":
             x = ops.floor(x)
@@ -341,6 +363,7 @@ class Distribution:
         rng, leading = drawing.generator(random_seed), drawing.as_size(size)
         with blamed_on(type(self).__name__):
             count = math.prod(leading)
+            check_result_size("The draws", count, {type(self).__name__: self.shape})
             values = drawing.leaf_values(self.inputs, point, rng, count)
             draws = self._draw_declared(rng, count, values, self.shape)
         return draws.reshape(leading + self.shape)[()]
@@ -352,7 +375,7 @@ class Distribution:
         shape = self.shape if shape is None else tuple(shape)
         if type(self).random is not Distribution.random:
             random = self.with_shape(shape).random
-            return drawing.draw_by_point(random, rng, draws, values, shape).astype(self.dtype)
+            return draw_by_point(random, rng, draws, values, shape).astype(self.dtype)
         return self._draw_declared(rng, draws, values, shape)
 
     def _draw_declared(
@@ -362,23 +385,45 @@ class Distribution:
             with np.errstate(all="ignore"):
                 return np.asarray(self._draw_batch(rng, draws, values, shape))
 
-        if not getattr(self._transform, "sorts", False):
+        transform = self._transform
+        if not isinstance(transform, Transform):
             return draw().astype(self.dtype, copy=False)
-        if self.event_ndim == 0 and self.implied_shape[-1:] in ((), (1,)):
-            return np.sort(draw(), axis=-1)
-        return drawing.draw_until_ordered(draw)
+        if _dimension(transform, shape) < _dimension(self.support.transform(), shape):
+            raise ValueError(
+                f"its {transform.name} transform ties its elements together, and "
+                f"{type(self).__name__} cannot be drawn from under that condition"
+            )
+        if transform.sorts and self._is_exchangeable():
+            return draw_within(transform, lambda: np.sort(draw(), axis=-1), values, shape)
+        return draw_within(transform, draw, values, shape)
+
+    def _is_exchangeable(self) -> bool:
+        """Whether the elements along the last axis are independent, with one distribution."""
+        if self.event_ndim or self.implied_shape[-1:] in ((), (1,)):
+            return not self.event_ndim
+        has_components = any(_components_in(self))
+        return not has_components and all(map(_is_level, self.inputs))
 
     def _draw_batch(
         self, rng: np.random.Generator, draws: int, values: Values, shape: Shape
     ) -> np.ndarray:
         if self.draw is None:
-            raise ValueError(f"{type(self).__name__} has no way to make random draws")
+            raise ValueError(
+                f"{type(self).__name__} has no way to make random draws. To simulate, use a "
+                "proper distribution that has a `draw` or `random` method"
+            )
         return self.draw(rng, (draws, *shape), **self.parameter_values(draws, values, shape))
 
     def parameter_values(self, draws: int, values: Values, shape: Shape) -> dict[str, np.ndarray]:
         """Checked numbers for the parameters, with axes that line up with `(draws, *shape)`."""
         params, conditions = self.params, self.conditions()
         results = evaluate_batch([*params.values(), *conditions.values()], values, draws)
+        for name, value in zip(params, results, strict=False):
+            if value.dtype.kind == "f" and np.isnan(compact(value)).any():
+                raise ValueError(
+                    f"its parameter {name} is NaN in some draws; look for missing values in the "
+                    "data, or for a log or square root of a negative number"
+                )
         for message, valid in zip(conditions, results[len(params) :], strict=True):
             if not np.all(valid):
                 raise ValueError(f"{message}, but is not so in every draw")
@@ -427,10 +472,16 @@ def _signature(cls: Any) -> inspect.Signature:
     return inspect.Signature([inspect.Parameter(name, kind) for name in cls.domains])
 
 
-def _as_number(value: Any) -> Expr:
-    """An expression that arithmetic treats as a number, even if it holds truth values."""
-    x = as_expr(value)
-    return ops.to_int(x) if x.dtype.kind == "b" else x
+def _dimension(transform: Transform | None, shape: Shape) -> int:
+    return math.prod(shape if transform is None else transform.transformed_shape(shape))
+
+
+def _is_level(parameter: Expr) -> bool:
+    """Whether a parameter is known to be the same all along its last axis."""
+    if parameter.shape[-1:] in ((), (1,)):
+        return True
+    value = constant_value(parameter)
+    return value is not None and bool((value == value[..., :1]).all())
 
 
 def _brief(parameter: Expr) -> str:
@@ -438,6 +489,13 @@ def _brief(parameter: Expr) -> str:
     if value is not None:
         return f"{value.item():g}" if value.ndim == 0 else f"<array {value.shape}>"
     return getattr(parameter, "name", None) or "<expression>"
+
+
+def _components_in(distribution: Distribution) -> Iterator[Distribution]:
+    for held in vars(distribution).values():
+        for item in held if isinstance(held, list | tuple) else [held]:
+            if isinstance(item, Distribution):
+                yield item
 
 
 def _expressions_in(held: Any) -> Iterator[Expr]:

@@ -46,6 +46,7 @@ class Beta(Continuous):
 
     domains = {"alpha": positive, "beta": positive}
     support = unit_interval
+    edge_powers = {0.0: "alpha", 1.0: "beta"}
 
     @staticmethod
     def parametrise(
@@ -97,6 +98,7 @@ class Kumaraswamy(Continuous):
 
     domains = {"a": positive, "b": positive}
     support = unit_interval
+    edge_powers = {0.0: "a", 1.0: "b"}
 
     @staticmethod
     def log_density(x: Expr, a: Expr, b: Expr) -> Expr:

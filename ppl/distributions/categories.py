@@ -26,7 +26,9 @@ from ppl.distributions.special import (
     log_normal_mass,
     unaliased,
 )
-from ppl.graph import Expr, Shape, ops
+from ppl.graph import Expr, Shape, as_expr, ops
+
+_FROM_ZERO = "Categories count from 0, and a missing one must be NaN or masked, not -1"
 
 
 def _pick(table: Expr, x: Expr) -> Expr:
@@ -34,7 +36,8 @@ def _pick(table: Expr, x: Expr) -> Expr:
     index = ops.astype(ops.minimum(ops.maximum(x, 0), table.shape[-1] - 1), np.int64)
     if table.ndim == 1:
         return table[index]
-    rows = np.arange(math.prod(table.shape[:-1])).reshape(table.shape[:-1])
+    ones = pmath.ones(table.shape[:-1], np.int64)  # its shape follows `set_data`
+    rows = (pmath.cumsum(ones) - 1).reshape(ones.shape)
     return table.reshape(-1)[index + rows * table.shape[-1]]
 
 
@@ -53,6 +56,7 @@ class Categorical(Discrete):
     """
 
     domains = {"p": weights, "logit_p": Vector(extended_real)}
+    data_advice = _FROM_ZERO
 
     @property
     def support(self) -> Integers:
@@ -98,6 +102,24 @@ def _count_up_to(thresholds: Array, x: Array) -> Array:
 class _Ordinal(Discrete):
     """The number of cutpoints that lie below `eta` plus noise."""
 
+    data_advice = _FROM_ZERO
+
+    def __new__(cls, name: Any = None, *args: Any, compute_p: bool = False, **kwargs: Any) -> Any:
+        variable = super().__new__(cls, name, *args, **kwargs)
+        if compute_p:
+            variable.model.add_deterministic(f"{name}_probs", variable.distribution.p)
+        return variable
+
+    @property
+    def p(self) -> Expr:
+        """The probability of each category, along the last axis."""
+        params = {
+            name: value[..., None, :] if name == "cutpoints" else value[..., None]
+            for name, value in self.params.items()
+        }
+        categories = as_expr(np.arange(self.params["cutpoints"].shape[-1] + 1))
+        return ops.exp(self.log_density(categories, **params))
+
     @property
     def support(self) -> Integers:
         return Integers(0, int(self.params["cutpoints"].shape[-1]))
@@ -116,7 +138,8 @@ def _edges(cutpoints: Expr) -> tuple[Expr, Expr]:
 class OrderedLogistic(_Ordinal):
     """`OrderedLogistic(eta, cutpoints)`: a rating from 0, with P(X <= k) = sigmoid(c[k] - eta).
 
-    K - 1 increasing cutpoints make K categories.
+    K - 1 increasing cutpoints make K categories. `compute_p=True` records their probabilities as
+    `<name>_probs`.
 
     >>> pm.OrderedLogistic("rating", eta=b * x, cutpoints=cutpoints, observed=rating)
     """

@@ -52,12 +52,13 @@ def _dirichlet_draws(rng: np.random.Generator, shape: Shape, a: np.ndarray) -> n
 class Dirichlet(Continuous):
     """Proportions along the last axis, with concentrations `a`. The mean is `a / sum(a)`.
 
-    pm.Dirichlet("shares", a=np.ones(3))
+    >>> pm.Dirichlet("shares", a=np.ones(3))
     """
 
     domains = {"a": positive_vector}
     event_ndim = 1
     support = simplex
+    edge_powers = {0.0: "a"}
 
     def event_shape(self) -> Shape:
         return self.params["a"].shape[-1:]
@@ -111,7 +112,7 @@ def _log_orders(x: Expr, n: Expr) -> Expr:
 class Multinomial(_Counting):
     """Counts of the outcomes of `n` trials, with probabilities `p`, which are normalised.
 
-    pm.Multinomial("votes", n=100, p=shares, observed=[52, 30, 18])
+    >>> pm.Multinomial("votes", n=100, p=shares, observed=[52, 30, 18])
     """
 
     domains = {"n": nonnegative_whole, "p": weights}
@@ -133,7 +134,7 @@ class Multinomial(_Counting):
 class DirichletMultinomial(_Counting):
     """Counts of the outcomes of `n` trials, whose probabilities are `Dirichlet(a)` in each row.
 
-    pm.DirichletMultinomial("species", n=50, a=concentration * shares, observed=counts)
+    >>> pm.DirichletMultinomial("species", n=50, a=concentration * shares, observed=counts)
     """
 
     domains = {"n": nonnegative_whole, "a": positive_vector}

@@ -12,6 +12,7 @@ from ppl.distributions.arguments import Shape
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.drawing import Values
+from ppl.distributions.user_random import draw_by_point
 from ppl.graph import Expr, as_expr, evaluate_batch
 
 
@@ -75,7 +76,7 @@ class DensityDist(Distribution):
         def at_point(size: Any, **ignored: Any) -> Any:
             return sampler(point=point, size=size)
 
-        draws = drawing.draw_by_point(at_point, rng, int(np.prod(leading)), {}, self.shape)
+        draws = draw_by_point(at_point, rng, int(np.prod(leading)), {}, self.shape)
         return draws.astype(self.dtype).reshape(leading + self.shape)[()]
 
     def draw_batch(
@@ -89,7 +90,7 @@ class DensityDist(Distribution):
         if self.sampler is None:
             raise ValueError("a DensityDist can make random draws only if it is given `random`")
         if not self.arguments:
-            return drawing.draw_by_point(self.sampler, rng, draws, values, shape)
+            return draw_by_point(self.sampler, rng, draws, values, shape)
         rows = zip(*evaluate_batch(self.arguments, values, draws), strict=True)
         results = np.array([self.sampler(*row, rng=rng, size=shape) for row in rows])
         if draws and results.shape[1:] != shape:

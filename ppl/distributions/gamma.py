@@ -64,6 +64,7 @@ class Gamma(Continuous):
 
     domains = {"alpha": positive, "beta": positive}
     support = nonnegative
+    edge_powers = {0.0: "alpha"}
 
     @staticmethod
     def parametrise(

@@ -6,6 +6,7 @@ from typing import Any
 
 from ppl.distributions import drawing
 from ppl.distributions.base import Distribution
+from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, as_expr
 
 
@@ -37,6 +38,7 @@ def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
         x if isinstance(x, Distribution) else as_expr(x) for x in (vars if is_list else [vars])
     ]
     (count,), rng = drawing.as_size([draws]), drawing.generator(random_seed)
+    check_result_size("The draws", count, {repr(item): item.shape for item in items})
     inputs = [x for item in items for x in ([item] if isinstance(item, Expr) else item.inputs)]
     values = drawing.leaf_values(inputs, None, rng, count)
     results = [

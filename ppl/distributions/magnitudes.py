@@ -36,6 +36,7 @@ class Weibull(Continuous):
 
     domains = {"alpha": positive, "beta": positive}
     support = nonnegative
+    edge_powers = {0.0: "alpha"}
 
     @staticmethod
     def log_density(x: Expr, alpha: Expr, beta: Expr) -> Expr:

@@ -226,7 +226,7 @@ class Bound(_Cut):
 class _BoundMaker:
     """What `Bound(pm.Normal, lower, upper)` returns. It is called as `pm.Normal` is."""
 
-    _OPTIONS = "shape", "dims", "observed", "initval", "testval", "transform", "model"
+    _OPTIONS = "shape", "size", "dims", "observed", "initval", "testval", "transform", "model"
 
     def __init__(self, distribution: Any, lower: Any = None, upper: Any = None) -> None:
         if not (isinstance(distribution, type) and issubclass(distribution, Distribution)):

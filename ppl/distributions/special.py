@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ppl import math as pmath
-from ppl.graph import Alias, Expr, Shared, constant_value, ops, rebuild
+from ppl.graph import Alias, Expr, Shared, as_expr, constant_value, ops, rebuild
 from ppl.graph.rewrite import single_value
 from ppl.graph.stable_forms import SELECTIONS
 from ppl.math import logdiffexp, xlogy
+from ppl.math.casts import holds_data
 
 LOG_TWO = math.log(2)
 LOG_PI = math.log(math.pi)
@@ -24,6 +26,15 @@ def unaliased(x: Expr) -> Expr:
     while isinstance(x, Alias):
         (x,) = x.inputs
     return x
+
+
+def as_number(value: Any) -> Expr:
+    """An expression that arithmetic treats as a number, even if it holds truth values."""
+    x = as_expr(value)
+    if x.dtype.kind != "b":
+        return x
+    # A cast would cut the fractions that `set_data` may bring.
+    return x + 0 if holds_data(x) else ops.to_int(x)
 
 
 def log1mexp(a: Expr) -> Expr:
@@ -63,6 +74,15 @@ def known_log_odds(p: Expr) -> Expr | None:
                 if single_value(top) == 1:
                     return -growth.inputs[0]
     return None
+
+
+def known_log_complement(p: Expr) -> Expr | None:
+    """a, if `p` was written as 1 - exp(a), as hazards and the complementary log-log link are."""
+    p = unaliased(p)
+    if p.op is not ops.subtract or single_value(p.inputs[0]) != 1:
+        return None
+    rest = unaliased(p.inputs[1])
+    return rest.inputs[0] if rest.op is ops.exp and rest.shape == p.shape else None
 
 
 def log_odds(p: Expr) -> Expr:

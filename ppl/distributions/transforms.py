@@ -74,6 +74,11 @@ class Transform:
         """A distribution's usual start, moved if this transform cannot reach it."""
         return x
 
+    def reaches(self, x: Expr) -> Expr:
+        """Whether each element or event of `x` is among the natural values."""
+        missed = ops.isnan(self.forward(x))
+        return ~pmath.any(missed, axis=tuple(range(x.ndim - self.event_ndim, missed.ndim)))
+
     def __repr__(self) -> str:
         return f"<{self.name} transform>"
 
@@ -242,6 +247,9 @@ class Circular(Transform):
     def jacobian_det(self, u: Any) -> Expr:
         steep, wall = 4 * as_expr(u), 4 * 3 * math.pi
         return -ops.softplus(steep - wall) - ops.softplus(-steep - wall)
+
+    def reaches(self, x: Expr) -> Expr:
+        return ops.abs_(x) <= math.pi
 
 
 class Ordered(Transform):

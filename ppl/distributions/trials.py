@@ -21,7 +21,9 @@ from ppl.distributions.constraints import (
 from ppl.distributions.drawing import Array
 from ppl.distributions.special import (
     is_huge,
+    known_log_complement,
     known_log_odds,
+    log1mexp,
     log_choose,
     log_odds,
     log_poisson_of_huge,
@@ -45,6 +47,8 @@ def _log_sequence(k: Expr, n: Any, p: Expr, logit_p: Expr | None) -> Expr:
         return ops.scale(k, eta) - n * ops.softplus(eta)
     if logit_p is not None:  # a constant, whose sigmoid may have rounded to 0 or 1
         return ops.scale(k, -ops.softplus(-logit_p)) + ops.scale(n - k, -ops.softplus(logit_p))
+    if (log_failure := known_log_complement(p)) is not None:
+        return ops.scale(k, log1mexp(log_failure)) + ops.scale(n - k, log_failure)
     return xlogy(k, p) + xlog1py(n - k, -p)
 
 

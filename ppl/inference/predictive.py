@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_of
 from ppl.distributions.drawing import generator
+from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, leaves
 from ppl.model import FreeVariable, Model, modelcontext
-from ppl.model.errors import check_result_size
 from ppl.model.forward import Simulation
 from ppl.model.layout import as_list
 from ppl.steps.arguments import whole_number
@@ -23,22 +24,25 @@ _log = logging.getLogger("ppl")
 
 
 def sample_prior_predictive(
-    samples: int = 500,
+    samples: int | None = None,
     model: Model | None = None,
     var_names: Any = None,
     random_seed: Any = None,
     *,
+    draws: int | None = None,
     return_inferencedata: bool = False,
 ) -> Any:
     """Draws of every variable from the prior, as a dict of `(samples, *shape)` arrays.
 
-    Observed variables are simulated, and Potentials are ignored. The result also has `.prior` and
-    `.prior_predictive`, as an InferenceData does; `return_inferencedata` gives a real one.
+    `samples` (or `draws`) is 500 by default. Observed variables are simulated, and Potentials are
+    ignored. The result also has `.prior` and `.prior_predictive`, as an InferenceData does;
+    `return_inferencedata` gives a real one.
 
     >>> pm.sample_prior_predictive(1000, random_seed=1)["y"]
     """
     model = modelcontext(model)
-    samples = whole_number("samples", samples, least=1)
+    name, count = one_of(samples=500 if samples is None and draws is None else samples, draws=draws)
+    samples = whole_number(name, count, least=1)
     targets = _targets(model, var_names, model.unobserved_RVs + model.observed_RVs)
     _warn_of_potentials(model, "prior")
     simulation = Simulation(targets, {}, model.contents().resolver())

@@ -92,6 +92,7 @@ from ppl.math.linalg import (
     solve,
     solve_triangular,
 )
+from ppl.math.loops import scan
 from ppl.math.matrices import (
     batched_diag,
     block_diagonal,
@@ -161,8 +162,6 @@ sign = sgn
 square = sqr
 tround = round
 where = switch
-
-from ppl.math.loops import scan
 
 __all__ = [
     "abs",

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl.graph import FLOAT, Expr, Op, as_expr, ops, stabilise
 from ppl.math.axes import along, count, positions
+from ppl.math.casts import whole_like
 from ppl.math.indexing import origin, select
 from ppl.math.shapes import concatenate, flatten
 
@@ -52,7 +53,7 @@ def _assign(part: Expr, value: Any, add: bool) -> Expr:
         raise ValueError(f"A value of shape {value.shape} does not fit {part!r}, of {part.shape}.")
     dtype = np.result_type(x.dtype, value.dtype)
     if not part.size:
-        return x.astype(dtype)
+        return ops.astype(x, dtype)
 
     numbers = as_expr(0.0)
     for axis in range(x.ndim):
@@ -62,11 +63,11 @@ def _assign(part: Expr, value: Any, add: bool) -> Expr:
     in_range = ops.total(ops.isnan(targets)) == 0
     targets = ops.to_int(ops.where(in_range, targets, 0.0))
     if add:
-        result = x + ops.take(_totals(values, targets, x), ops.to_int(numbers))
+        result = x + whole_like(ops.take(_totals(values, targets, x), ops.to_int(numbers)), values)
     else:
         source = ops.take(_last_writers(targets, x), ops.to_int(numbers))
         result = ops.where(source >= 0, ops.take(values, source), x)
-    return ops.where(in_range, result, np.nan) if dtype == FLOAT else result.astype(dtype)
+    return ops.where(in_range, result, np.nan) if dtype == FLOAT else ops.astype(result, dtype)
 
 
 def _totals(values: Expr, targets: Expr, x: Expr) -> Expr:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, Callback, Expr, Shape, as_array, as_expr, ops
+from ppl.graph.op import Length
 from ppl.math.axes import shape_from
 
 
@@ -64,9 +65,8 @@ def as_op(
         _check_types(name, "results", results, otypes)
         dtypes = _dtypes(otypes or [None] * len(results))
         if not several:
-            return ops.callback(
-                *inputs, call=Callback(name, call, results[0].shape, *dtypes, slopes)
-            )
+            found = _following_data(results[0].shape, inputs)
+            return ops.callback(*inputs, call=Callback(name, call, found, dtypes[0], slopes))
         shapes = [result.shape for result in results]
         joined = Callback(
             name,
@@ -79,6 +79,12 @@ def as_op(
         return tuple([part.astype(dtype) for part, dtype in zip(parts, dtypes, strict=True)])
 
     return apply
+
+
+def _following_data(shape: Shape, inputs: Sequence[Expr]) -> Shape:
+    """`shape`, in which a length that an input takes from a `pm.Data` follows `set_data` too."""
+    lengths = [n for x in inputs for n in x.shape if isinstance(n, Length)]
+    return tuple(next((length for length in lengths if length == n), n) for n in shape)
 
 
 def _check_types(name: str, what: str, values: Sequence[Any], types: Sequence[Any] | None) -> None:

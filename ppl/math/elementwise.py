@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from ppl.graph import FLOAT, INT, Expr, Op, as_array, as_expr, implements, ops
+from ppl.math.casts import holds_data, whole_like
 
 _LOG_TWO = math.log(2)
 
@@ -108,10 +109,10 @@ def round(x: Any, decimals: int = 0) -> Expr:
     """`x` rounded to `decimals` places, with halves going to the even neighbour."""
     x = as_expr(x)
     if decimals == 0:
-        return ops.rint(x) if x.dtype == FLOAT else x
+        return whole_like(ops.rint(x), x) if x.dtype == FLOAT or holds_data(x) else x
     unit = 10.0 ** abs(decimals)
     rounded = ops.rint(x * unit) / unit if decimals > 0 else ops.rint(x / unit) * unit
-    return rounded.astype(x.dtype)
+    return whole_like(rounded, x)
 
 
 @implements(np.isinf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 import weakref
 from typing import Any
 
@@ -70,9 +71,20 @@ def _entry(entry: Any, x: Expr) -> Any:
             "Drop any missing values, and convert it with .astype(int)."
         )
     value = constant_value(index)
+    if value is not None and _may_be_codes(entry) and value.min(initial=0) == -1:
+        warnings.warn(
+            f"An index into {x!r} holds -1, which picks the last element. If it is pandas' code "
+            "for a missing category, drop those rows or give them a category of their own.",
+            stacklevel=5,
+        )
     if value is not None and index.dtype == INT and not index.ndim:
         return int(value)
     return index.astype(INT) if index.dtype == FLOAT else index
+
+
+def _may_be_codes(entry: Any) -> bool:
+    """Whether it is a pandas column, or has the narrow dtype of `Categorical.codes`."""
+    return hasattr(entry, "isna") or getattr(entry, "dtype", None) in (np.int8, np.int16)
 
 
 def _axes_used(entry: Any) -> int:
@@ -95,7 +107,8 @@ def select(x: Expr, entries: tuple[Any, ...]) -> Expr:
     leading: dict[int, Length] = {}
     axis = kept = 0
     first_fancy = None
-    for entry in entries if ellipses else (*entries, Ellipsis):
+    padded: tuple[Any, ...] = entries if ellipses else (*entries, Ellipsis)
+    for entry in padded:
         if first_fancy is None and isinstance(entry, int | Expr):
             first_fancy = kept
         if isinstance(entry, Expr):

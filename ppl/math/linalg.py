@@ -52,7 +52,8 @@ def _solved(solver: Callable[[Expr, Expr], Expr], a: Expr, b: Any) -> Expr:
         fits = False
     if not fits:
         raise ValueError(
-            f"Shapes do not match in `solve`: {a!r} of shape {a.shape} and {b!r} of shape {b.shape}."
+            f"Shapes do not match in `solve`: {a!r} of shape {a.shape} and {b!r} of shape "
+            f"{b.shape}."
         )
     if max(a.ndim, right.ndim) > 2:
         a, right = ops.fill(right[..., :1, :1], a), ops.fill(a[..., :1, :1], right)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import FLOAT, INT, Expr, as_expr, broadcast_shapes, implements, ops
+from ppl.graph import Expr, as_expr, broadcast_shapes, implements, ops
 from ppl.math import reductions
 from ppl.math.axes import some_axes
+from ppl.math.casts import whole_like
 from ppl.math.matrices import diagonal
 from ppl.math.repeats import repeat, tile
 from ppl.math.shapes import at_least, expand_dims, flatten, moveaxis, transpose
@@ -43,7 +44,7 @@ def matmul(a: Any, b: Any) -> Expr:
         except ValueError:
             raise _mismatch("matmul", a, b) from None
         product = reductions.sum(a[..., None] * b[..., None, :, :], -2)
-    return product if FLOAT in (a.dtype, b.dtype) else product.astype(INT)
+    return whole_like(product, a, b)
 
 
 @implements(np.dot)

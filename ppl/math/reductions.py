@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import BOOL, FLOAT, INT, Expr, as_expr, implements, ops
+from ppl.graph import BOOL, FLOAT, Expr, as_expr, implements, ops
 from ppl.math.axes import Axes, along, count, one_axis, positions, some_axes, whole_number
+from ppl.math.casts import whole_like
 from ppl.math.indexing import take_along_axis
 from ppl.math.shapes import concatenate, flatten, swapaxes
 
@@ -23,7 +24,7 @@ def _reduce(reducer: Reducer, x: Any, axis: Axes, keepdims: bool) -> Expr:
 
 
 def _sum(x: Expr, axes: tuple[int, ...]) -> Expr:
-    return ops.sum_(x, axes=axes) if axes else x.astype(INT if x.dtype == BOOL else x.dtype)
+    return ops.sum_(x, axes=axes) if axes else (x + 0 if x.dtype == BOOL else x)
 
 
 def _max(x: Expr, axes: tuple[int, ...]) -> Expr:
@@ -68,7 +69,7 @@ def max(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
 @implements(np.min, np.amin)
 def min(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
     """The smallest element along one, several or (None) all axes."""
-    return _reduce(lambda x, axes: (-_max(-x, axes)).astype(x.dtype), x, axis, keepdims)
+    return _reduce(lambda x, axes: ops.astype(-_max(-x, axes), x.dtype), x, axis, keepdims)
 
 
 @implements(np.any)
@@ -93,7 +94,7 @@ def _product(x: Expr, add_up: Callable[[Expr], Expr]) -> Expr:
     others = ops.where(add_up(x < 0) % 2 == 1, -magnitude, magnitude)
     zeros, zero_factor = add_up(zero), add_up(ops.where(zero, x, 0.0))
     result = ops.where(zeros == 0, others, ops.where(zeros == 1, others * zero_factor, 0.0))
-    return result if x.dtype == FLOAT else ops.to_int(ops.rint(result))
+    return whole_like(result, x)
 
 
 @implements(np.prod)

@@ -57,8 +57,8 @@ def arange(start: Any, stop: Any = None, step: Any = 1) -> Expr:
     """`np.arange`. With `arange(data.shape[0])` it follows `set_data`."""
     if isinstance(start, Length) and stop is None and step == 1:
         return first_integers(start)
-    limits = [np.asarray(limit) for limit in (start, stop) if limit is not None]
-    return as_expr(np.arange(*limits, step=np.asarray(step)))
+    limits: list[Any] = [np.asarray(limit) for limit in (start, stop) if limit is not None]
+    return as_expr(np.arange(*limits, step=np.asarray(step).item()))
 
 
 def eye(n: int, m: int | None = None, k: int = 0) -> Expr:
@@ -187,8 +187,8 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Expr:
 def stack(*arrays: Any, axis: int = 0) -> Expr:
     """Arrays of one shape joined along a new axis: `stack([a, b], axis=1)` or `stack(a, b)`."""
     listed = bool(arrays) and isinstance(arrays[0], tuple | list)
-    if listed and len(arrays) == 2 and isinstance(arrays[1], int | np.integer):
-        arrays, axis = arrays[:1], int(arrays[1])
+    if listed and len(arrays) == 2 and isinstance(last := arrays[-1], int | np.integer):
+        arrays, axis = arrays[:1], int(last)
     parts = _parts(arrays[0] if listed and len(arrays) == 1 else arrays, "stack")
     for x in parts:
         if x.shape != parts[0].shape:

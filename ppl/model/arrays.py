@@ -26,11 +26,15 @@ def read_array(what: str, data: Any) -> np.ndarray:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{what} must be rectangular: every row needs the same length.") from error
+    if array.dtype.kind == "O" and array.ndim == 1 and array.size and np.ndim(array[0]):
+        return read_array(what, list(array))  # a column whose cells are rows
     if array.dtype.kind == "O":
         array = _read_objects(what, array)
     if array.dtype.kind not in "biuf":
-        example = f" such as {array.flat[0]!r}" if array.size else ""
-        raise TypeError(f"{what} must be real numbers, not {array.dtype.name}{example}.{_HINT}")
+        example = f" such as '{array.flat[0]}'" if array.size else ""
+        kind = "text" if array.dtype.kind in "SU" else array.dtype.name
+        hint = _HINT if kind == "text" else ""
+        raise TypeError(f"{what} must be real numbers, not {kind}{example}.{hint}")
     if array.dtype == np.uint64 and array.size and array.max() > np.iinfo(np.int64).max:
         return array.astype(np.float64, order="C")
     dtype = {"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64)

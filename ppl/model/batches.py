@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def chunks(draws: int, expressions: Iterable[Expr]) -> Iterator[slice]:
 
 
 def evaluate_draws(
-    outputs: Mapping[str, Expr], values: Mapping[Expr, np.ndarray], batch: tuple[int, ...]
+    outputs: Mapping[str, Expr], values: Mapping[Any, np.ndarray], batch: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
     """New arrays of shape `batch + shape`, from values that begin with the axes `batch`."""
     draws = math.prod(batch)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,7 +41,21 @@ def _shape_advice(observed: Shape, other: Shape) -> str:
     advice = f"Broadcasting them to {both} would count each observation several times"
     if [n for n in observed if n != 1] == [n for n in other if n != 1]:
         advice += ": give both the same shape, for example with .ravel()"
+    elif not observed:
+        advice += f": to observe that value for each element, write np.full({both}, value)"
     return advice
+
+
+def check_counted_once(logp: Expr, parts: Iterable[Expr]) -> None:
+    """Refuse a user's density that has paired each of n values with each of n parameters."""
+    shapes = [part.shape for part in parts if part.size > 1]
+    n = math.prod(shapes[0]) if shapes else 0
+    if n and logp.shape == (n, n) and all(shape in ((n,), (n, 1)) for shape in shapes):
+        raise ValueError(
+            f"its values have shape {shapes[0]}, but its log-density has shape {logp.shape}: a "
+            f"column {(n, 1)} was broadcast against a row {(n,)}, which counts each value {n} "
+            "times. Give both the same shape, or sum the log-density if that is what you mean"
+        )
 
 
 def check_observations(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> None:
@@ -66,8 +81,21 @@ def _refuse(bad: np.ndarray, data: np.ndarray, distribution: Distribution, rule:
         bad = np.reshape(bad, np.shape(bad)[max(np.ndim(bad) - data.ndim, 0) :])
         raise ValueError(
             f"observed values of {type(distribution).__name__} must be {rule}, but the data hold "
-            f"{first_offender(bad, data)}, which is outside the support"
+            f"{first_offender(bad, data)}, which is outside the support. {distribution.data_advice}"
         )
+
+
+def on_an_edge(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> str | None:
+    """Why these data leave an unknown parameter a single possible value, if they do."""
+    for edge, name in distribution.edge_powers.items():
+        if (at_edge := data == edge).any() and lookup(distribution.params[name]) is None:
+            return (
+                f"the data hold {first_offender(at_edge, data)}, on the edge of the support, where "
+                f"the density of {type(distribution).__name__} is zero or infinite unless {name} "
+                "is exactly 1. Move such values inside, or model them apart, with pm.Censored or "
+                "a Mixture that has a pm.Constant component"
+            )
+    return None
 
 
 def holds_nan(node: Expr) -> bool:

@@ -38,7 +38,7 @@ def shape_from_dims(
     """The lengths of `dims`; one that has no labels takes its length from the parameters."""
     shape = []
     for axis, dim in enumerate(dims, start=-len(dims)):
-        if dim in coords:
+        if dim is not None and dim in coords:
             shape.append(len(coords[dim]))
         elif -axis <= len(implied):
             shape.append(implied[axis])

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ppl.distributions.context import open_models, pop_model, push_model
-from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, substitute, toposort
-from ppl.graph.op import Length
+from ppl.graph import Expr, as_expr, substitute
 from ppl.model.checks import check_no_nan_data, holds_nan
 from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_labels, shape_from_dims
 from ppl.model.declare import free_variable, observed_variable
-from ppl.model.errors import MAX_GRAPH_NODES, check_elements, naming
+from ppl.model.errors import check_elements, naming
+from ppl.model.inventory import Inventory
 from ppl.model.variables import (
     DeterministicVariable,
     FreeVariable,
@@ -44,7 +44,7 @@ class Declarations:
         self.named_vars: dict[str, Any] = {}
         # Nested models share their dimensions, and what is known of the graph.
         self.coords: Coords = {} if self.parent is None else self.parent.coords
-        self._graph: _Graph = _Graph() if self.parent is None else self.parent._graph
+        self._graph: Inventory = Inventory() if self.parent is None else self.parent._graph
         self.add_coords(coords or {})
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -281,48 +281,6 @@ class Declarations:
                 f"Variable name '{name}' already exists in this model. Choose another name, or "
                 "start a new pm.Model() if you are running the same code again."
             )
-
-
-class _Graph:
-    """The nodes that a model and those nested in it use, so that each is inspected only once."""
-
-    def __init__(self) -> None:
-        self.nodes: set[Expr] = set()
-        self.shared: dict[Shared, Shape] = {}  # with the shape that each had at first
-        self.has_nan = False
-
-    def inspect(self, node: Any, own: set[Expr], root: Declarations) -> list[Expr]:
-        """The new nodes that define `node`; an error if they cannot be part of the model."""
-        sources = node.sources if isinstance(node, RandomVariable) else [node]
-        fresh = [x for x in toposort(sources, stop=self.nodes) if x not in self.nodes]
-        if len(self.nodes) + len(fresh) > MAX_GRAPH_NODES:
-            raise ValueError(
-                f"with it the model has {len(self.nodes) + len(fresh):,} operations, and the limit "
-                f"is {MAX_GRAPH_NODES:,}. Use arrays or pm.scan in place of a Python loop"
-            )
-        for x in fresh:
-            if isinstance(x, Placeholder) and x not in own and x not in root:
-                raise ValueError(
-                    f"it depends on '{x.name}', which belongs to another model. Declare "
-                    f"'{x.name}' again inside this one"
-                )
-        lengths = [*node.shape, *(n for x in fresh for n in x.attrs.get("shape", ()))]
-        return fresh + [n.source for n in lengths if isinstance(n, Length)]
-
-    def take_in(self, fresh: list[Expr], has_nan: bool) -> None:
-        self.nodes.update(fresh)
-        for x in fresh:
-            if isinstance(x, Shared):
-                self.shared.setdefault(x, x.shape)
-        self.has_nan = has_nan
-
-    @property
-    def is_resized(self) -> bool:
-        """Whether data have changed length, so that older expressions show stale shapes."""
-        return any(leaf.shape != shape for leaf, shape in self.shared.items())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"nodes": set()}
 
 
 def _run_inside(initialise: Callable[..., None]) -> Callable[..., None]:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import numbers
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.distributions.arguments import fits
+from ppl.distributions.base import FROM_SUPPORT
 from ppl.graph import Expr, as_expr, constant_value, freeze, ops, own_constant
 from ppl.model.arrays import read_array
-from ppl.model.checks import check_observations, fit_to_observations
+from ppl.model.checks import check_counted_once, check_observations, fit_to_observations
 from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps, check_imputable
 from ppl.model.variables import FreeVariable, ObservedVariable
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
+    from ppl.distributions.constraints import Constraint
     from ppl.distributions.transforms import Transform
 
 
@@ -29,9 +34,22 @@ def free_variable(
     variable = FreeVariable(name, distribution, distribution.shape, distribution.dtype)
     variable.use_transform(transform)
     variable.logp_elemwiset = distribution.logp(variable)
+    check_counted_once(variable.logp_elemwiset, [variable])
+    if transform is None:
+        _warn_if_tied(variable)
     if initval is not None:
         variable.initval = _read_initval(variable, initval)
     return variable
+
+
+def _warn_if_tied(variable: FreeVariable) -> None:
+    usual = variable.distribution.support.transform()
+    if usual is not None and math.prod(usual.transformed_shape(variable.shape)) < variable.size:
+        warnings.warn(
+            f"'{variable.name}' has transform=None, but its elements are tied: it must be "
+            f"{variable.distribution.support}. Only a step method of your own can move it.",
+            stacklevel=5,
+        )
 
 
 def _read_initval(variable: FreeVariable, initval: Any) -> Expr:
@@ -39,8 +57,7 @@ def _read_initval(variable: FreeVariable, initval: Any) -> Expr:
     extra = start.ndim - variable.ndim
     if extra > 0 and set(start.shape[:extra]) == {1}:
         start = start.reshape(start.shape[extra:])
-    fits = zip(start.shape[::-1], variable.shape[::-1], strict=False)
-    if start.ndim > variable.ndim or any(n not in (1, m) for n, m in fits):
+    if not fits(start.shape, variable.shape):
         raise ValueError(f"its initval has shape {start.shape}, but it has shape {variable.shape}")
     value = constant_value(start)
     if value is not None and variable.is_discrete and np.any(value != np.round(value)):
@@ -82,6 +99,7 @@ def _observing_several(
         if Gaps.of(part) is not None:
             raise ValueError(f"the observed '{key}' has missing values, which a dict cannot impute")
     logp = distribution.logp(parts)
+    check_counted_once(logp, parts.values())
     variable = ObservedVariable(name, distribution, distribution.shape, distribution.dtype)
     variable.observations, variable.logp_elemwiset = parts, logp
     return variable
@@ -95,6 +113,9 @@ def _observing_one(
     observations = read_expression("the observed data", observed)
     distribution = fit_to_observations(distribution, observations.shape)
     data = constant_value(observations)
+    if data is not None and not isinstance(observed, Expr):
+        observations = _on_bounds(observations, data, distribution.support)
+        data = constant_value(observations)
     if data is not None:
         # The contents of a pm.Data may be a stand-in, so they are checked when they are used.
         check_observations(distribution, data, constant_value)
@@ -103,7 +124,10 @@ def _observing_one(
     variable = ObservedVariable(name, distribution, observations.shape, dtype)
     variable.observations = observations
     variable.logp_elemwiset = distribution.logp(variable)
-    if gaps := Gaps.of(present):
+    check_counted_once(variable.logp_elemwiset, [variable])
+    if not (gaps := Gaps.of(present)):
+        distribution.transform = FROM_SUPPORT  # data ignore it, so their predictions must too
+    else:
         check_imputable(distribution, transform)
         missing = variable.missing = FreeVariable(
             f"{name}_missing", distribution, gaps.shape, distribution.dtype
@@ -112,6 +136,22 @@ def _observing_one(
         missing.use_transform(gaps.transform(transform))
         missing.logp_elemwiset = ops.fill(missing, 0.0)  # its density is part of the data's
     return variable
+
+
+def _on_bounds(observations: Expr, data: np.ndarray, support: Constraint) -> Expr:
+    """Data that were held as float32, with those that stand for a bound put exactly on it.
+
+    float32(0.7) is below 0.7, so it would pass for a value that was not censored there.
+    """
+    bounds = [constant_value(b) for b in (support.lower, support.upper) if b is not None]
+    with np.errstate(over="ignore"):
+        for bound in bounds:
+            if bound is None or data.dtype.kind != "f" or not fits(bound.shape, data.shape):
+                continue
+            rounded = (data == bound.astype(np.float32)) & (data != bound)
+            if rounded.any() and np.array_equal(data, data.astype(np.float32), equal_nan=True):
+                observations = ops.where(own_constant(rounded), bound, observations)
+    return observations
 
 
 def _read_total_size(total_size: Any, ndim: int) -> tuple[int | None, ...] | None:

@@ -68,8 +68,7 @@ def _definition(variable: Any) -> str:
         return f"= {kind_of(variable)}({_brief(variable.inputs[0])})"
     if isinstance(variable, FreeVariable) and variable.imputes is not None:
         return f"~ the gaps in {variable.imputes.name}"
-    arguments = [f"{name}={_brief(x)}" for name, x in variable.distribution.params.items()]
-    return f"~ {kind_of(variable)}({', '.join(arguments)})"
+    return f"~ {variable.distribution.describe(_brief)}"
 
 
 def _notes(variable: Any) -> str:

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 MAX_ELEMENTS = 100_000_000
 """In one variable or Deterministic, and in all free variables together."""
 
+MAX_INTERMEDIATE_ELEMENTS = 1_000_000_000
+"""In an unnamed expression, such as a product that is summed."""
+
 MAX_GRAPH_NODES = 200_000
 """Operations in a model's joint log-density."""
-
-MAX_RESULT_BYTES = 32 * 2**30
-"""In the result of one predictive or log-likelihood call."""
 
 
 class SamplingError(ValueError, RuntimeError):
@@ -31,18 +31,6 @@ def check_elements(name: str, shape: tuple[int, ...]) -> None:
         )
 
 
-def check_result_size(what: str, draws: int, shapes: dict[str, tuple[int, ...]]) -> None:
-    """Refuse `draws` values of each of these shapes if they would pass the limit."""
-    needed = 8 * draws * sum(math.prod(shape) for shape in shapes.values())
-    if needed > MAX_RESULT_BYTES:
-        largest = max(shapes, key=lambda name: math.prod(shapes[name]))
-        raise ValueError(
-            f"{what} would take {needed / 2**30:,.0f} GiB, most of it for {draws:,} draws of "
-            f"'{largest}' with shape {shapes[largest]}; the limit is "
-            f"{MAX_RESULT_BYTES // 2**30} GiB. Use fewer draws or variables."
-        )
-
-
 @contextmanager
 def naming(name: str, hint: str = "") -> Iterator[None]:
     """Put a variable's name in front of the errors that its distribution or graph raises."""
@@ -51,4 +39,4 @@ def naming(name: str, hint: str = "") -> Iterator[None]:
     except (ValueError, TypeError, IndexError) as error:
         message = str(error) if f"'{name}'" in str(error) else f"'{name}': {error}"
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{message.rstrip('.')}. {hint}".rstrip()) from error
+        raise kind(f"{message.rstrip('. ')}. {hint}".rstrip()) from error

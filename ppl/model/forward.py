@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, Placeholder, constant_value, leaves, stabilise, toposort
 from ppl.model.batches import Stages, chunks
-from ppl.model.errors import check_elements, check_result_size, naming
+from ppl.model.errors import check_elements, naming
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
 from ppl.model.variables import (
@@ -202,7 +203,7 @@ class Simulation:
         results = {name: np.empty((draws, *x.shape), x.dtype) for name, x in outputs.items()}
         graphs = [x for step in self._steps for x in step.arguments.values()] + [*outputs.values()]
         stable = dict(zip(graphs, stabilise(graphs), strict=True))
-        groups = [*(step.arguments for step in self._steps), outputs]
+        groups: list[Mapping[Any, Expr]] = [*(step.arguments for step in self._steps), outputs]
         stages = Stages([[stable[x] for x in group.values()] for group in groups])
         held = [*self._given, *(step.leaf for step in self._steps), *stable.values()]
         for part in chunks(draws, held):

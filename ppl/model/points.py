@@ -25,7 +25,7 @@ def by_name(point: Point | None) -> dict[str, Any]:
         return {}
     if not hasattr(point, "items"):
         raise TypeError(f"A point is a dict from names to values, not a {type(point).__name__}.")
-    return {getattr(key, "name", key): value for key, value in point.items()}
+    return {str(getattr(key, "name", key)): value for key, value in point.items()}
 
 
 class Points:

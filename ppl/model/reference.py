@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from autograd.tracer import getval, isbox
 
+from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, evaluate, gradient, leaves, stabilise
 from ppl.model.batches import evaluate_draws
-from ppl.model.errors import check_result_size
 from ppl.model.joint import Joint
 from ppl.model.layout import Slot, as_list
 from ppl.model.points import Point

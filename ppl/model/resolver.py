@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.graph import Expr, Placeholder, Shape, Shared, own_constant, rebuild, toposort
+from ppl.graph import Expr, Placeholder, Shape, Shared, ops, own_constant, rebuild, toposort
 from ppl.graph.op import Length, live_lengths
 from ppl.model.variables import ObservedVariable, RandomVariable, TransformedVariable
 
@@ -53,6 +54,10 @@ class Resolver:
         if live_lengths(node.attrs):
             attrs = {**node.attrs, "shape": self.shape(node.attrs["shape"])}
             return node.op.node(tuple(inputs), attrs)
+        if node.op is ops.callback and any(isinstance(n, Length) for n in node.shape):
+            return ops.callback(
+                *inputs, call=replace(node.attrs["call"], shape=self.shape(node.shape))
+            )
         if node.op.name != "alias" and all(map(_same, inputs, node.inputs)):
             return node
         return rebuild(node, inputs)
@@ -77,7 +82,8 @@ class Resolver:
         if isinstance(variable, ObservedVariable) and isinstance(variable.observations, Expr):
             _follow(shape, variable.shape, self(variable.observations).shape)
         inputs = self.all(old.inputs)
-        if tuple(shape) == old.shape and [x.shape for x in inputs] == variable.input_shapes:
+        types = [(x.shape, x.dtype) for x in inputs]
+        if tuple(shape) == old.shape and types == variable.input_types:
             return old
         new = old.substitute(dict(zip(old.inputs, inputs, strict=True)))
         _follow(shape, variable.implied_shape, new.implied_shape)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.graph import Expr, evaluate, stabilise
+from ppl.graph import Expr, constant_value, evaluate, stabilise
 from ppl.model.arrays import first_offender
-from ppl.model.checks import why_impossible
+from ppl.model.checks import on_an_edge, why_impossible
 from ppl.model.errors import SamplingError
 from ppl.model.points import Point, Values, by_name, read_value
 from ppl.model.terms import Term, Unknown
@@ -23,6 +23,7 @@ def checked_start(
     joint: Joint, start: Point | None, rng: np.random.Generator | None, jitter_vars: Any
 ) -> np.ndarray:
     """A state of finite density; with `rng`, jittered where `start` says nothing."""
+    _check_edges(joint)
     state = joint.start_state(start)
     if rng is not None:
         given = by_name(start)
@@ -40,6 +41,20 @@ def checked_start(
                 return moved
     check_state(joint, state, start)
     return state
+
+
+def _check_edges(joint: Joint) -> None:
+    """A start at the one possible value has a finite density, but no chain could leave it."""
+
+    def known(x: Expr) -> np.ndarray | None:
+        return constant_value(joint.resolve([x])[0])
+
+    for term in joint.terms:
+        if term.kind != "likelihood" or term.distribution is None or term.value is None:
+            continue
+        data = constant_value(term.value) if term.gaps is None else term.gaps.data
+        if data is not None and (cause := on_an_edge(term.distribution, data, known)):
+            raise SamplingError(f"'{term.name}': {cause}.")
 
 
 def check_state(joint: Joint, state: np.ndarray, start: Point | None = None) -> None:

@@ -30,7 +30,7 @@ class RandomVariable(Placeholder):
         self.distribution = distribution
         # As declared, to tell later which lengths set_data has changed.
         self.implied_shape = distribution.implied_shape
-        self.input_shapes = [x.shape for x in distribution.inputs]
+        self.input_types = [(x.shape, x.dtype) for x in distribution.inputs]
 
     @property
     def is_discrete(self) -> bool:

@@ -107,12 +107,16 @@ def censored_statistics(draws, mu, sigma):
     ]
 
 
+def logistic_logp(x, mu):
+    return -pm.math.softplus(x - mu) - pm.math.softplus(mu - x)
+
+
+def logistic_random(mu, rng, size):
+    return rng.logistic(mu, size=size)
+
+
 def logistic_density(mu):
-    return pm.DensityDist.dist(
-        mu,
-        logp=lambda x, mu: -pm.math.softplus(x - mu) - pm.math.softplus(mu - x),
-        random=lambda mu, rng, size: rng.logistic(mu, size=size),
-    )
+    return pm.DensityDist.dist(mu, logp=logistic_logp, random=logistic_random)
 
 
 ROWS = [

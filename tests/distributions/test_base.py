@@ -202,3 +202,26 @@ def test_open_support_is_not_cut_short_by_rounding(cls, u):
     with pm.Model() as model:
         cls("x", 0, 400)
     assert_allclose(model.logp({model.free_RVs[0].name: u}), stats.norm.logpdf(u, 0, 400))
+
+
+def test_size_is_the_shape_without_that_of_an_event():
+    assert pm.Normal.dist(size=(2, 3)).shape == (2, 3)
+    assert pm.Dirichlet.dist(np.ones(3), size=5).shape == (5, 3)
+    with pytest.raises(ValueError, match="only one of shape and size"):
+        pm.Normal.dist(size=2, shape=2)
+
+
+@pytest.mark.parametrize(
+    ("cls", "noise"), [(pm.OrderedLogistic, stats.logistic), (pm.OrderedProbit, stats.norm)]
+)
+@pytest.mark.parametrize("cutpoints", [[-1.0, 2.0], [[-1.0, 2.0], [0.0, 0.5]]])
+def test_probabilities_of_ordered_categories(cls, noise, cutpoints):
+    eta = np.array([0.3, -2.0])
+    with pm.Model() as model:
+        cls("y", eta, cutpoints, compute_p=True, observed=[0, 2])
+    expected = np.diff(noise.cdf(cutpoints - eta[:, None]), prepend=0, append=1)
+    np.testing.assert_allclose(model.y_probs.eval(), expected)
+
+
+def test_repr_shows_components():
+    assert repr(pm.Truncated.dist(pm.Poisson.dist(2), 1)) == "Truncated(Poisson(mu=2), lower=1)"

@@ -136,3 +136,46 @@ def test_functions_take_a_distribution_or_a_variable():
     assert_allclose(pm.logp(x, 0.0).eval(), stats.norm.logpdf(0, 1, 2))
     assert_allclose(pm.logcdf(pm.Normal.dist(1, 2), 0.0).eval(), stats.norm.logcdf(0, 1, 2))
     assert pm.draw(pm.Normal.dist(shape=3)).shape == (3,)
+
+
+@pytest.mark.parametrize(
+    ("transform", "low", "high"),
+    [
+        (pm.transforms.log, 0, np.inf),
+        (pm.transforms.interval(-1, 0.5), -1, 0.5),
+        (pm.transforms.circular, -np.pi, np.pi),
+    ],
+)
+def test_draws_keep_to_what_the_transform_reaches(transform, low, high):
+    draws = pm.Normal.dist(0, 3, shape=2, transform=transform).random(size=1000, random_seed=1)
+    assert stats.kstest(draws.ravel(), stats.truncnorm(low / 3, high / 3, 0, 3).cdf).pvalue > 1e-3
+
+
+def test_draws_keep_to_a_random_bound_of_the_transform():
+    with pm.Model():
+        floor = pm.Uniform("floor", -1, 1)
+        pm.Normal("x", transform=pm.transforms.lowerbound(floor))
+        prior = pm.sample_prior_predictive(1000, random_seed=1)
+    ranks = stats.norm.sf(prior["x"]) / stats.norm.sf(prior["floor"])
+    assert stats.kstest(ranks, "uniform").pvalue > 1e-3
+
+
+def test_many_ordered_elements_with_equal_parameters_are_order_statistics():
+    ordered = pm.transforms.ordered
+    draws = pm.Normal.dist(np.ones(15), 2, transform=ordered).random(size=1000, random_seed=1)
+    assert stats.kstest(stats.norm.cdf(draws[:, 3], 1, 2), stats.beta(4, 12).cdf).pvalue > 1e-3
+
+
+def test_transform_that_ties_elements_has_draws_only_if_the_distribution_does_too():
+    tied = {"shape": 3, "transform": pm.transforms.sum_to_1}
+    assert np.allclose(pm.Dirichlet.dist(np.ones(3), **tied).random(size=5).sum(axis=1), 1)
+    with pytest.raises(ValueError, match="ties its elements"):
+        pm.Normal.dist(**tied).random()
+    with pm.Model(), pytest.warns(UserWarning, match="'w'.*transform=None.*sum of 1"):
+        pm.Dirichlet("w", np.ones(3), transform=None)
+
+
+@pytest.mark.parametrize("draw", [lambda d, n: d.random(size=n), pm.draw])
+def test_too_many_draws_are_refused_before_allocating(draw):
+    with pytest.raises(ValueError, match=r"Normal.*limit"):
+        draw(pm.Normal.dist(shape=1000), 10**12)

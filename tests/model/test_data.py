@@ -129,3 +129,76 @@ def test_variables_declared_after_a_resize_see_the_new_length():
         pm.Normal("free", mu)
         pm.Normal("y", mu, observed=[1, 2, 3])
     assert_allclose(model.logp(b=1, free=[1, 2, 3]), 6 * stats.norm.logpdf(0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.astype(int),
+        lambda x: np.round(x),
+        lambda x: np.round(x, -1),
+        lambda x: x @ np.array([1, 2, 3]),
+        np.prod,
+        np.cumprod,
+        np.min,
+        lambda x: np.sum(x[0]),
+    ],
+)
+def test_functions_of_whole_numbers_follow_them_to_fractions(function):
+    whole, fractions = np.array([1, 2, 13]), np.array([1.4, 2.6, 17.5])
+    with pm.Model() as model:
+        value = function(pm.Data("x", whole))
+        pm.Normal("y", pm.Flat("b") * value, observed=np.zeros(value.shape))
+    for data in (whole, fractions):
+        pm.set_data({"x": data}, model)
+        expected = stats.norm.logpdf(2 * function(data)).sum()
+        assert_allclose(model.density().logp(np.array([2.0])), expected)
+        assert model.fn(value)().dtype == function(data).dtype
+
+
+def test_parameters_follow_data_to_another_dtype():
+    with pm.Model() as model:
+        flag = pm.Data("flag", [True, False])
+        pm.Normal("y", flag, 1, observed=[1, 2])
+        pm.Potential("term", pm.Normal.dist(flag, 1).logp([1, 2]))
+        pm.Binomial("k", pm.Data("n", [3, 4]), 0.5, observed=[1, 2])
+        pm.set_data({"flag": [1.5, 3.5], "n": [2.5, 4]})
+    terms = model.check_test_point(round_vals=9)
+    assert_allclose(terms[["y", "term"]], stats.norm.logpdf([0.5, 1.5]).sum())
+    assert terms["k"] == -np.inf
+
+
+def test_rows_of_probabilities_in_a_potential_follow_the_data():
+    p = np.array([[0.2, 0.8], [0.6, 0.4], [0.1, 0.9]])
+    with pm.Model() as model:
+        pm.Potential("term", pm.Categorical.dist(pm.Data("p", p[:1])).logp(1))
+        pm.set_data({"p": p})
+    assert_allclose(model.logp(), np.log(p[:, 1]).sum())
+
+
+def test_black_box_follows_the_length_of_its_input():
+    wave = pm.as_op(np.sin, gradient=lambda g, x: g * np.cos(x))
+    new = np.array([0.5, 2.0])
+    with pm.Model() as model:
+        mu = wave(pm.Flat("b") * pm.Data("x", np.ones(5)))
+        pm.Normal("y", mu, 1e-3, observed=pm.Data("held", np.zeros(5)))
+        pm.set_data({"x": new, "held": np.zeros(2)})
+        assert_allclose(pm.sample_posterior_predictive([{"b": 1}])["y"], [np.sin(new)], atol=0.01)
+    assert_allclose(model.dlogp()(b=1), -1e6 * np.sum(np.sin(new) * np.cos(new) * new))
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda eta: pm.Normal("y", eta, 1, observed=[0, 1]),
+        lambda eta: pm.OrderedLogistic("y", eta, [0, 1], observed=[0, 1]),
+        lambda eta: pm.Bernoulli("y", logit_p=eta, observed=[0, 1]),
+        lambda eta: pm.Censored("y", pm.Normal.dist(eta), lower=0, observed=[0, 1]),
+    ],
+)
+def test_gap_in_a_new_predictor_is_refused(declare):
+    with pm.Model():
+        declare(pm.Normal("b") * pm.Data("x", [1.0, 2.0]))
+        pm.set_data({"x": [1.0, np.nan]})
+        with pytest.raises(ValueError, match=r"'y'.*NaN.*missing values"):
+            pm.sample_posterior_predictive([{"b": 1.0}])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ppl as pm
-from ppl.model import declarations
+from ppl.model import inventory
 
 
 def names(variables):
@@ -193,9 +193,11 @@ def test_limits_are_refused_before_allocating(monkeypatch):
             pm.Normal("huge", shape=(10**6, 10**6))
         with pytest.raises(ValueError, match=r"'outer'.*limit"):
             pm.Deterministic("outer", x * x.T)
+        with pytest.raises(ValueError, match=r"'summed'.*limit"):
+            pm.Potential("summed", (x * x.T).sum())
         with pytest.raises(ValueError, match=r"'x'.*limit"):
             pm.sample_prior_predictive(10**6)
-        monkeypatch.setattr(declarations, "MAX_GRAPH_NODES", 100)
+        monkeypatch.setattr(inventory, "MAX_GRAPH_NODES", 100)
         with pytest.raises(ValueError, match=r"'long'.*operations.*pm.scan"):
             pm.Potential("long", sum(x[i] for i in range(100)))
     assert list(model.named_vars) == ["x"]

@@ -169,3 +169,86 @@ def test_imputed_multivariate_normal_is_conditional_on_its_row():
         pm.MvNormal("y", np.zeros(2), [[1, 0.8], [0.8, 1]], observed=[[2, None], [0, 0]])
         draws = sample()["y_missing"]
     assert_allclose([draws.mean(), draws.std()], [1.6, 0.6], atol=0.05)
+
+
+def test_float32_data_on_a_bound_are_on_the_bound():
+    # float32(0.7) is just below 0.7, and float32(0.1) just above 0.1.
+    with pm.Model() as model:
+        cut = np.float32([0.1, 0.5, 0.7])
+        pm.Censored("y", pm.Normal.dist(pm.Flat("mu"), 1), lower=0.1, upper=0.7, observed=cut)
+        pm.Uniform("u", 0, 0.1, observed=cut[:1])
+        pm.VonMises("angle", 0, 1, observed=np.float32([np.pi]))
+    law = stats.norm(1, 1)
+    assert_allclose(model.y.logp_elemwise(mu=1), [law.logcdf(0.1), law.logpdf(0.5), law.logsf(0.7)])
+    assert_allclose(model.u.logp(), np.log(10))
+    assert_allclose(model.angle.logp(), stats.vonmises.logpdf(np.pi, 1))
+
+
+def test_a_column_whose_cells_are_rows_is_a_matrix():
+    rows = pd.Series([np.array([1.0, 2.0]), [3.0, 5.0]])
+    with pm.Model() as model:
+        pm.Normal("y", [1, 2], 1, observed=rows)
+    assert_allclose(model.y.logp_elemwise(), stats.norm.logpdf([[0, 0], [2, 3]]))
+
+
+class OwnNormal(pm.Continuous):
+    def __init__(self, mu, **kwargs):
+        super().__init__(**kwargs)
+        self.mu = mu
+
+    def logp(self, value):
+        return -0.5 * (value - self.mu) ** 2
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda mu, y: OwnNormal("y", mu, observed=y[:, None]),
+        lambda mu, y: OwnNormal("y", mu[:, None], observed=y),
+        lambda mu, y: OwnNormal("y", mu[:, None], shape=4),
+        lambda mu, y: pm.DensityDist("y", OwnNormal.dist(mu).logp, observed=y[:, None]),
+        lambda mu, y: pm.DensityDist("y", lambda a, b: a * b, observed={"a": mu, "b": y[:, None]}),
+    ],
+)
+def test_users_own_density_may_not_pair_a_column_with_a_row(declare):
+    with pm.Model(), pytest.raises(ValueError, match=r"'y'.*\(4, 1\).*\(4,\)"):
+        declare(pm.Normal("mu", shape=4), np.arange(4.0))
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda k: pm.Gamma("y", k, 1, observed=[2, 0]),
+        lambda k: pm.Weibull("y", k, 1, observed=[np.nan, 0]),
+        lambda k: pm.Beta("y", 2, k, observed=[0.5, 1]),
+        lambda k: pm.Kumaraswamy("y", k, 2, observed=pm.Data("held", [0.5, 0])),
+        lambda k: pm.Dirichlet("y", k * np.ones(3), observed=[0.5, 0, 0.5]),
+    ],
+)
+def test_data_on_an_edge_that_pin_a_parameter_are_refused(declare):
+    with pm.Model():
+        declare(pm.HalfCauchy("k", 1))  # it starts at 1, where the density is finite
+        with pytest.raises(pm.SamplingError, match=r"'y'.*index 1.*edge"):
+            pm.sample(10, pm.Metropolis())
+
+
+def test_data_on_an_edge_are_fine_with_a_known_shape():
+    with pm.Model():
+        pm.Gamma("y", pm.Data("k", 1.0), pm.HalfFlat("rate"), observed=[0, 4])
+        assert_allclose(pm.find_MAP()["rate"], 0.5, rtol=1e-6)
+
+
+def test_keywords_of_free_variables_do_not_change_data_or_their_predictions():
+    with pm.Model():
+        with pytest.warns(UserWarning, match="'y'.*initval"):
+            pm.Normal("y", initval=3, transform=pm.transforms.ordered, observed=[1, 0])
+        first, second = pm.sample_prior_predictive(draws=1000, random_seed=1)["y"].T
+    assert stats.binomtest(int(np.sum(first < second)), 1000).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("holder", [pd.Series, np.asarray])
+def test_code_of_a_missing_category_as_an_index_is_warned_of(holder):
+    codes = holder(pd.Categorical(["a", None, "b"]).codes)
+    with pm.Model(), pytest.warns(UserWarning, match="effect.*missing category") as caught:
+        pm.Normal("effect", shape=2)[codes]
+    assert caught[0].filename == __file__
