@@ -96,10 +96,11 @@ class AR1(DrivenByNoise):
 
 
 class GARCH11(DrivenByNoise):
-    """`x[t] = Normal(0, vol[t])`, with `vol[t]**2 = omega + alpha_1 * x[t-1]**2 + beta_1 * vol[t-1]**2`.
+    """`x[t] = Normal(0, vol[t])` along the first axis, with a volatility that follows the series.
 
-    Time is the first axis, and `vol[0]` is `initial_vol`. The variance has a finite long-run mean
-    only if `alpha_1 + beta_1 < 1`, which is left to the priors.
+    `vol[t]**2 = omega + alpha_1 * x[t - 1]**2 + beta_1 * vol[t - 1]**2`, and `vol[0]` is
+    `initial_vol`. The variance has a finite long-run mean only if `alpha_1 + beta_1 < 1`, which
+    is left to the priors.
 
     >>> pm.GARCH11("r", omega, alpha_1, beta_1, initial_vol=returns.std(), observed=returns)
     """

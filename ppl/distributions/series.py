@@ -142,7 +142,7 @@ class TimeSeries(Continuous):
         return series._guarded(sum(later, first), x)
 
     def pointwise_logp(self, value: Any) -> Expr:
-        """For each time, the log-density of its value given the earlier ones. They sum to `logp`."""
+        """The log-density at each time given the earlier values. These sum to `logp`."""
         x = as_expr(value) if self.discrete else pmath.floatX(value)
         series = self._fitted_to(x)
         time = x.ndim - series.event_ndim

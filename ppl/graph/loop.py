@@ -188,9 +188,11 @@ def _loop(
     edge = _edge([next_state], changing - movable)
     moved = [x for x in edge if x in movable] or list(rows)[:1]  # one at least counts the steps
     fixed = [x for x in edge if x not in changing and x.op is not CONSTANT]
-    new = {x: Placeholder("input", x.shape, x.dtype) for x in (*moved, *fixed)}
+    new = {x: Placeholder("input", x.shape, x.dtype) for x in (state, *moved, *fixed)}
     (next_state,) = substitute([next_state], new)
-    body = Body(state, tuple([new[x] for x in moved]), tuple([new[x] for x in fixed]), next_state)
+    body = Body(
+        new[state], tuple([new[x] for x in moved]), tuple([new[x] for x in fixed]), next_state
+    )
     return scan(first, *vectorise(moved, rows), *fixed, body=body, backwards=backwards)
 
 

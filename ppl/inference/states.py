@@ -10,7 +10,7 @@ from ppl.distributions.drawing import generator
 from ppl.distributions.hidden_markov import HiddenMarkov
 from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, evaluate_batch, leaves, stabilise
-from ppl.inference.predictive import _Posterior, _model_of
+from ppl.inference.predictive import _model_of, _Posterior
 from ppl.model import Model
 from ppl.model.batches import chunks
 from ppl.model.joint import Joint

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import Expr, Placeholder, Shared, as_expr, constant_value, ops, toposort
+from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, constant_value, ops, toposort
 from ppl.graph.loop import iterate, joined, split
 from ppl.graph.op import Length, length
 from ppl.graph.structure import common_dtype
@@ -156,7 +156,7 @@ class _Feedback:
         return cls(initial, taps, initial.dtype)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.past.shape[1:]
 
     def values_in(self, flat: Expr) -> list[Expr]:
@@ -167,6 +167,17 @@ class _Feedback:
         return [ops.reshape(part, shape=shape) for part in parts]
 
 
+class _Argument(Placeholder):
+    """What changes from step to step. Its `eval`, which `as_op` tries, is its first value."""
+
+    def __init__(self, name: str, shape: Shape, dtype: np.dtype, values: Expr) -> None:
+        super().__init__(name, shape, dtype)
+        self.values = values
+
+    def default_value(self) -> np.ndarray:
+        return self.values[0].eval()
+
+
 class _Step:
     """The user's function, with a placeholder for the row of each sequence."""
 
@@ -175,7 +186,7 @@ class _Step:
     ) -> None:
         self.fn, self.strict, self.fixed = fn, strict, [as_expr(x) for x in fixed]
         self.rows: dict[Expr, Expr] = {
-            Placeholder(f"row of {x!r}", x.shape[1:], x.dtype): x for x in sequences
+            _Argument(f"row of {x!r}", x.shape[1:], x.dtype, x): x for x in sequences
         }
 
     def __call__(self, past: list[Expr]) -> list[Expr]:
@@ -204,7 +215,8 @@ def _refuse_unlisted(outputs: list[Expr], arguments: list[Expr]) -> None:
 def _outputs(step: _Step, infos: Sequence[_Feedback | None], counter: Expr) -> list[Expr]:
     fed = {i: info for i, info in enumerate(infos) if info is not None}
     sizes = [info.past.size for info in fed.values()]
-    state = Placeholder("the state of a scan", (sum(sizes),))
+    first = joined([info.past for info in fed.values()])
+    state = _Argument("the state of a scan", first.shape, first.dtype, first[None])
     shares = dict(zip(fed, split(state, sizes), strict=True))
     past = {i: info.values_in(shares[i]) for i, info in fed.items()}
     while True:
@@ -218,7 +230,6 @@ def _outputs(step: _Step, infos: Sequence[_Feedback | None], counter: Expr) -> l
             info.dtype = wider[i]
 
     next_state = joined([x for i in fed for x in (*past[i][1:], results[i])])
-    first = joined([info.past for info in fed.values()])
     rows = step.rows or {Placeholder("step", ()): counter}
     unfed = [i for i in range(len(results)) if i not in fed]
     states, *extras = iterate(state, next_state, first, rows, [results[i] for i in unfed])
