@@ -51,7 +51,9 @@ class Chains:
     def folded_scores(self, centre: np.ndarray | None = None) -> np.ndarray:
         """The scores of the distance from `centre`, by default the halves' median."""
         ordered, positions = self._ranking
-        distance = np.abs(ordered - (median(ordered) if centre is None else centre)[:, None])
+        centre = median(ordered) if centre is None else centre
+        # From an infinite centre, the distances would be NaN and so never tie.
+        distance = np.abs(ordered - np.where(np.isfinite(centre), centre, 0)[:, None])
         # Two sorted runs, which a stable sort merges in linear time.
         order = _flat_order(distance, kind="stable")
         scores = _normal_scores(distance.take(order), positions.take(order))

@@ -211,3 +211,7 @@ def test_the_default_interval_can_be_changed(monkeypatch):
 def test_bad_arguments_are_named(call, mention):
     with pytest.raises(ValueError, match=mention):
         call(autoregressive(0, (2, 20)))
+
+
+def test_draws_that_are_all_infinite_have_no_rhat():
+    assert np.isnan(pm.rhat(np.full((2, 10), np.inf)))
