@@ -322,7 +322,9 @@ class Distribution:
 
     @transform.setter
     def transform(self, transform: Any) -> None:
-        if isinstance(transform, str) and transform == FROM_SUPPORT:
+        if isinstance(transform, str) and (
+            transform == FROM_SUPPORT or transform == getattr(self.support.transform(), "name", "")
+        ):
             vars(self).pop("_transform", None)
             return
         if not (transform is None or isinstance(transform, Transform)):

@@ -20,6 +20,7 @@ from ppl.distributions.constraints import (
     simplex,
     weights,
 )
+from ppl.distributions.drawing import off_zero
 from ppl.graph import Expr, as_expr, constant_value, ops
 
 
@@ -46,7 +47,7 @@ def _proportions(x: Expr) -> Expr:
 def _dirichlet_draws(rng: np.random.Generator, shape: Shape, a: np.ndarray) -> np.ndarray:
     # In logarithms, as Gamma(a + 1) U ** (1 / a): for small `a`, all plain draws can underflow.
     logs = np.log(rng.standard_gamma(a + 1.0, shape)) - rng.standard_exponential(shape) / a
-    return special.softmax(logs, axis=-1)
+    return off_zero(special.softmax(logs, axis=-1))
 
 
 class Dirichlet(Continuous):

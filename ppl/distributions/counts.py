@@ -22,6 +22,7 @@ from ppl.distributions.drawing import Array
 from ppl.distributions.special import (
     LOG_TWO,
     is_huge,
+    known_log_odds,
     log1mexp,
     log_poisson,
     log_poisson_of_huge,
@@ -83,7 +84,8 @@ class NegativeBinomial(Discrete):
         alpha = checked(*one_of(alpha=alpha, n=n), positive)
         if one_of(mu=mu, p=p)[0] == "p":
             p = checked("p", p, _chance)
-            mu = alpha * ((1 - p) / p)
+            eta = known_log_odds(p)
+            mu = alpha * ((1 - p) / p if eta is None else ops.exp(-eta))
         return {"mu": mu, "alpha": alpha}
 
     @staticmethod
@@ -102,7 +104,8 @@ class NegativeBinomial(Discrete):
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, mu: Array, alpha: Array) -> Array:
-        return Poisson.draw(rng, shape, mu * (rng.standard_gamma(alpha, shape) / alpha))
+        rate = mu * (rng.standard_gamma(alpha, shape) / alpha)
+        return Poisson.draw(rng, shape, np.nan_to_num(rate))  # vague priors can give inf * 0
 
     @staticmethod
     def start(mu: Expr, alpha: Expr) -> Expr:

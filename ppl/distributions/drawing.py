@@ -31,6 +31,8 @@ def leaf_values(
     outputs: Sequence[Expr], point: Any, rng: np.random.Generator, draws: int
 ) -> dict[Expr, np.ndarray]:
     """Values of the variables under `outputs`: from `point` by name, or else drawn."""
+    if point is not None and not hasattr(point, "items"):
+        raise TypeError(f"point must be a dict of values, not {point!r}; a count goes in size=")
     point = {getattr(key, "name", key): value for key, value in (point or {}).items()}
     values: dict[Expr, np.ndarray] = {}
     pending = variables_under(outputs)

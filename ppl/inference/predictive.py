@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ppl.distributions.arguments import one_of
 from ppl.distributions.drawing import generator
 from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, leaves
-from ppl.model import FreeVariable, Model, modelcontext
+from ppl.model import FreeVariable, Model, ObservedVariable, modelcontext
 from ppl.model.forward import Simulation
 from ppl.model.layout import as_list
 from ppl.steps.arguments import whole_number
@@ -68,6 +68,7 @@ def sample_posterior_predictive(
     return_inferencedata: bool = False,
     extend_inferencedata: bool = False,
     predictions: bool = False,
+    keep_observed: Any = None,
 ) -> Any:
     """One simulated data set for each posterior draw, as a dict of `(samples, *shape)` arrays.
 
@@ -77,7 +78,8 @@ def sample_posterior_predictive(
 
     `var_names` default to the observed variables. Free variables keep their values from the trace,
     and are drawn given the others if it lacks them. Deterministics follow the present data, so
-    `set_data` first to predict at new inputs.
+    `set_data` first to predict at new inputs. Observed variables are simulated even where they
+    serve as predictors, but those in `keep_observed` keep their data and their imputed values.
 
     The result also has `.posterior_predictive` (or with `predictions`, `.predictions`), which
     `extend_inferencedata` adds to `trace`. Drawing is vectorised, so there is no progress to show.
@@ -92,11 +94,12 @@ def sample_posterior_predictive(
     posterior = _Posterior(trace, model)
     count = posterior.size if samples is None else whole_number("samples", samples, least=1)
     repeats = 1 if size is None else whole_number("size", size, least=1)
-    targets = _targets(model, var_names, model.observed_RVs)
+    as_data = _observed_to_keep(model, keep_observed)
+    targets = _targets(model, var_names, [x for x in model.observed_RVs if x not in as_data])
     _warn_of_potentials(model, "posterior")
     check_result_size("The draws", count * repeats, {k: x.shape for k, x in targets.items()})
     rows = None if count * repeats == posterior.size == count else np.arange(count).repeat(repeats)
-    values = posterior.predict(targets, rows, generator(random_seed))
+    values = posterior.predict(targets, rows, generator(random_seed), as_data)
     if size is not None:
         values = {name: x.reshape(count, repeats, *x.shape[1:]) for name, x in values.items()}
     batch = posterior.batch if count == posterior.size else (1, count)
@@ -117,7 +120,10 @@ def fast_sample_posterior_predictive(
     keep_size: bool = False,
     random_seed: Any = None,
 ) -> Any:
-    """The same as `sample_posterior_predictive`, which is as fast."""
+    """The same as `sample_posterior_predictive`, which is as fast.
+
+    >>> pm.fast_sample_posterior_predictive(trace)["y"]
+    """
     return sample_posterior_predictive(
         trace, samples, model, var_names, keep_size=keep_size, random_seed=random_seed
     )
@@ -198,11 +204,15 @@ class _Posterior:
         }
 
     def predict(
-        self, targets: Mapping[str, Expr], rows: np.ndarray | None, rng: np.random.Generator
+        self,
+        targets: Mapping[str, Expr],
+        rows: np.ndarray | None,
+        rng: np.random.Generator,
+        as_data: Iterable[Expr] = (),
     ) -> dict[str, np.ndarray]:
         """The targets for each of these draws; by default for all."""
         resolver = self.model.contents().resolver()
-        simulation = Simulation(targets, self.draws, resolver)
+        simulation = Simulation(targets, self.draws, resolver, as_data)
         self._report(simulation, targets)
         if rows is None:
             return simulation.run(rng, self.size)
@@ -215,6 +225,16 @@ class _Posterior:
                 "The trace has no draws of %s, so they are drawn from their distributions.",
                 ", ".join(unasked),
             )
+        inputs = [x for variable in simulation.drawn for x in variable.distribution.inputs]
+        inputs += [x for x in targets.values() if x.inputs]
+        for variable in leaves(inputs):
+            if isinstance(variable, ObservedVariable) and variable in set(simulation.drawn):
+                _log.warning(
+                    "What depends on the observed '%s' is predicted from simulated values of it. "
+                    "To use its data, pass keep_observed=['%s'].",
+                    variable.name,
+                    variable.name,
+                )
         if not (changed := self._changed_data()):
             return
         for variable in simulation.kept:
@@ -263,6 +283,16 @@ def _targets(model: Model, var_names: Any, default: Sequence[Any]) -> dict[str, 
             "empty. Name the variables to draw in `var_names`."
         )
     return targets
+
+
+def _observed_to_keep(model: Model, names: Any) -> set[Expr]:
+    kept = set()
+    for given in [] if names is None else as_list(names):
+        variable = model[given] if isinstance(given, str) and given in model else given
+        if variable not in model.observed_RVs or isinstance(variable.observations, dict):
+            raise ValueError(f"keep_observed takes variables that observe an array, not '{given}'.")
+        kept.add(variable)
+    return kept
 
 
 def _matching(model: Model, names: list[str]) -> dict[str, Expr]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,6 +38,7 @@ def Data(
     name = model.name_for(name)
     container = DataContainer(name, read_array(f"The data '{name}'", value))
     container.dims, container.mutable = read_dims(name, dims), mutable
+    container.columns = tuple(getattr(value, "columns", ()))
     labelled = dict(coords or {})
     if export_index_as_coords:
         if not hasattr(value, "axes"):
@@ -55,12 +57,18 @@ def Data(
 
 
 def MutableData(name: str, value: Any, **options: Any) -> DataContainer:
-    """The same as `Data`."""
+    """The same as `Data`.
+
+    >>> x = pm.MutableData("x", [0.5, 1.5])
+    """
     return Data(name, value, mutable=True, **options)
 
 
 def ConstantData(name: str, value: Any, **options: Any) -> DataContainer:
-    """As `Data`, but `set_data` refuses to change it."""
+    """As `Data`, but `set_data` refuses to change it.
+
+    >>> x = pm.ConstantData("x", [0.5, 1.5])
+    """
     return Data(name, value, mutable=False, **options)
 
 
@@ -89,6 +97,13 @@ def set_data(
             raise ValueError(
                 f"'{container.name}' has shape {container.shape}, so its new value needs "
                 f"{container.ndim} axes, but it has shape {array.shape}."
+            )
+        columns = tuple(getattr(value, "columns", ()))
+        if columns != container.columns and set(columns) == set(container.columns):
+            warnings.warn(
+                f"'{container.name}' had the columns {container.columns} and now has {columns}. "
+                "They are read by position, so put them in the same order.",
+                stacklevel=2,
             )
     labels = _new_labels(model, arrays, coords or {})
     for container, array in arrays.items():

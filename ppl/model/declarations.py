@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,13 +28,22 @@ if TYPE_CHECKING:
     from ppl.distributions import Distribution
     from ppl.distributions.transforms import Transform
 
+_log = logging.getLogger("ppl")
+
 
 class Declarations:
     """Named variables in the order of their declaration. A refused one leaves no trace."""
 
     def __init__(
-        self, name: str = "", model: Any = None, coords: Mapping[str, Any] | None = None
+        self,
+        name: str = "",
+        model: Any = None,
+        coords: Mapping[str, Any] | None = None,
+        *,
+        check_bounds: bool = True,
     ) -> None:
+        if not check_bounds:
+            _log.warning("check_bounds=False has no effect: ppl drops the checks that always hold.")
         if not isinstance(name, str):
             raise TypeError(f"A model's name must be a string, not {name!r}.")
         if model is not None and not isinstance(model, Declarations):

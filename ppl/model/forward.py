@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -39,14 +39,18 @@ class Simulation:
     """A plan to draw `targets`, given the arrays `known`, which have a leading axis of draws.
 
     Free variables that are known, under either name, keep their values; all others are drawn, the
-    observed ones too. Deterministics are computed afresh whenever their inputs are known.
-    `drawn` and `kept` list the variables of each kind that the targets need.
+    observed ones too, but for those in `as_data`. Deterministics are computed afresh whenever their
+    inputs are known. `drawn` and `kept` list the variables of each kind that the targets need.
     """
 
     def __init__(
-        self, targets: Mapping[str, Expr], known: Mapping[str, np.ndarray], resolve: Resolver
+        self,
+        targets: Mapping[str, Expr],
+        known: Mapping[str, np.ndarray],
+        resolve: Resolver,
+        as_data: Iterable[Expr] = (),
     ) -> None:
-        self._known, self._resolve = dict(known), resolve
+        self._known, self._resolve, self._as_data = dict(known), resolve, set(as_data)
         self._targets = set(targets.values())
         self._given: dict[Placeholder, np.ndarray] = {}
         self._unknown: dict[RandomVariable, tuple[Placeholder, Distribution]] = {}
@@ -55,7 +59,9 @@ class Simulation:
         for node in self._stored:
             resolve.bind(node, self._take(node.name, node.dtype))
         for variable in ancestry(targets.values(), stop=self._stored.__contains__):
-            if getattr(variable, "imputes", None) is None:
+            if isinstance(variable, ObservedVariable) and variable in self._as_data:
+                self._bind_data(variable)
+            elif getattr(variable, "imputes", None) is None:
                 self._bind(variable)
         needed = set(reachable(targets.values(), stop=self._is_known))
         self.drawn = [variable for variable in self._unknown if variable in needed]
@@ -71,7 +77,7 @@ class Simulation:
     def _is_known(self, node: Expr) -> bool:
         if isinstance(node, FreeVariable):
             return node.name in self._known
-        return node in self._stored
+        return node in self._stored or node in self._as_data
 
     def _stored_deterministics(
         self, targets: Mapping[str, Expr]
@@ -127,6 +133,19 @@ class Simulation:
         elif isinstance(variable, ObservedVariable):
             self._resolve.bind(variable, leaf)
             self._bind_missing(variable, transform, leaf)
+
+    def _bind_data(self, variable: ObservedVariable) -> None:
+        """The observations themselves, with the known values in their gaps."""
+        assert isinstance(variable.observations, Expr)
+        value = self._resolve(variable.observations)
+        if (gaps := Gaps.of(value)) is not None:
+            missing = variable.missing
+            if missing is None or missing.name not in self._known:
+                raise ValueError(f"'{variable.name}' has gaps, for which the trace has no draws.")
+            imputed = self._take(missing.name, missing.dtype, gaps.shape)
+            self._bind_free(missing, gaps.transform(variable.transform), imputed)
+            value = gaps.filled(imputed)
+        self._resolve.bind(variable, value.astype(variable.dtype))
 
     def _forget_if_resized(self, variable: FreeVariable, shape: tuple[int, ...]) -> None:
         """A target that set_data has resized is drawn anew: its known values are for other rows."""

@@ -250,7 +250,10 @@ def _merged(point: Point | None, values: Mapping[str, Any]) -> Point | None:
 
 
 def modelcontext(model: Model | None = None) -> Model:
-    """`model`, or if that is None the model whose `with` block is open in this thread."""
+    """`model`, or if that is None the model whose `with` block is open in this thread.
+
+    >>> pm.modelcontext().free_RVs
+    """
     found = current_model(model)
     if not isinstance(found, Model):
         raise TypeError(f"`model` must be a pm.Model, not {type(found).__name__}.")

@@ -158,6 +158,7 @@ class DataContainer(Shared):
 
     dims: Dims | None = None
     mutable = True
+    columns: tuple[Any, ...] = ()  # of the DataFrame that it was declared with
 
     def set_value(self, value: Any) -> None:
         if not self.mutable:

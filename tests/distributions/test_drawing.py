@@ -179,3 +179,12 @@ def test_transform_that_ties_elements_has_draws_only_if_the_distribution_does_to
 def test_too_many_draws_are_refused_before_allocating(draw):
     with pytest.raises(ValueError, match=r"Normal.*limit"):
         draw(pm.Normal.dist(shape=1000), 10**12)
+
+
+def test_vague_priors_on_counts_and_proportions_can_be_simulated():
+    with pm.Model():
+        mu = pm.math.exp(pm.Normal("a", 0, 1000))
+        pm.NegativeBinomial("k", mu, pm.Gamma("alpha", 0.01, 0.01))
+        pm.Dirichlet("local", 3 * pm.Dirichlet("shared", np.full(3, 0.001)))
+        prior = pm.sample_prior_predictive(500, random_seed=1)
+    assert prior["k"].min() == 0 and np.allclose(prior["local"].sum(axis=1), 1)

@@ -145,3 +145,9 @@ def test_circular_variable_centred_on_the_cut(kappa):
     assert_mean(trace, np.cos(trace["angle"] - 3.1), special.i1(kappa) / special.i0(kappa))
     assert_mean(trace, np.sin(trace["angle"] - 3.1), 0)
     assert_mean(trace, trace["other"] ** 2, 1)
+
+
+def test_the_default_transform_may_be_given_by_its_name():
+    assert pm.VonMises.dist(0, 1, transform="circular").transform is pm.transforms.circular
+    with pytest.raises(TypeError, match="'circular'"):
+        pm.Normal.dist(transform="circular")

@@ -175,3 +175,21 @@ def test_weighted_prediction_mixes_models_by_weight():
     assert pm.sample_posterior_predictive_w(traces, weights=[0, 1])["y"].min() > 50
     with pytest.raises(ValueError, match="one weight for each"):
         pm.sample_posterior_predictive_w(traces, weights=[1])
+
+
+def test_an_observed_predictor_is_simulated_unless_it_is_kept(caplog):
+    points = [{"b": 2.0, "x_missing": [5.0]}, {"b": 3.0, "x_missing": [7.0]}]
+    with pm.Model():
+        x = pm.Exponential("x", 1, observed=[1, np.nan, 3])
+        pm.Normal("y", pm.Normal("b") * x, 1e-9, observed=[2, 9, 6])
+        kept = pm.sample_posterior_predictive(points, keep_observed="x")
+        assert list(kept) == ["y"] and not caplog.text
+        np.testing.assert_allclose(kept["y"], [[2, 10, 6], [3, 21, 9]])
+
+        drawn = pm.sample_posterior_predictive(points, random_seed=1)
+        np.testing.assert_allclose(drawn["y"], [[2], [3]] * drawn["x"], atol=1e-7)
+        assert "keep_observed=['x']" in caplog.text
+        with pytest.raises(ValueError, match="'x' has gaps"):
+            pm.sample_posterior_predictive([{"b": 2.0}], keep_observed=[x])
+        with pytest.raises(ValueError, match="not 'b'"):
+            pm.sample_posterior_predictive(points, keep_observed=["b"])

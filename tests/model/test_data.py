@@ -202,3 +202,11 @@ def test_gap_in_a_new_predictor_is_refused(declare):
         pm.set_data({"x": [1.0, np.nan]})
         with pytest.raises(ValueError, match=r"'y'.*NaN.*missing values"):
             pm.sample_posterior_predictive([{"b": 1.0}])
+
+
+def test_columns_in_another_order_are_warned_of():
+    table = pd.DataFrame({"age": [30.0], "dose": [1.0]})
+    with pm.Model():
+        pm.Data("x", table)
+        with pytest.warns(UserWarning, match="'x'.*same order"):
+            pm.set_data({"x": table[["dose", "age"]]})
