@@ -28,6 +28,9 @@ def _variables_in(vars: Any) -> list[Any]:
     return found
 
 
+_ATTRIBUTE = "self."
+
+
 class StepMethod:
     """A Markov transition for some of a model's variables. Subclass it and write `step`.
 
@@ -219,6 +222,7 @@ class PythonTransition(Transition):
         super().__init__(0, STEP, density)
         self.kernel = self.callback(self._step)
         self._method = copy.copy(method)  # attributes that it sets stay with this chain
+        self._settings = dict(vars(method))
         self._position = chain.position
         self._context = StepContext(density, chain, method.initial_state(density.size))
         discrete = chain.joint.layout.indices([v for v in method.vars if v.is_discrete])
@@ -243,7 +247,26 @@ class PythonTransition(Transition):
         self.state["stats"][:] = [stats[name] for name in method.stats]
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        return {name: np.array(value) for name, value in self._context.state.items()}
+        """`context.state`, and the attributes that the step has set on itself."""
+        state = dict(self._context.state)
+        for name, value in vars(self._method).items():
+            if name not in self._settings or value is not self._settings[name]:
+                state[_ATTRIBUTE + name] = value
+        for name, value in state.items():
+            is_array = isinstance(value, int | float | np.number | np.bool_ | np.ndarray)
+            if not (isinstance(name, str) and is_array and np.asarray(value).dtype.kind in "biufc"):
+                raise TypeError(
+                    f"{self._method!r} keeps a {type(value).__name__} as {name!r}, so its state "
+                    "cannot be stored or sent to a worker. Keep only numbers and NumPy arrays, "
+                    "by name, in context.state."
+                )
+        return {name: np.array(value) for name, value in state.items()}
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        self._context.state = {name: np.array(value) for name, value in snapshot.items()}
+        self._context.state = {}
+        for name, value in snapshot.items():
+            if name.startswith(_ATTRIBUTE):
+                own = value.copy() if value.ndim else value.item()
+                setattr(self._method, name.removeprefix(_ATTRIBUTE), own)
+            else:
+                self._context.state[name] = np.array(value)

@@ -24,6 +24,7 @@ Point = dict[str, Any]
 # PyMC3 handed out copies, and its users sort and shift them in place. That stays possible for
 # small arrays; larger ones are read-only views, so that looking at them costs no memory.
 LARGEST_COPY_BYTES = 4 * 2**20
+_COUNTED_DRAWS = 2**18
 
 ARVIZ_STAT_NAMES = {
     "model_logp": "lp",
@@ -88,6 +89,20 @@ class Trace(Grouped):
     def stat_names(self) -> set[str]:
         """The statistics that any step method recorded."""
         return {name for step in self._stats for name in step}
+
+    @property
+    def step_stats(self) -> list[dict[str, Any]]:
+        """For each step method, its statistics as they are held: `{name: (chains, draws)}`."""
+        return [dict(step) for step in self._stats]
+
+    def count_stat(self, name: str) -> int:
+        """How often a flag such as `diverging` is raised. Draws on disk are read in pieces."""
+        return sum(
+            np.count_nonzero(np.asarray(step[name][:, start : start + _COUNTED_DRAWS]))
+            for step in self._stats
+            if name in step
+            for start in range(0, len(self), _COUNTED_DRAWS)
+        )
 
     @property
     def dims(self) -> dict[str, tuple[str | None, ...]]:
