@@ -98,6 +98,8 @@ def _to_array(node: Expr) -> np.ndarray:
         raise TypeError(
             f"An expression of {names} has no value until the model is sampled, so `if`, `and`, "
             "`float` and functions that need plain numbers cannot take it. Use pm.math.switch "
-            "for a choice, `&` and `|` for logic, pm.math for functions, or pm.as_op."
+            "for a choice, `&` and `|` for logic, pm.math for functions, or pm.as_op. "
+            "Write pm.math.dot(X, b) for X.dot(b), pm.math.constant(array)[k] for array[k], "
+            "and pm.math.stack([a, b]) for np.array([a, b])."
         )
     return _eval(node, {})

@@ -47,6 +47,8 @@ def _implementation(key: Any) -> Callable[..., Any]:
 
 def _method(key: Any) -> Callable[..., Expr]:
     def method(self: Expr, *args: Any, **kwargs: Any) -> Expr:
+        if args and getattr(type(args[0]), "__array_ufunc__", True) is None:
+            return NotImplemented  # NumPy's way for the other operand to take over
         return _implementation(key)(self, *args, **kwargs)
 
     return method

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ppl.graph.expr import FLOAT, Expr, Shape, serials
-from ppl.graph.op import Length, Op, as_array, as_expr
+from ppl.graph.lengths import Length
+from ppl.graph.op import Op, as_array, as_expr
 
 PLACEHOLDER = Op("placeholder")
 SHARED = Op("shared")

@@ -11,6 +11,7 @@ from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import box_types, getval
 
 from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape
+from ppl.graph.lengths import FromLengths, Length, live_lengths
 
 OPS: dict[str, Op] = {}
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
@@ -125,25 +126,6 @@ defvjp_argnums(_primitive, _vjp)
 
 CONSTANT = Op("constant")
 
-
-class Length(int):
-    """The length of an axis of a `Shared` array. In an expression it follows `set_value`."""
-
-    source: Expr
-    axis: int
-
-    def __new__(cls, value: int, source: Expr, axis: int) -> Length:
-        self = super().__new__(cls, value)
-        self.source, self.axis = source, axis
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Length, (int(self), self.source, self.axis)
-
-    def current(self) -> int:
-        return self.source.shape[self.axis]
-
-
 length = Op(
     "length",
     lambda x, axis: ((), INT),
@@ -151,19 +133,11 @@ length = Op(
 )
 
 
-def live_lengths(attrs: dict[str, Any]) -> list[tuple[int, int, int]]:
-    """Identifies the entries of a `shape` attribute that follow a `Shared` array."""
-    if "shape" not in attrs:
-        return []
-    entries = enumerate(attrs["shape"])
-    return [(i, n.source.serial, n.axis) for i, n in entries if isinstance(n, Length)]
-
-
 def as_array(value: Any) -> np.ndarray:
     """A float64, int64 or bool copy of a user's numbers; masked and missing entries are NaN."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         return np.ma.filled(value.astype(FLOAT), np.nan)
-    array = np.array(value, order="C")
+    array = np.array(value.toarray() if hasattr(value, "toarray") else value, order="C")
     if array.dtype.kind == "O":
         if hasattr(value, "isna"):
             array[np.asarray(value.isna())] = None
@@ -206,6 +180,10 @@ def as_expr(value: Any) -> Expr:
         return own_constant(np.array(value))
     if isinstance(value, Length):
         return length(value.source, axis=value.axis)
+    if isinstance(value, FromLengths):
+        return value.operation(*map(as_expr, value.operands))
+    if isinstance(getattr(value, "data", None), Expr):  # `DataArray * x` wraps the product
+        return value.data
     if _holds_nodes(value):
         if isinstance(value, np.ndarray) and not value.shape:
             return value.item()

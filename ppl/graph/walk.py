@@ -6,8 +6,9 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from ppl.graph.expr import Expr, implements
+from ppl.graph.lengths import Length, live_lengths
 from ppl.graph.named import ALIAS, PLACEHOLDER, SHARED, Named, Placeholder, Shared
-from ppl.graph.op import CONSTANT, Length, as_expr, live_lengths, own_constant
+from ppl.graph.op import CONSTANT, as_expr, own_constant
 
 
 def toposort(outputs: Iterable[Expr], stop: Container[Expr] = frozenset()) -> list[Expr]:

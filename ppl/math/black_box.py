@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, Callback, Expr, Shape, as_array, as_expr, ops
-from ppl.graph.op import Length
+from ppl.graph.lengths import Length
 from ppl.math.axes import shape_from
 
 

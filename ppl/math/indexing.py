@@ -23,7 +23,7 @@ from ppl.graph import (
     leaves,
     ops,
 )
-from ppl.graph.op import Length
+from ppl.graph.lengths import Length
 from ppl.math.axes import along, count, first_integers, one_axis, positions, whole_number
 from ppl.math.shapes import expand_dims, flatten, moveaxis
 
@@ -214,7 +214,11 @@ def _gather_flat(x: Expr, grid: dict[int, Expr], wrapped: set[int]) -> Expr:
 
 @implements(np.take)
 def take(x: Any, indices: Any, axis: int | None = None) -> Expr:
-    """The elements of `x` at `indices` along `axis`, or in the flat `x`."""
+    """The elements of `x` at `indices` along `axis`, or in the flat `x`.
+
+    >>> pm.math.take([10, 20, 30], [2, 0]).eval()
+    array([30, 10])
+    """
     x, axis = (flatten(x), 0) if axis is None else (as_expr(x), axis)
     index = _entry(indices, x)
     index = index.astype(INT) if isinstance(index, Expr) else index
@@ -223,7 +227,12 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Expr:
 
 @implements(np.take_along_axis)
 def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Expr:
-    """From each line of `x` along `axis`, the elements at that line's own `indices`."""
+    """From each line of `x` along `axis`, the elements at that line's own `indices`.
+
+    >>> pm.math.take_along_axis([[1, 2], [3, 4]], [[1], [0]]).eval()
+    array([[2],
+           [3]])
+    """
     x, axis = (flatten(x), 0) if axis is None else (as_expr(x), axis)
     axis, index = one_axis(axis, x), as_expr(indices)
     if index.ndim != x.ndim or index.dtype != INT:

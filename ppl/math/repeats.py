@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import INT, Expr, as_expr, constant_value, implements, ops
-from ppl.graph.op import Length
+from ppl.graph.lengths import Length
 from ppl.math.axes import count, one_axis, positions, shape_from, whole_number
 from ppl.math.indexing import take
 from ppl.math.shapes import at_least, flatten
@@ -21,7 +21,11 @@ def _copies(x: Expr, n: int) -> Expr:
 
 @implements(np.tile)
 def tile(x: Any, reps: Any) -> Expr:
-    """The whole of `x`, repeated `reps` times along its last axes: [1, 2] to [1, 2, 1, 2]."""
+    """The whole of `x`, repeated `reps` times along its last axes: [1, 2] to [1, 2, 1, 2].
+
+    >>> pm.math.tile([1, 2], 2).eval()
+    array([1, 2, 1, 2])
+    """
     reps = shape_from(reps)
     x = at_least(x, len(reps))
     for axis, n in enumerate(reps, x.ndim - len(reps)):
@@ -32,7 +36,11 @@ def tile(x: Any, reps: Any) -> Expr:
 
 @implements(np.repeat)
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
-    """Each element of `x`, repeated along `axis` or in the flat `x`: [1, 2] to [1, 1, 2, 2]."""
+    """Each element of `x`, repeated along `axis` or in the flat `x`: [1, 2] to [1, 1, 2, 2].
+
+    >>> pm.math.repeat([1, 2], 2).eval()
+    array([1, 1, 2, 2])
+    """
     x, axis = (flatten(x), 0) if axis is None else (as_expr(x), axis)
     axis = one_axis(axis, x)
     if not np.ndim(repeats):
@@ -51,7 +59,11 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
 
 @implements(np.roll)
 def roll(x: Any, shift: Any, axis: int | None = None) -> Expr:
-    """`x` moved `shift` places along `axis`, or in the flat `x`, and round the end."""
+    """`x` moved `shift` places along `axis`, or in the flat `x`, and round the end.
+
+    >>> pm.math.roll([1, 2, 3], 1).eval()
+    array([3, 1, 2])
+    """
     x = as_expr(x)
     if axis is None and x.ndim != 1:
         return ops.reshape(roll(flatten(x), shift), shape=x.shape)

@@ -9,52 +9,84 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, Expr, as_expr, implements, ops
-from ppl.graph.op import Length
+from ppl.graph.lengths import Length
 from ppl.math.axes import Axes, first_integers, one_axis, shape_from, some_axes, whole_number
 
 
 def constant(x: Any) -> Expr:
-    """Numbers, or a nested list of numbers and expressions, as one expression."""
+    """Numbers, or a nested list of numbers and expressions, as one expression.
+
+    >>> pm.math.constant([10, 20, 30])[1:].eval()
+    array([20, 30])
+    """
     return as_expr(x)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Expr:
-    """An array of `shape` that repeats `fill_value`."""
+    """An array of `shape` that repeats `fill_value`.
+
+    >>> pm.math.full(2, 7).eval()
+    array([7, 7])
+    """
     value = as_expr(fill_value)
     return broadcast_to(value if dtype is None else value.astype(dtype), shape)
 
 
 def zeros(shape: Any, dtype: Any = FLOAT) -> Expr:
-    """An array of zeros."""
+    """An array of zeros.
+
+    >>> pm.math.zeros(2).eval()
+    array([0., 0.])
+    """
     return full(shape, 0, dtype)
 
 
 def ones(shape: Any, dtype: Any = FLOAT) -> Expr:
-    """An array of ones."""
+    """An array of ones.
+
+    >>> pm.math.ones(2).eval()
+    array([1., 1.])
+    """
     return full(shape, 1, dtype)
 
 
 @implements(np.full_like)
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Expr:
-    """`fill_value` in the shape and, unless `dtype` is given, the dtype of `x`."""
+    """`fill_value` in the shape and, unless `dtype` is given, the dtype of `x`.
+
+    >>> pm.math.full_like([1, 2], 7).eval()
+    array([7, 7])
+    """
     x = as_expr(x)
     return ops.fill(x, as_expr(fill_value).astype(x.dtype if dtype is None else dtype))
 
 
 @implements(np.zeros_like)
 def zeros_like(x: Any, dtype: Any = None) -> Expr:
-    """Zeros in the shape of `x`."""
+    """Zeros in the shape of `x`.
+
+    >>> pm.math.zeros_like([5, 6]).eval()
+    array([0, 0])
+    """
     return full_like(x, 0, dtype)
 
 
 @implements(np.ones_like)
 def ones_like(x: Any, dtype: Any = None) -> Expr:
-    """Ones in the shape of `x`."""
+    """Ones in the shape of `x`.
+
+    >>> pm.math.ones_like([5, 6]).eval()
+    array([1, 1])
+    """
     return full_like(x, 1, dtype)
 
 
 def arange(start: Any, stop: Any = None, step: Any = 1) -> Expr:
-    """`np.arange`. With `arange(data.shape[0])` it follows `set_data`."""
+    """`np.arange`. With `arange(data.shape[0])` it follows `set_data`.
+
+    >>> pm.math.arange(1, 4).eval()
+    array([1, 2, 3])
+    """
     if isinstance(start, Length) and stop is None and step == 1:
         return first_integers(start)
     limits: list[Any] = [np.asarray(limit) for limit in (start, stop) if limit is not None]
@@ -62,20 +94,34 @@ def arange(start: Any, stop: Any = None, step: Any = 1) -> Expr:
 
 
 def eye(n: int, m: int | None = None, k: int = 0) -> Expr:
-    """An `n` by `m` matrix with ones on diagonal `k` and zeros elsewhere."""
+    """An `n` by `m` matrix with ones on diagonal `k` and zeros elsewhere.
+
+    >>> pm.math.eye(2).eval()
+    array([[1., 0.],
+           [0., 1.]])
+    """
     rows, columns = map(first_integers, shape_from((n, n if m is None else m)))
     return ops.to_float(expand_dims(rows + k, 1) == columns)
 
 
 @implements(np.reshape)
 def reshape(x: Any, shape: Any) -> Expr:
-    """The elements of `x`, row by row, in another shape. One length may be -1."""
+    """The elements of `x`, row by row, in another shape. One length may be -1.
+
+    >>> pm.math.reshape([1, 2, 3, 4], (2, -1)).eval()
+    array([[1, 2],
+           [3, 4]])
+    """
     return ops.reshape(as_expr(x), shape=shape_from(shape))
 
 
 @implements("flatten", np.ravel)
 def flatten(x: Any, ndim: int = 1) -> Expr:
-    """`x` as a vector; or with `ndim` axes, of which the last holds all the rest."""
+    """`x` as a vector; or with `ndim` axes, of which the last holds all the rest.
+
+    >>> pm.math.flatten([[1, 2], [3, 4]]).eval()
+    array([1, 2, 3, 4])
+    """
     x = as_expr(x)
     kept = whole_number(ndim, "`ndim`") - 1
     if not 0 <= kept < max(x.ndim, 1):
@@ -85,7 +131,12 @@ def flatten(x: Any, ndim: int = 1) -> Expr:
 
 @implements(np.transpose)
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Expr:
-    """`x` with its axes in the order `axes`, by default reversed."""
+    """`x` with its axes in the order `axes`, by default reversed.
+
+    >>> pm.math.transpose([[1, 2], [3, 4]]).eval()
+    array([[1, 3],
+           [2, 4]])
+    """
     x = as_expr(x)
     order = tuple(range(x.ndim))[::-1] if axes is None else some_axes(shape_from(axes), x)
     return x if order == tuple(range(x.ndim)) else ops.transpose(x, axes=order)
@@ -93,7 +144,12 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Expr:
 
 @implements(np.swapaxes)
 def swapaxes(x: Any, axis1: int, axis2: int) -> Expr:
-    """`x` with two axes exchanged."""
+    """`x` with two axes exchanged.
+
+    >>> pm.math.swapaxes([[1, 2]], 0, 1).eval()
+    array([[1],
+           [2]])
+    """
     x = as_expr(x)
     order, i, j = list(range(x.ndim)), one_axis(axis1, x), one_axis(axis2, x)
     order[i], order[j] = j, i
@@ -102,7 +158,12 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Expr:
 
 @implements(np.moveaxis)
 def moveaxis(x: Any, source: Axes, destination: Axes) -> Expr:
-    """`x` with some axes moved to new places, and the others in their old order."""
+    """`x` with some axes moved to new places, and the others in their old order.
+
+    >>> pm.math.moveaxis([[1, 2]], 0, 1).eval()
+    array([[1],
+           [2]])
+    """
     x = as_expr(x)
     moved, places = some_axes(source, x), some_axes(destination, x)
     if len(moved) != len(places):
@@ -115,7 +176,11 @@ def moveaxis(x: Any, source: Axes, destination: Axes) -> Expr:
 
 @implements(np.expand_dims)
 def expand_dims(x: Any, axis: Axes) -> Expr:
-    """`x` with new axes of length one at `axis`."""
+    """`x` with new axes of length one at `axis`.
+
+    >>> pm.math.expand_dims([1, 2], 0).eval()
+    array([[1, 2]])
+    """
     x = as_expr(x)
     added = len(axis) if isinstance(axis, tuple | list) else 1
     return ops.restore_axes(x, some_axes(axis, x, added)) if added else x
@@ -123,7 +188,11 @@ def expand_dims(x: Any, axis: Axes) -> Expr:
 
 @implements(np.squeeze)
 def squeeze(x: Any, axis: Axes = None) -> Expr:
-    """`x` without the given axes of length one, by default without all of them."""
+    """`x` without the given axes of length one, by default without all of them.
+
+    >>> pm.math.squeeze([[1, 2]]).eval()
+    array([1, 2])
+    """
     x = as_expr(x)
     axes = [i for i in some_axes(axis, x) if axis is not None or x.shape[i] == 1]
     if any(x.shape[i] != 1 for i in axes):
@@ -146,13 +215,22 @@ def dimshuffle(x: Any, *pattern: Any) -> Expr:
 
 @implements(np.broadcast_to)
 def broadcast_to(x: Any, shape: Any) -> Expr:
-    """`x` repeated up to `shape` by NumPy's rule."""
+    """`x` repeated up to `shape` by NumPy's rule.
+
+    >>> pm.math.broadcast_to([1, 2], (2, 2)).eval()
+    array([[1, 2],
+           [1, 2]])
+    """
     return ops.broadcast_to(as_expr(x), shape=shape_from(shape))
 
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*arrays: Any) -> tuple[Expr, ...]:
-    """Each array repeated up to their common shape."""
+    """Each array repeated up to their common shape.
+
+    >>> pm.math.broadcast_arrays(0, [1, 2])[0].eval()
+    array([0, 0])
+    """
     parts = [as_expr(x) for x in arrays]
     common = reduce(ops.fill, parts)
     return tuple([ops.fill(common, x) for x in parts])
@@ -173,7 +251,11 @@ def _parts(arrays: Any, verb: str) -> list[Expr]:
 
 @implements(np.concatenate)
 def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Expr:
-    """Arrays joined along an axis that they have: `concatenate([[0], effects])`."""
+    """Arrays joined along an axis that they have: `concatenate([[0], effects])`.
+
+    >>> pm.math.concatenate([[0], [1, 2]]).eval()
+    array([0, 1, 2])
+    """
     parts = _parts(arrays, "concatenate")
     if axis is None:
         parts, axis = [flatten(x) for x in parts], 0
@@ -185,7 +267,12 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Expr:
 
 @implements(np.stack)
 def stack(*arrays: Any, axis: int = 0) -> Expr:
-    """Arrays of one shape joined along a new axis: `stack([a, b], axis=1)` or `stack(a, b)`."""
+    """Arrays of one shape joined along a new axis: `stack([a, b], axis=1)` or `stack(a, b)`.
+
+    >>> pm.math.stack([[1, 2], [3, 4]], axis=1).eval()
+    array([[1, 3],
+           [2, 4]])
+    """
     listed = bool(arrays) and isinstance(arrays[0], tuple | list)
     if listed and len(arrays) == 2 and isinstance(last := arrays[-1], int | np.integer):
         arrays, axis = arrays[:1], int(last)
@@ -202,7 +289,11 @@ def stack(*arrays: Any, axis: int = 0) -> Expr:
 
 @implements(np.flip)
 def flip(x: Any, axis: Axes = None) -> Expr:
-    """`x` in reverse order along some axes, by default all."""
+    """`x` in reverse order along some axes, by default all.
+
+    >>> pm.math.flip([1, 2, 3]).eval()
+    array([3, 2, 1])
+    """
     x = as_expr(x)
     return reduce(ops.flip, some_axes(axis, x), x)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.graph import Expr, Placeholder, Shape, Shared, ops, own_constant, rebuild, toposort
-from ppl.graph.op import Length, live_lengths
+from ppl.graph.lengths import Length, live_lengths
 from ppl.model.variables import ObservedVariable, RandomVariable, TransformedVariable
 
 if TYPE_CHECKING:

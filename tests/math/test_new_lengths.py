@@ -21,6 +21,8 @@ def changed(x, index, value):
 CASES = {
     "mean and std": lambda d, x, lib: x.mean(axis=0) + x.std(),
     "length": lambda d, x, lib: x.sum() / d.shape[0],
+    "arithmetic on a length": lambda d, x, lib: x / (d.shape[0] - 1) + (1 / d.shape[0]) ** 0.5,
+    "size": lambda d, x, lib: x.sum() / d.size - d.shape[0] // 2,
     "flatten": lambda d, x, lib: x.flatten(),
     "stack": lambda d, x, lib: lib.stack([x, lib.ones_like(x)], axis=1),
     "tile": lambda d, x, lib: lib.tile(x, (2, 2)),
