@@ -17,7 +17,7 @@ _LINEAR_IN = {
     **dict.fromkeys((ops.add, ops.subtract, ops.negative, ops.concatenate, ops.to_float), _EVERY),
     **dict.fromkeys((ops.where, ops.guard, ops.solve, ops.solve_triangular), slice(1, None)),
 }
-_PRODUCTS = (ops.multiply, ops.scale, ops.matmul)
+_PRODUCTS = (ops.multiply, ops.scale, ops.chain, ops.matmul)
 
 
 def degree(output: Expr, leaves: Sequence[Expr]) -> float:

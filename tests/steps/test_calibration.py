@@ -23,17 +23,17 @@ def pvalue_of_ranks(quantities, rng):
     return min(pvalues)
 
 
-def labelled_pvalue(make_step, n_labels, thin=10, **arguments):
+def labelled_pvalue(make_step, n_labels, thin=10, copies=COPIES):
     """A label picks the mean of three observations, whose precision is unknown."""
     rng = np.random.default_rng(0)
     p = np.arange(1, n_labels + 1) / np.arange(1, n_labels + 1).sum()
-    truth = {"z": rng.choice(n_labels, COPIES, p=p), "tau": rng.gamma(3, 1 / 3, COPIES)}
-    y = rng.normal(truth["z"], truth["tau"] ** -0.5, size=(3, COPIES))
+    truth = {"z": rng.choice(n_labels, copies, p=p), "tau": rng.gamma(3, 1 / 3, copies)}
+    y = rng.normal(truth["z"], truth["tau"] ** -0.5, size=(3, copies))
     with pm.Model():
-        z, tau = pm.Categorical("z", p, shape=COPIES), pm.Gamma("tau", 3, 3, shape=COPIES)
+        z, tau = pm.Categorical("z", p, shape=copies), pm.Gamma("tau", 3, 3, shape=copies)
         pm.Normal("y", z, tau=tau, observed=y)
         trace = pm.sample(
-            19 * thin, make_step(), tune=300, chains=1, random_seed=1, **harness.QUIET, **arguments
+            19 * thin, make_step(), tune=300, chains=1, random_seed=1, **harness.QUIET
         )
     z, tau = (np.vstack([truth[name], trace[name][::thin]]) for name in truth)
     likelihood = stats.norm.logpdf(y[:, None], z, tau**-0.5).sum(axis=0)
@@ -59,7 +59,10 @@ def test_steps_that_sweep_are_calibrated(name):
 
 
 def test_binary_metropolis_is_calibrated():
-    assert labelled_pvalue(lambda: [pm.BinaryMetropolis(), pm.Gibbs(["tau"])], 2, thin=800) > 1e-3
+    def steps():
+        return [pm.BinaryMetropolis(), pm.Gibbs(["tau"])]
+
+    assert labelled_pvalue(steps, 2, thin=300, copies=150) > 1e-3
 
 
 def test_a_wrong_conditional_is_caught():

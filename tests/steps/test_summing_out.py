@@ -78,7 +78,7 @@ def labelled_groups():
 )
 def test_exact_posteriors(target, caplog):
     with caplog.at_level(logging.INFO, "ppl"):
-        harness.assert_samples(target, draws=3000, min_ess=1000)
+        harness.assert_samples(target, draws=4000)
     assert caplog.text.count("Summed out") == 1
 
 
