@@ -31,7 +31,7 @@ def bound(logp: Any, *conditions: Any, broadcast_conditions: bool = True) -> Exp
     """`logp` where all conditions hold, else -inf. Unless broadcast, they must hold everywhere."""
     if not broadcast_conditions:
         conditions = tuple(math.all(condition) for condition in conditions)
-    return math.switch(functools.reduce(math.and_, conditions, True), logp, -np.inf)
+    return math.switch(functools.reduce(math.and_, conditions, as_expr(True)), logp, -np.inf)
 
 
 def logpow(x: Any, m: Any) -> Expr:

@@ -138,3 +138,10 @@ def test_a_step_takes_the_variables_in_an_expression(fit):
     model = fit[0]
     step = pm.Metropolis(vars=[pm.math.stack(model.s, 1 - model.s)], model=model)
     assert [variable.name for variable in step.vars] == ["s"]
+
+
+def test_smc_as_a_step_leaves_the_evidence_on_the_model():
+    with pm.Model() as model:
+        pm.Binomial("y", 9, pm.Beta("p", 1, 1), observed=6)
+        assert len(pm.sample(1500, step=pm.SMC(), random_seed=1, progressbar=False)) == 1500
+    assert model.marginal_likelihood == pytest.approx(1 / 10, rel=0.06)

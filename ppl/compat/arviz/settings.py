@@ -72,7 +72,7 @@ def rc_context(rc: Mapping[str, Any] | None = None) -> Iterator[None]:
 
 def add_styles() -> None:
     """Give ArviZ's style names to the nearest of matplotlib's own styles."""
-    library = matplotlib.style.library
+    library: dict[str, Any] = matplotlib.style.library
     roomy = {"figure.figsize": (7.2, 4.8), "font.size": 12, "figure.constrained_layout.use": True}
     nearest = {
         "darkgrid": "seaborn-v0_8-darkgrid",
