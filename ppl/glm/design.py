@@ -45,7 +45,9 @@ def read_design(formula: str, data: Any, namespace: Mapping[str, Any]) -> Design
     import pandas as pd
 
     table = pd.DataFrame(data).reset_index(drop=True)
-    for name in table.select_dtypes("object"):  # numbers with None in their gaps are not labels
+    for name in table.columns[
+        table.dtypes == np.dtype(object)
+    ]:  # None does not make numbers labels
         if pd.api.types.infer_dtype(table[name]) in ("integer", "floating", "mixed-integer-float"):
             table[name] = pd.to_numeric(table[name])
     try:

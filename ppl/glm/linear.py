@@ -99,7 +99,7 @@ def _read_columns(x: Any, labels: Sequence[str] | None) -> tuple[Expr, list[str]
             [read_expression(f"The column {k!r}", v) for k, v in x.items()], axis=1
         )
     else:
-        if labels is None and hasattr(x, "columns"):
+        if labels is None and len(getattr(x, "columns", ())):
             labels = list(x.columns)
         elif labels is None and hasattr(x, "index") and getattr(x, "name", None):
             labels = [x.name]

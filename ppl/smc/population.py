@@ -1,4 +1,4 @@
-"""One run of sequential Monte Carlo: reweight, resample and move, until the posterior is reached."""
+"""One run of sequential Monte Carlo: reweight, resample and move, up to the posterior."""
 
 from __future__ import annotations
 

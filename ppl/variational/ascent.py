@@ -151,6 +151,7 @@ class Ascent:
             if objective(origin - np.r_[np.zeros(size), np.ones(size)])[0] > loss - 100 * size:
                 break
             scale = scale / 5
+        self._set(mean, scale)
         gain = math.inf
         iterations = iterations - 1 if iterations and math.isfinite(loss) and record(loss) else 0
         options = {"maxiter": SEARCH_ROUND, "ftol": 1e-13, "gtol": 1e-3, "maxcor": 20}

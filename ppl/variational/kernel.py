@@ -97,15 +97,15 @@ def _natural_step(fit: Record) -> None:
         fit.parameters[i] += rate * _scaled(fit, fit.first, i)
     if fit.full:
         rate *= min(1.0, 5.0 / size)  # the noise of a whole row adds up
+    # scale = scale @ (diag(stretch) + rate * tril(outer(odd, noise), -1))
+    stretch = fit.x
     for i in range(size):
-        at = _diagonal(fit, i)
-        if fit.full:  # scale += rate * scale @ tril(outer(odd, noise))
-            row = fit.parameters + (at - i)
-            total = row[i] * odd[i]
-            for j in range(i - 1, -1, -1):
-                total += row[j] * odd[j]
-                row[j] += rate * total * noise[j]
-        fit.parameters[at] *= math.exp(rate * odd[i] * noise[i])
+        stretch[i] = math.exp(rate * odd[i] * noise[i])
+        row, total = fit.parameters + (_diagonal(fit, i) - i), 0.0
+        for j in range(i, -1 if fit.full else i - 1, -1):
+            before = row[j]
+            row[j] = before * stretch[j] + rate * total * noise[j]
+            total += before * odd[j]
 
 
 @kernel
