@@ -92,6 +92,16 @@ def _plot_forest(plot: Function, /, *args: Any, **kwargs: Any) -> Any:
     return axes
 
 
+def _panels(plot: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """In early ArviZ, a single panel came in an array too."""
+    from ppl.compat.axes import Axes, OnlyAxes
+
+    axes = plot(*args, **kwargs)
+    if type(axes) is Axes and kwargs.get("ax") is None:
+        axes.__class__ = OnlyAxes
+    return axes
+
+
 OLD_FORMS: dict[str, Function] = {
     "sample": _sample,
     "summary": _summary,
@@ -99,4 +109,6 @@ OLD_FORMS: dict[str, Function] = {
     "waic": _criterion,
     "compare": _compare,
     "plot_forest": _plot_forest,
+    "plot_posterior": _panels,
+    "plot_ppc": _panels,
 }

@@ -105,6 +105,7 @@ def test_old_plot_keywords(fit):
     assert pm.plots.traceplot(trace=trace, varnames=["s"]).shape == (1, 2)
     ax = pm.plot_posterior(trace["s"], alpha_level=0.2, kde_plot=False, text_size=7)
     assert "80% HDI" in [text.get_text() for text in ax.texts]
+    assert ax[0] is ax and np.ravel(ax).shape == (1,) and not np.iterable(ax)
     assert not ax.collections  # bars, and no shaded curve
     axes = pm.forestplot(trace, varnames=["a"], alpha=0.11, rhat=True, xtitle="effect")
     assert [ax.get_title() for ax in axes] == ["89% HDI", "r_hat"]
