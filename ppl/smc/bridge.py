@@ -133,7 +133,7 @@ class Bridge:
             "'%s' cannot be drawn from its prior (%s), so SMC starts it from a wide stand-in. "
             "The marginal likelihood serves for Bayes factors only if that prior integrates to 1.",
             unknown.variable.name,
-            reason,
+            str(reason).partition(". ")[0],
         )
 
 

@@ -154,7 +154,8 @@ class Ascent:
         self._set(mean, scale)
         gain = math.inf
         iterations = iterations - 1 if iterations and math.isfinite(loss) and record(loss) else 0
-        options = {"maxiter": SEARCH_ROUND, "ftol": 1e-13, "gtol": 1e-3, "maxcor": 20}
+        options = {"maxiter": SEARCH_ROUND, "ftol": 1e-14, "gtol": 1e-6}
+        options["maxcor"] = 60 if size <= 200 else 10  # curvature pays where it costs little
         while iterations and gain > 0.01:
             ceiling = loss + abs(loss) + 1e3
             found = minimize(
@@ -166,6 +167,7 @@ class Ascent:
                 options=options,
             )
             (mean, scale), gain, loss = moved(found.x), loss - found.fun, found.fun
+            options["maxiter"] *= 2  # a new round forgets the curvature
 
     def misfit(self) -> np.ndarray:
         """How far each element's gradients are from zero beyond their noise, in posterior units."""

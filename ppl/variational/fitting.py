@@ -177,12 +177,21 @@ def _check(approx: Approximation, ascent: Ascent, losses: np.ndarray) -> None:
             advice,
         )
     misfit = ascent.misfit()
-    if misfit.max() > LARGEST_MISFIT:
+    if misfit.max() > LARGEST_MISFIT or _is_falling(losses[np.isfinite(losses)]):
         log.warning(
             "The fit has not converged, least of all in '%s'. Take more iterations%s.",
             approx.joint.layout.label(int(misfit.argmax())),
             "" if ascent.is_natural else ", change the learning rate, or leave out obj_optimizer",
         )
+
+
+def _is_falling(losses: np.ndarray) -> bool:
+    """Along a narrow ridge the gradient is small, but the loss still falls."""
+    if len(losses) < 200:
+        return False
+    before, after = np.array_split(losses[len(losses) // 2 :], 2)
+    error = math.sqrt((before.var() + after.var()) / len(after))
+    return bool(before.mean() - after.mean() > 0.5 + 5 * error)
 
 
 class ADVI(Inference):

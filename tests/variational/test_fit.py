@@ -6,6 +6,7 @@ from scipy import stats
 
 import ppl as pm
 from ppl.variational.starts import advi_starts
+from tests.steps import harness
 
 QUIET = {"progressbar": False, "random_seed": 1}
 
@@ -44,6 +45,17 @@ def test_full_rank_in_thirty_dimensions():
         pm.MvNormal("x", np.arange(30), cov=covariance, initval=np.zeros(30))
         approx = pm.FullRankADVI(random_seed=1).fit(progressbar=False)
     np.testing.assert_allclose(approx.cov.eval(), covariance, atol=0.01)
+
+
+def test_means_of_many_nearly_collinear_coefficients():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 15)) * np.logspace(0, -2.5, 15) @ rng.normal(size=(15, 15))
+    y = X @ rng.normal(0, 5, 15) + rng.normal(0, 0.1, 500)
+    with pm.Model():
+        pm.Normal("y", X @ pm.Flat("b", shape=15), pm.HalfFlat("sigma"), observed=y)
+        found = pm.fit(**QUIET).mean.eval()[:15]
+    errors = 0.1 * np.sqrt(np.diag(np.linalg.inv(X.T @ X)))
+    np.testing.assert_allclose((found - np.linalg.lstsq(X, y)[0]) / errors, 0, atol=0.05)
 
 
 def test_scales_far_apart_and_far_from_the_start():
@@ -221,6 +233,11 @@ def test_starts_for_chains_are_draws_of_the_fit():
     points = advi_starts(model, [None] * 200, np.random.SeedSequence(1).spawn(200))
     assert {int(point["k"]) for point in points} == {3}
     assert stats.kstest([point["x"] for point in points], "norm", (300, 0.1)).pvalue > 0.001
+
+
+@pytest.mark.parametrize("init", ["advi", "advi+adapt_diag", "advi_map"])
+def test_nuts_from_such_starts(init):
+    harness.assert_samples(harness.bounded, draws=1000, init=init, n_init=50_000)
 
 
 def test_refusals():
