@@ -20,7 +20,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("folder", nargs="?", type=Path, help="holds models.py and check.py")
-    add("--models", nargs="+", metavar="NAME", help="default: models.py and the built-in ones")
+    add("--models", nargs="+", metavar="NAME", help="default: models.py and the simulated ones")
     add("--skip", nargs="+", metavar="NAME", default=[], help="models to leave out")
     add("--recursive", action="store_true", help="add the models of the folder's recursive.py")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
@@ -43,6 +43,7 @@ def choose_models(options: argparse.Namespace, cases: dict[str, Case]) -> list[s
         name
         for name, case in cases.items()
         if name != FIRST_RUN and (options.recursive or case.source != "recursive")
+        if case.source != "market"  # the peers take many minutes, so it runs only by name
     ]
     return [name for name in options.models or [*default, METROPOLIS] if name not in options.skip]
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.market import MARKET
 from benchmarks.simulated import SIMULATED, Data
 
 FIRST_RUN = "first_run"
@@ -19,7 +20,7 @@ METROPOLIS = "coin_metropolis"
 @dataclass(frozen=True)
 class Case:
     name: str
-    source: str  # "models", "recursive" or "simulated"
+    source: str  # "models", "recursive", "simulated" or "market"
     declare: Callable[[Any, Data], None]
     load: Callable[[], Data]
     variables: list[str]
@@ -44,6 +45,7 @@ def find_cases(folder: Path | None) -> dict[str, Case]:
                 variables = check.variables(check.load_reference(name))
                 load, compare = partial(module.load, name), partial(check.compare, name)
                 cases[name] = Case(name, source, declare, load, variables, compare)
-    for name, (declare, simulate, variables) in SIMULATED.items():
-        cases[name] = Case(name, "simulated", declare, simulate, variables)
+    for source, models in ("simulated", SIMULATED), ("market", MARKET):
+        for name, (declare, make_data, variables) in models.items():
+            cases[name] = Case(name, source, declare, make_data, variables)
     return cases

@@ -112,6 +112,7 @@ class Results:
             "models.py, where sufficient statistics do not help": unaided,
             "recursive.py": [m for m, source in self.sources.items() if source == "recursive"],
             "simulated": [m for m, source in self.sources.items() if source == "simulated"],
+            "market data": [m for m, source in self.sources.items() if source == "market"],
         }
 
 

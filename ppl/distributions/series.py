@@ -40,13 +40,20 @@ class TimeSeries(Continuous):
     step_ndim = 0  # the last axes of a value, which one step draws together
     init: Distribution | None = None
     origin: Expr | None = None  # the first observations, where a flat `init` starts its draws
+    _has_later_keywords = False
     log_forecasts: Any
     simulate: Any
 
     def __new__(cls, name: Any = None, *args: Any, **kwargs: Any) -> Any:
         return super().__new__(cls, name, *args, _observed=kwargs.get("observed"), **kwargs)
 
-    def __init__(self, *args: Any, _observed: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, init_dist: Any = None, _observed: Any = None, **kwargs: Any
+    ) -> None:
+        if init_dist is not None:
+            if kwargs.get("init") is not None:
+                raise ValueError("give only one of init and init_dist")
+            kwargs["init"], self._has_later_keywords = init_dist, True
         if kwargs.get("size") is not None:
             raise TypeError("give shape, with time as its first axis, in place of size")
         super().__init__(*args, **kwargs)
@@ -89,6 +96,11 @@ class TimeSeries(Continuous):
         shape, least = self.given_shape, max(self.order, 1)
         if len(shape) <= self.step_ndim:
             raise ValueError(f"its shape must start with an axis of time, but it is {shape}")
+        if self._has_later_keywords and len(shape) > 1 + self.step_ndim:
+            raise ValueError(
+                "init_dist is a keyword of later PyMC, where time is the last axis, but here it is "
+                "the first. For several series, put time first in the shape and write init"
+            )
         if shape[0] < least:
             raise ValueError(f"its length, along the first axis, must be at least {least}")
         self._pad_parameters(shape)

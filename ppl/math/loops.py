@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, constant_value, ops, toposort
+from ppl.graph.lengths import Length
 from ppl.graph.loop import iterate, joined, split
-from ppl.graph.op import Length, length
+from ppl.graph.op import length
 from ppl.graph.structure import common_dtype
 from ppl.math.axes import first_integers
 

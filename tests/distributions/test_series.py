@@ -218,6 +218,7 @@ THREE = pm.Normal.dist(MEANS)
         (lambda: pm.GaussianRandomWalk("x", init=THREE, shape=9), r"init has shape \(3,\)"),
         (lambda: pm.GaussianRandomWalk("x", init=0.0, shape=9), "init must be a distribution"),
         (lambda: pm.GaussianRandomWalk("x", size=9), "give shape"),
+        (lambda: pm.GaussianRandomWalk("x", init_dist=THREE, shape=(9, 3)), "time is the last"),
         (lambda: pm.MvGaussianRandomWalk("x", cov=np.eye(2), shape=(2, 9)), r"\(2, 9\)"),
         (lambda: pm.AR("x", [0.1], constant=True, shape=9), "at least one lag"),
         (lambda: pm.AR("x", [0.1, 0.2, 0.3], observed=[1.0, 2.0]), "at least 3"),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ppl.compiler.codegen.assembly import Assembly
 from ppl.compiler.codegen.blocks import write_call_in_blocks, write_kernel_in_blocks
+from ppl.compiler.codegen.carried import carried_values
 from ppl.compiler.codegen.kernel import KernelWriter
 from ppl.compiler.codegen.scope import Scope
 from ppl.compiler.loops.blocks import KernelInBlocks, is_shared
@@ -75,7 +76,13 @@ def _write_loop(scope: Scope, loop: Loop, width: int) -> None:
     assembly, rows = scope.assembly, loop.repeat.moving
     starts = [("ptr", scope.pointer(row.parent or row, row.start)) for row in rows]
     strides = [scope.size(row.step) for row in rows]
+    before = Scope(assembly, scope.memory, {row: starts[i][1] for i, row in enumerate(rows)})
+    carried = carried_values(loop)
+    starts += [("double", before.scalar(load)) for load in carried]
     with assembly.loop(scope.size(loop.repeat.count), 1, starts) as turn:
-        moving = scope.moving | dict(zip(rows, turn.carried, strict=True))
-        _write_steps(Scope(assembly, scope.memory, moving), loop.steps, width)
-        turn.updated = list(map(assembly.offset, turn.carried, strides))
+        pointers, numbers = turn.carried[: len(rows)], turn.carried[len(rows) :]
+        inner = Scope(assembly, scope.memory, scope.moving | dict(zip(rows, pointers, strict=True)))
+        inner.names.update(zip(carried, numbers, strict=True))
+        _write_steps(inner, loop.steps, width)
+        turn.updated = list(map(assembly.offset, pointers, strides))
+        turn.updated += map(inner.scalar, carried.values())
