@@ -164,8 +164,9 @@ class _Ratio:
         top = np.argsort(-values)[:_CLIMBERS]
         best, heights = points[top], values[top]
         climber = np.arange(top.size)
-        for _ in range(_CLIMBS):
-            steps = self._steps(points, (top.size, _TRIES), smallest=-8)
+        for turn in range(_CLIMBS):
+            # Ever finer steps close in on a pole, where the ratio has no bound.
+            steps = self._steps(points, (top.size, _TRIES), smallest=-4 - turn // 2)
             tries = (best[:, None] + steps).reshape(-1, *points.shape[1:])
             log_q = self._log_q(tries)
             inside = np.isfinite(log_q)

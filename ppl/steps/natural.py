@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ class NaturalScale:
         self, joint: Joint, natural: Joint, variables: Sequence[Any], backend: str
     ) -> None:
         self.layout = natural.layout
+        self.places = [(x.name, x.slice if x.shape else x.start, x) for x in self.layout]
         self.names = [variable.name for variable in variables]
         self.density = natural.density(self.names, gradient=False, backend=backend)
         self.decode = compile_function(
@@ -63,8 +65,10 @@ class NaturalTransition(Transition):
     def point(self, values: np.ndarray) -> dict[str, Any]:
         """Copies by name, so that a user's function may change them."""
         return {
-            slot.name: values[slot.slice].astype(slot.dtype).reshape(slot.shape)[()]
-            for slot in self.scale.layout
+            name: values[place].astype(slot.dtype).reshape(slot.shape)
+            if slot.shape
+            else slot.dtype.type(values[place])
+            for name, place, slot in self.scale.places
         }
 
     def logp(self, values: np.ndarray) -> float:
@@ -82,6 +86,10 @@ class NaturalTransition(Transition):
                     f"{', '.join(self.scale.names)}, by these names and on the natural scale"
                 )
             slot = self.scale.layout[name]
+            is_plain = isinstance(value, float) and not (slot.shape or slot.is_discrete)
+            if is_plain and name in self.scale.names and not math.isnan(value):
+                result[slot.start] = value  # NumPy's checks would take most of a draw's time
+                continue
             try:
                 array = np.asarray(value, float)
             except (TypeError, ValueError):
