@@ -38,6 +38,8 @@ class Distribution:
     A subclass declares `domains` and `support`, and defines `log_density` and any of
     `parametrise`, `relations`, `draw`, `start`, `log_cdf` and `log_sf`, which get the
     parameters by name. Or, as in PyMC3, it defines `__init__`, `logp` and perhaps `random`.
+
+    >>> pm.Gamma.dist(mu=6, sigma=3).logp([1.0, 5.0]).eval()
     """
 
     domains: ClassVar[Mapping[str, Constraint]] = {}
@@ -439,23 +441,41 @@ class Distribution:
 
 
 class Continuous(Distribution):
-    """The base of distributions over real numbers."""
+    """The base of distributions over real numbers.
+
+    >>> class Rayleigh(pm.Continuous):
+    ...     domains, support = {"scale": constraints.positive}, constraints.nonnegative
+    ...     def log_density(self, x, scale):
+    ...         return np.log(x / scale**2) - 0.5 * (x / scale) ** 2
+    """
 
 
 class PositiveContinuous(Continuous):
-    """The base of distributions over positive numbers."""
+    """The base of distributions over positive numbers, which get the log transform.
+
+    >>> class Rayleigh(PositiveContinuous): ...
+    """
 
     support = constraints.nonnegative
 
 
 class UnitContinuous(Continuous):
-    """The base of distributions over the numbers from 0 to 1."""
+    """The base of distributions over the numbers from 0 to 1, with the log-odds transform.
+
+    >>> class Arcsine(UnitContinuous): ...
+    """
 
     support = constraints.unit_interval
 
 
 class Discrete(Distribution):
-    """The base of distributions over whole numbers."""
+    """The base of distributions over whole numbers.
+
+    >>> class Halving(pm.Discrete):
+    ...     support = constraints.positive_whole
+    ...     def log_density(self, x):
+    ...         return -x * np.log(2)
+    """
 
     discrete = True
     support: Any = constraints.whole

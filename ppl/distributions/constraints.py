@@ -1,7 +1,9 @@
 """Sets that values and parameters must lie in.
 
 One declaration gives the default transform, the check of arguments and data, the mask that
-makes a density -inf, and inputs for tests.
+makes a density -inf, and inputs for tests:
+
+    domains = {"scale": constraints.positive, "trials": constraints.Integers(1, 10)}
 """
 
 from __future__ import annotations

@@ -31,7 +31,6 @@ __all__ = [
     "ordered",
     "simplex",
     "stick_breaking",
-    "stickbreaking",
     "sum_to_1",
     "upperbound",
 ]
@@ -42,6 +41,8 @@ class Transform:
 
     A subclass sets `name` and defines the three maps. `event_ndim` counts the last axes whose
     elements it mixes.
+
+    >>> pm.transforms.ordered.forward([1, 3]).eval()  # [1, log 2]
     """
 
     name = ""
@@ -84,7 +85,11 @@ class Transform:
 
 
 class ElemwiseTransform(Transform):
-    """A transform of each element by itself, whose Jacobian is found by differentiation."""
+    """A transform of each element by itself, whose Jacobian is found by differentiation.
+
+    >>> class Sinh(ElemwiseTransform):
+    ...     name, forward, backward = "sinh", np.arcsinh, np.sinh
+    """
 
     def jacobian_det(self, u: Any) -> Expr:
         u = as_expr(u)
@@ -328,7 +333,10 @@ class SumTo1(Transform):
 
 
 class Chain(Transform):
-    """Transforms applied in turn, from the natural value on: `Chain([log, ordered])`."""
+    """Transforms applied in turn, from the natural value on.
+
+    >>> pm.Normal("scales", shape=3, transform=Chain([log, ordered]))
+    """
 
     def __init__(self, transform_list: Sequence[Transform], name: str | None = None) -> None:
         self.transform_list = tuple(transform_list)
@@ -392,7 +400,7 @@ log_exp_m1 = LogExpM1()
 logodds = LogOdds()
 circular = Circular()
 ordered = Ordered()
-stick_breaking = stickbreaking = simplex = StickBreaking()
+stick_breaking = simplex = StickBreaking()
 sum_to_1 = SumTo1()
 interval = Interval
 lowerbound = LowerBound

@@ -29,12 +29,20 @@ def settled_scatter(node: Expr) -> Expr:
 
 
 def set_subtensor(part: Expr, value: Any) -> Expr:
-    """A copy of `x` with `x[index] = value`, written `set_subtensor(x[index], value)`."""
+    """A copy of `x` with `x[index] = value`, written `set_subtensor(x[index], value)`.
+
+    >>> pm.math.set_subtensor(pm.math.zeros(3)[1:], 5).eval()
+    array([0., 5., 5.])
+    """
     return _assign(part, value, add=False)
 
 
 def inc_subtensor(part: Expr, value: Any) -> Expr:
-    """A copy of `x` with `value` added to `x[index]`. Repeated indices add up."""
+    """A copy of `x` with `value` added to `x[index]`. Repeated indices add up.
+
+    >>> pm.math.inc_subtensor(pm.math.zeros(3)[[0, 0]], 5).eval()
+    array([10.,  0.,  0.])
+    """
     return _assign(part, value, add=True)
 
 

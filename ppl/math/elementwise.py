@@ -19,14 +19,14 @@ def _unary(name: str, op: Op, doc: str) -> Callable[[Any], Expr]:
     def function(x: Any) -> Expr:
         return op(as_expr(x))
 
-    return _named(function, name, doc)
+    return _named(function, name, f"{doc}\n\n>>> pm.math.{name}(x)")
 
 
 def _binary(name: str, op: Op, doc: str) -> Callable[[Any, Any], Expr]:
     def function(a: Any, b: Any) -> Expr:
         return op(as_expr(a), as_expr(b))
 
-    return _named(function, name, doc)
+    return _named(function, name, f"{doc}\n\n>>> pm.math.{name}(a, b)")
 
 
 def _named(function: Any, name: str, doc: str) -> Any:
@@ -91,13 +91,20 @@ def switch(condition: Any, a: Any, b: Any) -> Expr:
     """`a` where `condition` holds, else `b`: `switch(year < change, early, late)`.
 
     A NaN in the branch that is not chosen reaches neither the value nor the gradient.
+
+    >>> pm.math.switch([True, False], 1, 2).eval()
+    array([1, 2])
     """
     return ops.where(as_expr(condition), a, b)
 
 
 @implements(np.clip)
 def clip(x: Any, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None) -> Expr:
-    """`x` held between two bounds, of which either may be None."""
+    """`x` held between two bounds, of which either may be None.
+
+    >>> pm.math.clip([-1, 2, 9], 0, 5).eval()
+    array([0, 2, 5])
+    """
     x = as_expr(x)
     for bound, limit in [(min, maximum), (a_min, maximum), (max, minimum), (a_max, minimum)]:
         x = x if bound is None else limit(x, bound)
@@ -106,7 +113,11 @@ def clip(x: Any, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: 
 
 @implements(np.round, np.around)
 def round(x: Any, decimals: int = 0) -> Expr:
-    """`x` rounded to `decimals` places, with halves going to the even neighbour."""
+    """`x` rounded to `decimals` places, with halves going to the even neighbour.
+
+    >>> pm.math.round([0.5, 1.5]).eval()
+    array([0., 2.])
+    """
     x = as_expr(x)
     if decimals == 0:
         return whole_like(ops.rint(x), x) if x.dtype == FLOAT or holds_data(x) else x
@@ -117,92 +128,152 @@ def round(x: Any, decimals: int = 0) -> Expr:
 
 @implements(np.isinf)
 def isinf(x: Any) -> Expr:
-    """Whether `x` is infinite, with either sign."""
+    """Whether `x` is infinite, with either sign.
+
+    >>> pm.math.isinf([1, np.inf]).eval()
+    array([False,  True])
+    """
     return abs_(x) == math.inf
 
 
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Expr:
-    """Whether |a - b| <= atol + rtol |b|."""
+    """Whether |a - b| <= atol + rtol |b|.
+
+    >>> pm.math.isclose([1, 2], 1 + 1e-9).eval()
+    array([ True, False])
+    """
     return (isfinite(b) & (abs_(as_expr(a) - b) <= atol + rtol * abs_(b))) | eq(a, b)
 
 
 def invlogit(x: Any, eps: float = 0.0) -> Expr:
-    """1 / (1 + exp(-x)): log-odds to a probability, squeezed into (eps, 1 - eps)."""
+    """1 / (1 + exp(-x)): log-odds to a probability, squeezed into (eps, 1 - eps).
+
+    >>> pm.math.invlogit(0).eval()
+    array(0.5)
+    """
     return (1 - 2 * eps) * sigmoid(x) + eps if eps else sigmoid(x)
 
 
 @implements(special.logit)
 def logit(p: Any) -> Expr:
-    """log(p / (1 - p)): a probability to log-odds."""
+    """log(p / (1 - p)): a probability to log-odds.
+
+    >>> pm.math.logit(0.5).eval()
+    array(0.)
+    """
     return log(p) - log1p(-as_expr(p))
 
 
 @implements(np.log2)
 def log2(x: Any) -> Expr:
-    """The logarithm to base 2."""
+    """The logarithm to base 2.
+
+    >>> pm.math.log2(8).eval()
+    array(3.)
+    """
     return log(x) / _LOG_TWO
 
 
 @implements(np.log10)
 def log10(x: Any) -> Expr:
-    """The logarithm to base 10."""
+    """The logarithm to base 10.
+
+    >>> pm.math.log10(100).eval()
+    array(2.)
+    """
     return log(x) / math.log(10)
 
 
 @implements(special.xlogy)
 def xlogy(x: Any, y: Any) -> Expr:
-    """x log(y), which is 0 where `x` is 0."""
+    """x log(y), which is 0 where `x` is 0.
+
+    >>> pm.math.xlogy(0, 0).eval()
+    array(0.)
+    """
     return ops.scale(x, log(y))
 
 
 @implements(special.xlog1py)
 def xlog1py(x: Any, y: Any) -> Expr:
-    """x log(1 + y), which is 0 where `x` is 0."""
+    """x log(1 + y), which is 0 where `x` is 0.
+
+    >>> pm.math.xlog1py(0, -1).eval()
+    array(0.)
+    """
     return ops.scale(x, log1p(y))
 
 
 def log1mexp(x: Any) -> Expr:
-    """log(1 - exp(-x)) for x >= 0, accurate at both ends. The sign is PyMC3's."""
+    """log(1 - exp(-x)) for x >= 0, accurate at both ends. The sign is PyMC3's.
+
+    >>> pm.math.log1mexp(np.log(2)).eval()
+    array(-0.69314718)
+    """
     x = as_expr(x)
     return ops.where(x < _LOG_TWO, log(-expm1(-x)), log1p(-exp(-x)))
 
 
 @implements(np.logaddexp)
 def logaddexp(a: Any, b: Any) -> Expr:
-    """log(exp(a) + exp(b)), without overflow."""
+    """log(exp(a) + exp(b)), without overflow.
+
+    >>> pm.math.logaddexp(0, 0).eval()
+    array(0.69314718)
+    """
     # At a tie each picks its first argument, so that the gradient is shared equally.
     high, low = maximum(a, b), minimum(b, a)
     return high + ops.where(isfinite(high), softplus(low - high), 0.0)
 
 
 def logdiffexp(a: Any, b: Any) -> Expr:
-    """log(exp(a) - exp(b)) for a >= b, without overflow."""
+    """log(exp(a) - exp(b)) for a >= b, without overflow.
+
+    >>> pm.math.logdiffexp(np.log(3), 0).eval()
+    array(0.69314718)
+    """
     a, b = as_expr(a), as_expr(b)
     return a + ops.where(b == -math.inf, 0.0, log1mexp(a - b))
 
 
 @implements(special.betaln)
 def betaln(a: Any, b: Any) -> Expr:
-    """The logarithm of the beta function of positive `a` and `b`, accurate for huge ones."""
+    """The logarithm of the beta function of positive `a` and `b`, accurate for huge ones.
+
+    >>> pm.math.betaln(1, 2).eval()
+    array(-0.69314718)
+    """
     low = minimum(b, a)
     return gammaln(low) - ops.log_rising(maximum(a, b), low)
 
 
 @implements(special.gamma)
 def gamma(x: Any) -> Expr:
-    """The gamma function: (x - 1)! for whole numbers."""
+    """The gamma function: (x - 1)! for whole numbers.
+
+    >>> pm.math.gamma(5).eval()
+    array(24.)
+    """
     negative = lt(x, 0) & (floor(x) % 2 == 1)
     return ops.where(negative, -1.0, 1.0) * exp(gammaln(x))
 
 
 def floatX(x: Any) -> Any:
-    """`x` as float64. An array stays an array, and an expression an expression."""
+    """`x` as float64. An array stays an array, and an expression an expression.
+
+    >>> pm.floatX([1, 2])
+    array([1., 2.])
+    """
     return x.astype(FLOAT) if isinstance(x, Expr) else as_array(x).astype(FLOAT)
 
 
 def intX(x: Any) -> Any:
-    """`x` as int64, cut towards zero. An array stays an array, and an expression an expression."""
+    """`x` as int64, cut towards zero. An array stays an array, and an expression an expression.
+
+    >>> pm.intX([1.9, -1.9])
+    array([ 1, -1])
+    """
     if isinstance(x, Expr):
         return x.astype(INT)
     array = as_array(x)

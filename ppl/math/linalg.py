@@ -36,6 +36,10 @@ def cholesky(a: Any, lower: bool = True) -> Expr:
     """The triangular `L` with `L @ L.T == a`, or with `lower=False` its transpose.
 
     Only that triangle of `a` is read.
+
+    >>> pm.math.cholesky([[4, 2], [2, 2]]).eval()
+    array([[2., 0.],
+           [1., 1.]])
     """
     a = _square(a)
     return ops.cholesky(a) if lower else ops.swap_last(ops.cholesky(ops.swap_last(a)))
@@ -63,37 +67,62 @@ def _solved(solver: Callable[[Expr, Expr], Expr], a: Expr, b: Any) -> Expr:
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Expr:
-    """The `x` with `a @ x == b`, for a vector or a matrix `b`."""
+    """The `x` with `a @ x == b`, for a vector or a matrix `b`.
+
+    >>> pm.math.solve([[2, 0], [1, 1]], [2, 3]).eval()
+    array([1., 2.])
+    """
     return _solved(ops.solve, _square(a), b)
 
 
 def solve_triangular(a: Any, b: Any, lower: bool = False, trans: bool = False) -> Expr:
-    """`solve` with the upper or the `lower` triangle of `a`, or with `trans` its transpose."""
+    """`solve` with the upper or the `lower` triangle of `a`, or with `trans` its transpose.
+
+    >>> pm.math.solve_triangular([[2, 0], [1, 1]], [2, 3], lower=True).eval()
+    array([1., 2.])
+    """
     a = _square(a) if lower else ops.swap_last(_square(a))
     return _solved(partial(ops.solve_triangular, transposed=bool(trans) == bool(lower)), a, b)
 
 
 @implements(np.linalg.inv)
 def matrix_inverse(a: Any) -> Expr:
-    """The inverse of a square matrix."""
+    """The inverse of a square matrix.
+
+    >>> pm.math.matrix_inverse([[2, 0], [1, 1]]).eval()
+    array([[ 0.5,  0. ],
+           [-0.5,  1. ]])
+    """
     a = _square(a)
     return solve(a, identity_like(a))
 
 
 def logdet(a: Any) -> Expr:
-    """log |det a|, without overflow."""
+    """log |det a|, without overflow.
+
+    >>> pm.math.logdet([[2, 0], [1, 1]]).eval()
+    array(0.69314718)
+    """
     return ops.log_abs_det(_square(a))
 
 
 @implements(np.linalg.det)
 def det(a: Any) -> Expr:
-    """The determinant."""
+    """The determinant.
+
+    >>> pm.math.det([[2, 0], [1, 1]]).eval()
+    array(2.)
+    """
     return ops.det_sign(_square(a)) * ops.exp(logdet(a))
 
 
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """The Euclidean or Frobenius norm, or for vectors the norm of order `ord`."""
+    """The Euclidean or Frobenius norm, or for vectors the norm of order `ord`.
+
+    >>> pm.math.norm([3, 4]).eval()
+    array(5.)
+    """
     x = ops.astype(x, FLOAT)
     vectors = len(some_axes(axis, x)) == 1
     if ord is None or ord == (2 if vectors else "fro"):
@@ -126,27 +155,50 @@ def _through_kronecker(apply: Callable[[Any, Expr], Expr], factors: Any, m: Any)
 
 
 def kron_dot(factors: Any, m: Any) -> Expr:
-    """`kron(*factors) @ m` as a matrix, without forming the Kronecker product."""
+    """`kron(*factors) @ m` as a matrix, without forming the Kronecker product.
+
+    >>> pm.math.kron_dot([[[2]], [[2, 0], [1, 1]]], [1, 1]).eval()
+    array([[4.],
+           [4.]])
+    """
     return _through_kronecker(matmul, factors, m)
 
 
 def kron_solve_lower(factors: Any, m: Any) -> Expr:
-    """`solve(kron(*factors), m)` as a matrix, for lower triangular factors."""
+    """`solve(kron(*factors), m)` as a matrix, for lower triangular factors.
+
+    >>> pm.math.kron_solve_lower([[[2]], [[2, 0], [1, 1]]], [4, 4]).eval()
+    array([[1.],
+           [1.]])
+    """
     return _through_kronecker(partial(solve_triangular, lower=True), factors, m)
 
 
 def kron_solve_upper(factors: Any, m: Any) -> Expr:
-    """`solve(kron(*factors), m)` as a matrix, for upper triangular factors."""
+    """`solve(kron(*factors), m)` as a matrix, for upper triangular factors.
+
+    >>> pm.math.kron_solve_upper([[[2]], [[1, 1], [0, 2]]], [4, 4]).eval()
+    array([[1.],
+           [1.]])
+    """
     return _through_kronecker(solve_triangular, factors, m)
 
 
 def flat_outer(a: Any, b: Any) -> Expr:
-    """`outer(a, b)` as a vector."""
+    """`outer(a, b)` as a vector.
+
+    >>> pm.math.flat_outer([1, 2], [1, 10]).eval()
+    array([ 1, 10,  2, 20])
+    """
     return flatten(outer(a, b))
 
 
 def kron_diag(*diagonals: Any) -> Expr:
-    """The diagonal of a Kronecker product, from the diagonals of its factors."""
+    """The diagonal of a Kronecker product, from the diagonals of its factors.
+
+    >>> pm.math.kron_diag([1, 2], [1, 10]).eval()
+    array([ 1, 10,  2, 20])
+    """
     return as_expr(reduce(flat_outer, diagonals))
 
 

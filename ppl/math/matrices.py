@@ -32,7 +32,11 @@ def _keep(mask: Expr, x: Expr) -> Expr:
 
 @implements(np.diagonal)
 def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
-    """The diagonal of two axes of `x`, as the last axis of the result."""
+    """The diagonal of two axes of `x`, as the last axis of the result.
+
+    >>> pm.math.diagonal([[1, 2], [3, 4]]).eval()
+    array([1, 4])
+    """
     x, offset = matrix(x), whole_number(offset, "`offset`")
     axes = some_axes((axis1, axis2), x)
     if offset:
@@ -43,19 +47,32 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
 
 @implements(np.linalg.diagonal)
 def extract_diag(x: Any, offset: int = 0) -> Expr:
-    """The diagonal of a matrix, or of each in a stack."""
+    """The diagonal of a matrix, or of each in a stack.
+
+    >>> pm.math.extract_diag([[1, 2], [3, 4]]).eval()
+    array([1, 4])
+    """
     return diagonal(x, offset, -2, -1)
 
 
 @implements(np.trace)
 def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
-    """The sum of the diagonal."""
+    """The sum of the diagonal.
+
+    >>> pm.math.trace([[1, 2], [3, 4]]).eval()
+    array(5)
+    """
     return reductions.sum(diagonal(x, offset, axis1, axis2), -1)
 
 
 @implements(np.diag)
 def diag(x: Any, k: int = 0) -> Expr:
-    """A matrix with the vector `x` on diagonal `k`, or that diagonal of the matrix `x`."""
+    """A matrix with the vector `x` on diagonal `k`, or that diagonal of the matrix `x`.
+
+    >>> pm.math.diag([1, 2]).eval()
+    array([[1, 0],
+           [0, 2]])
+    """
     x, k = as_expr(x), whole_number(k, "`k`")
     if x.ndim == 2:
         return diagonal(x, k)
@@ -68,7 +85,12 @@ def diag(x: Any, k: int = 0) -> Expr:
 
 
 def batched_diag(x: Any) -> Expr:
-    """Diagonal matrices from the rows of a matrix, or the diagonals of a stack of matrices."""
+    """Diagonal matrices from the rows of a matrix, or the diagonals of a stack of matrices.
+
+    >>> pm.math.batched_diag([[1, 2]]).eval()
+    array([[[1, 0],
+            [0, 2]]])
+    """
     x = matrix(x)
     if x.ndim > 2:
         return extract_diag(x)
@@ -77,21 +99,36 @@ def batched_diag(x: Any) -> Expr:
 
 
 def fill_diagonal(x: Any, value: Any) -> Expr:
-    """A copy of the matrix `x` with `value` on its diagonal."""
+    """A copy of the matrix `x` with `value` on its diagonal.
+
+    >>> pm.math.fill_diagonal([[1, 2], [3, 4]], 0).eval()
+    array([[0, 2],
+           [3, 0]])
+    """
     x = matrix(x)
     return ops.where(_diagonal_numbers(x) == 0, value, x)
 
 
 @implements(np.tril)
 def tril(x: Any, k: int = 0) -> Expr:
-    """`x` with zeros above diagonal `k`."""
+    """`x` with zeros above diagonal `k`.
+
+    >>> pm.math.tril([[1, 2], [3, 4]]).eval()
+    array([[1, 0],
+           [3, 4]])
+    """
     x = matrix(x)
     return _keep(_diagonal_numbers(x) <= k, x)
 
 
 @implements(np.triu)
 def triu(x: Any, k: int = 0) -> Expr:
-    """`x` with zeros below diagonal `k`."""
+    """`x` with zeros below diagonal `k`.
+
+    >>> pm.math.triu([[1, 2], [3, 4]]).eval()
+    array([[1, 2],
+           [0, 4]])
+    """
     x = matrix(x)
     return _keep(_diagonal_numbers(x) >= k, x)
 
@@ -102,6 +139,10 @@ def expand_packed_triangular(
     """The `n` by `n` triangle whose rows lie end to end in `packed`: [1, 2, 3] to [[1, 0], [2, 3]].
 
     Leading axes of `packed` give a stack of triangles.
+
+    >>> pm.math.expand_packed_triangular(2, [1, 2, 3]).eval()
+    array([[1, 0],
+           [2, 3]])
     """
     n, packed = int(whole_number(n, "`n`")), as_expr(packed)
     size = n * (n + 1) // 2
@@ -119,7 +160,12 @@ def expand_packed_triangular(
 
 
 def block_diagonal(matrices: Sequence[Any]) -> Expr:
-    """The matrices along one diagonal, with zeros elsewhere."""
+    """The matrices along one diagonal, with zeros elsewhere.
+
+    >>> pm.math.block_diagonal([[[1, 2]], [[3]]]).eval()
+    array([[1, 2, 0],
+           [0, 0, 3]])
+    """
     blocks = [at_least(x, 2) for x in matrices]
     rows = [
         [a if i == j else zeros((a.shape[0], b.shape[1]), a.dtype) for j, b in enumerate(blocks)]
@@ -129,7 +175,12 @@ def block_diagonal(matrices: Sequence[Any]) -> Expr:
 
 
 def cartesian(*arrays: Any) -> np.ndarray:
-    """A NumPy matrix with a row for each way to choose one element, or row, of each array."""
+    """A NumPy matrix with a row for each way to choose one element, or row, of each array.
+
+    >>> pm.math.cartesian([1, 2], [5])
+    array([[1, 5],
+           [2, 5]])
+    """
     tables = [np.reshape(x, (len(x), -1)) for x in map(np.atleast_1d, arrays)]
     choices = np.indices([len(table) for table in tables]).reshape(len(tables), -1)
     return np.hstack([table[rows] for table, rows in zip(tables, choices, strict=True)])

@@ -25,7 +25,11 @@ def _mismatch(name: str, a: Expr, b: Expr) -> ValueError:
 
 @implements(np.matmul, np.linalg.matmul)
 def matmul(a: Any, b: Any) -> Expr:
-    """`a @ b`: the matrix product over the last two axes, with the others broadcast."""
+    """`a @ b`: the matrix product over the last two axes, with the others broadcast.
+
+    >>> pm.math.matmul([[1, 2], [3, 4]], [1, 1]).eval()
+    array([3, 7])
+    """
     a, b = as_expr(a), as_expr(b)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise _mismatch("dot", a, b)
@@ -49,7 +53,11 @@ def matmul(a: Any, b: Any) -> Expr:
 
 @implements(np.dot)
 def dot(a: Any, b: Any) -> Expr:
-    """`np.dot`: `dot(X, beta)` for a matrix and a vector, and a plain product with a scalar."""
+    """`np.dot`: `dot(X, beta)` for a matrix and a vector, and a plain product with a scalar.
+
+    >>> pm.math.dot([[1, 2], [3, 4]], [1, 1]).eval()
+    array([3, 7])
+    """
     a, b = as_expr(a), as_expr(b)
     if not a.ndim or not b.ndim:
         return a * b
@@ -62,19 +70,32 @@ def _multi_dot(arrays: Any) -> Expr:
 
 
 def matrix_dot(*arrays: Any) -> Expr:
-    """The `dot` of all the arrays, from the left."""
+    """The `dot` of all the arrays, from the left.
+
+    >>> pm.math.matrix_dot([1, 0], [[1, 2], [3, 4]], [0, 1]).eval()
+    array(2)
+    """
     return as_expr(reduce(dot, arrays))
 
 
 @implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any) -> Expr:
-    """The matrix of products of each element of the flat `a` with each of the flat `b`."""
+    """The matrix of products of each element of the flat `a` with each of the flat `b`.
+
+    >>> pm.math.outer([1, 2], [1, 10]).eval()
+    array([[ 1, 10],
+           [ 2, 20]])
+    """
     return flatten(a)[:, None] * flatten(b)
 
 
 @implements(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Expr:
-    """Products summed over the last `axes` axes of `a` and the first of `b`, or over two lists."""
+    """Products summed over the last `axes` axes of `a` and the first of `b`, or over two lists.
+
+    >>> pm.math.tensordot([[1, 2], [3, 4]], [[1, 2], [3, 4]]).eval()
+    array(30)
+    """
     a, b = as_expr(a), as_expr(b)
     if isinstance(axes, int):
         axes = list(range(-axes, 0)), list(range(axes))
@@ -96,7 +117,11 @@ def _inner(a: Any, b: Any) -> Expr:
 
 @implements(np.einsum)
 def einsum(subscripts: str, *operands: Any) -> Expr:
-    """`np.einsum` with a letter for every axis: `einsum("ij,ij->i", X, slopes)`."""
+    """`np.einsum` with a letter for every axis: `einsum("ij,ij->i", X, slopes)`.
+
+    >>> pm.math.einsum("ij,ij->i", [[1, 2], [3, 4]], [[1, 0], [0, 1]]).eval()
+    array([1, 4])
+    """
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     terms, arrays = inputs.split(","), [as_expr(x) for x in operands]
     letters = Counter(inputs.replace(",", ""))
@@ -128,7 +153,11 @@ def _by_letters(x: Expr, term: str, order: list[str]) -> Expr:
 
 @implements(np.kron)
 def kron(*arrays: Any) -> Expr:
-    """The Kronecker product: a copy of the second array, scaled, for each element of the first."""
+    """The Kronecker product: a copy of the second array, scaled, for each element of the first.
+
+    >>> pm.math.kron([1, 2], [1, 10]).eval()
+    array([ 1, 10,  2, 20])
+    """
 
     def pair(a: Expr, b: Expr) -> Expr:
         a, b = at_least(a, b.ndim), at_least(b, a.ndim)

@@ -33,19 +33,31 @@ def _max(x: Expr, axes: tuple[int, ...]) -> Expr:
 
 @implements(np.sum)
 def sum(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """The sum along one, several or (None) all axes."""
+    """The sum along one, several or (None) all axes.
+
+    >>> pm.math.sum([[1, 2], [3, 4]], axis=0).eval()
+    array([4, 6])
+    """
     return _reduce(_sum, x, axis, keepdims)
 
 
 @implements(np.mean)
 def mean(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """The mean along one, several or (None) all axes."""
+    """The mean along one, several or (None) all axes.
+
+    >>> pm.math.mean([[1, 2], [3, 4]], axis=0).eval()
+    array([2., 3.])
+    """
     return _reduce(lambda x, axes: _sum(x, axes) / count(x, axes), x, axis, keepdims)
 
 
 @implements(np.var)
 def var(x: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
-    """The sum of squared deviations, divided by the count less `ddof`."""
+    """The sum of squared deviations, divided by the count less `ddof`.
+
+    >>> pm.math.var([1, 5]).eval()
+    array(4.)
+    """
 
     def reducer(x: Expr, axes: tuple[int, ...]) -> Expr:
         squares = _sum(ops.square(x - mean(x, axes, keepdims=True)), axes)
@@ -56,31 +68,51 @@ def var(x: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Exp
 
 @implements(np.std)
 def std(x: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
-    """The square root of `var`."""
+    """The square root of `var`.
+
+    >>> pm.math.std([1, 5]).eval()
+    array(2.)
+    """
     return ops.sqrt(var(x, axis, ddof, keepdims))
 
 
 @implements(np.max, np.amax)
 def max(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """The largest element along one, several or (None) all axes."""
+    """The largest element along one, several or (None) all axes.
+
+    >>> pm.math.max([[1, 2], [3, 4]], axis=0).eval()
+    array([3, 4])
+    """
     return _reduce(_max, x, axis, keepdims)
 
 
 @implements(np.min, np.amin)
 def min(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """The smallest element along one, several or (None) all axes."""
+    """The smallest element along one, several or (None) all axes.
+
+    >>> pm.math.min([[1, 2], [3, 4]], axis=0).eval()
+    array([1, 2])
+    """
     return _reduce(lambda x, axes: ops.astype(-_max(-x, axes), x.dtype), x, axis, keepdims)
 
 
 @implements(np.any)
 def any(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """Whether some element is true, or not zero."""
+    """Whether some element is true, or not zero.
+
+    >>> pm.math.any([[1, 0], [0, 0]], axis=1).eval()
+    array([ True, False])
+    """
     return sum(ops.astype(x, BOOL), axis, keepdims) > 0
 
 
 @implements(np.all)
 def all(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """Whether every element is true, or not zero."""
+    """Whether every element is true, or not zero.
+
+    >>> pm.math.all([[1, 0], [1, 1]], axis=1).eval()
+    array([False,  True])
+    """
     return sum(~as_expr(x), axis, keepdims) == 0
 
 
@@ -99,12 +131,20 @@ def _product(x: Expr, add_up: Callable[[Expr], Expr]) -> Expr:
 
 @implements(np.prod)
 def prod(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
-    """The product along one, several or (None) all axes."""
+    """The product along one, several or (None) all axes.
+
+    >>> pm.math.prod([[1, 2], [3, 4]], axis=0).eval()
+    array([3, 8])
+    """
     return _product(as_expr(x), lambda terms: sum(terms, axis, keepdims))
 
 
 def logsumexp(x: Any, axis: Axes = None, keepdims: bool = True) -> Expr:
-    """log(sum(exp(x))), without overflow. As in PyMC3, it keeps the summed axes by default."""
+    """log(sum(exp(x))), without overflow. As in PyMC3, it keeps the summed axes by default.
+
+    >>> pm.math.logsumexp([[0, 0]], axis=1).eval()
+    array([[0.69314718]])
+    """
 
     def reducer(x: Expr, axes: tuple[int, ...]) -> Expr:
         return ops.logsumexp(x, axes) if axes else x
@@ -121,13 +161,21 @@ def _below_largest(x: Any, axis: Axes) -> Expr:
 
 
 def softmax(x: Any, axis: Axes = -1) -> Expr:
-    """exp(x), scaled to sum to 1 along `axis`."""
+    """exp(x), scaled to sum to 1 along `axis`.
+
+    >>> pm.math.softmax([0, np.log(3)]).eval()
+    array([0.25, 0.75])
+    """
     weights = ops.exp(_below_largest(x, axis))
     return weights / sum(weights, axis, keepdims=True)
 
 
 def log_softmax(x: Any, axis: Axes = -1) -> Expr:
-    """log(softmax(x)), without underflow."""
+    """log(softmax(x)), without underflow.
+
+    >>> pm.math.log_softmax([0, 0]).eval()
+    array([-0.69314718, -0.69314718])
+    """
     shifted = _below_largest(x, axis)
     return shifted - ops.log(sum(ops.exp(shifted), axis, keepdims=True))
 
@@ -141,19 +189,31 @@ def _along(function: Callable[[Expr], Expr], x: Any, axis: int | None) -> Expr:
 
 @implements(np.cumsum)
 def cumsum(x: Any, axis: int | None = None) -> Expr:
-    """Running sums along `axis`, or over the flat `x`."""
+    """Running sums along `axis`, or over the flat `x`.
+
+    >>> pm.math.cumsum([1, 2, 3]).eval()
+    array([1, 3, 6])
+    """
     return _along(ops.cumsum, x, axis)
 
 
 @implements(np.cumprod)
 def cumprod(x: Any, axis: int | None = None) -> Expr:
-    """Running products along `axis`, or over the flat `x`."""
+    """Running products along `axis`, or over the flat `x`.
+
+    >>> pm.math.cumprod([1, 2, 3]).eval()
+    array([1, 2, 6])
+    """
     return _along(lambda x: _product(x, ops.cumsum), x, axis)
 
 
 @implements(np.diff)
 def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Expr:
-    """Differences of neighbours along `axis`, taken `n` times."""
+    """Differences of neighbours along `axis`, taken `n` times.
+
+    >>> pm.math.diff([1, 4, 9]).eval()
+    array([3, 5])
+    """
     x = as_expr(x)
     axis = one_axis(axis, x)
     if whole_number(n, "`n`") < 0:
@@ -170,19 +230,31 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @implements(np.argsort)
 def argsort(x: Any, axis: int | None = -1) -> Expr:
-    """The indices that sort `x` along `axis`. Ties keep their order."""
+    """The indices that sort `x` along `axis`. Ties keep their order.
+
+    >>> pm.math.argsort([30, 10, 20]).eval()
+    array([1, 2, 0])
+    """
     return _along(ops.argsort, x, axis)
 
 
 @implements(np.sort)
 def sort(x: Any, axis: int | None = -1) -> Expr:
-    """`x` in increasing order along `axis`."""
+    """`x` in increasing order along `axis`.
+
+    >>> pm.math.sort([3, 1, 2]).eval()
+    array([1, 2, 3])
+    """
     return take_along_axis(x, argsort(x, axis), axis)
 
 
 @implements(np.argmax)
 def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Expr:
-    """The index of the first largest element along `axis`, or in the flat `x`."""
+    """The index of the first largest element along `axis`, or in the flat `x`.
+
+    >>> pm.math.argmax([1, 3, 2]).eval()
+    array(1)
+    """
     x = as_expr(x)
     if axis is None:
         index = argmax(flatten(x), 0)
@@ -195,7 +267,11 @@ def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Expr:
 
 @implements(np.argmin)
 def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Expr:
-    """The index of the first smallest element along `axis`, or in the flat `x`."""
+    """The index of the first smallest element along `axis`, or in the flat `x`.
+
+    >>> pm.math.argmin([2, 1, 3]).eval()
+    array(1)
+    """
     return argmax(-as_expr(x), axis, keepdims)
 
 

@@ -5,30 +5,27 @@ from ppl.model.density import Density
 from ppl.model.derived import Deterministic, Potential
 from ppl.model.diagram import model_to_graphviz
 from ppl.model.errors import SamplingError
-from ppl.model.joint import Joint
-from ppl.model.layout import Layout, Slot
+from ppl.model.joint import Joint as Joint
+from ppl.model.layout import Layout as Layout
+from ppl.model.layout import Slot as Slot
 from ppl.model.model import Model, modelcontext
-from ppl.model.snapshot import Snapshot
-from ppl.model.terms import Term
+from ppl.model.snapshot import Snapshot as Snapshot
+from ppl.model.terms import Term as Term
 from ppl.model.variables import FreeVariable, ObservedVariable, RandomVariable
 
+# Joint, Layout, Slot, Snapshot and Term serve the layers above, and are not public.
 __all__ = [
     "ConstantData",
     "Data",
     "Density",
     "Deterministic",
     "FreeVariable",
-    "Joint",
-    "Layout",
     "Model",
     "MutableData",
     "ObservedVariable",
     "Potential",
     "RandomVariable",
     "SamplingError",
-    "Slot",
-    "Snapshot",
-    "Term",
     "model_to_graphviz",
     "modelcontext",
     "set_data",

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Container
 from typing import Any
 
 from ppl.graph import Expr, Placeholder, Shape, Shared, toposort
-from ppl.graph.op import Length
+from ppl.graph.lengths import Length
 from ppl.model.errors import MAX_GRAPH_NODES, MAX_INTERMEDIATE_ELEMENTS
 from ppl.model.variables import RandomVariable
+
+SLOW_GRAPH_NODES = 5000
+_log = logging.getLogger("ppl")
 
 
 class Inventory:
@@ -44,7 +48,14 @@ class Inventory:
         return fresh + [n.source for n in lengths if isinstance(n, Length)]
 
     def take_in(self, fresh: list[Expr], has_nan: bool) -> None:
+        was_small = len(self.nodes) <= SLOW_GRAPH_NODES
         self.nodes.update(fresh)
+        if was_small and len(self.nodes) > SLOW_GRAPH_NODES:
+            _log.warning(
+                "The model has over %s operations, so it will be slow to compile. Use arrays or "
+                "pm.scan in place of a Python loop.",
+                f"{SLOW_GRAPH_NODES:,}",
+            )
         for x in fresh:
             if isinstance(x, Shared):
                 self.shared.setdefault(x, x.shape)

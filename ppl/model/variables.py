@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class RandomVariable(Placeholder):
-    """What `pm.Normal("x", ...)` returns: the variable's value, on its natural scale."""
+    """What `pm.Normal("x", ...)` returns: the variable's value, on its natural scale.
+
+    >>> x = pm.Normal("x", 0, 1)
+    >>> x.logp({"x": 0.5}), x.random(size=3), x.distribution
+    """
 
     model: Model
     dims: Dims | None = None
@@ -65,7 +69,10 @@ class RandomVariable(Placeholder):
 
 
 class FreeVariable(RandomVariable):
-    """An unknown. With a transform, samplers move `transformed` in its place."""
+    """An unknown. With a transform, samplers move `transformed` in its place.
+
+    >>> pm.HalfNormal("sigma").transformed  # sigma_log__
+    """
 
     transformed: TransformedVariable | None = None
     initval: Expr | None = None
@@ -122,7 +129,10 @@ class TransformedVariable(Placeholder):
 
 
 class ObservedVariable(RandomVariable):
-    """Data with a distribution. In a density it stands for the data, in prediction for draws."""
+    """Data with a distribution. In a density it stands for the data, in prediction for draws.
+
+    >>> pm.Normal("y", observed=[1, np.nan]).missing  # y_missing
+    """
 
     observations: Expr | dict[str, Expr]
     missing: FreeVariable | None = None

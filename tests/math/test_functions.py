@@ -1,5 +1,6 @@
 """Each function of pm.math, against NumPy and SciPy."""
 
+import doctest
 import functools
 import itertools
 
@@ -250,3 +251,14 @@ def test_common_forms_are_one_core_operation():
 def test_bad_arguments_are_explained(action, message):
     with pytest.raises((ValueError, TypeError), match=message):
         action(Placeholder("effects", (3, 4)))
+
+
+def test_examples_in_docstrings_give_what_they_show():
+    runner, checked = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE), 0
+    for name in pm.math.__all__:
+        text = getattr(pm.math, name).__doc__
+        test = doctest.DocTestParser().get_doctest(text, {"pm": pm, "np": np}, name, None, 0)
+        if test.examples and all(example.want for example in test.examples):
+            checked += 1
+            assert runner.run(test).failed == 0, name
+    assert checked > 80

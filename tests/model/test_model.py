@@ -230,3 +230,13 @@ def test_text_html_and_diagram_keep_names_as_text():
     assert r'"<b>\"a:b\"</b> \\N &amp;lt;\n~\nHalfNormal"' in source
     edges = {line.strip() for line in source.splitlines() if "->" in line}
     assert edges == {"v0 -> v2", "v1 -> v2", "v2 -> v3"}
+
+
+def test_a_graph_that_will_compile_slowly_is_warned_of_once(caplog):
+    with pm.Model():
+        total = step = pm.Normal("step")
+        for lap in range(4):
+            for _ in range(2000):
+                total = total + step
+            pm.Deterministic(f"lap {lap}", total)
+            assert caplog.text.count("slow to compile") == (lap >= 2)
