@@ -155,7 +155,9 @@ def own_constant(array: np.ndarray) -> Expr:
     """A constant that holds `array` itself, which nobody may change afterwards."""
     if array.size > _LARGEST_INTERNED:
         return Expr(CONSTANT, (), {"value": array}, array.shape, array.dtype)
-    key = (array.dtype.kind, array.shape, array.tobytes())
+    # Rewrites treat a broadcast array differently. If it shared a node with its dense equal, the
+    # code, and so a seed's draws, would depend on which of the two the process had made first.
+    key = (array.dtype.kind, array.shape, compact(array).shape, array.tobytes())
     found = _interned.get(key)
     if found is None:
         found = _interned[key] = Expr(CONSTANT, (), {"value": array}, array.shape, array.dtype)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ppl.graph.expr import Expr, implements
 from ppl.graph.lengths import Length, live_lengths
 from ppl.graph.named import ALIAS, PLACEHOLDER, SHARED, Named, Placeholder, Shared
-from ppl.graph.op import CONSTANT, as_expr, own_constant
+from ppl.graph.op import CONSTANT, as_expr, compact, own_constant
 
 
 def toposort(outputs: Iterable[Expr], stop: Container[Expr] = frozenset()) -> list[Expr]:
@@ -116,7 +118,7 @@ def describe(node: Expr, depth: int = 3) -> str:
 def _flatten(root: Expr) -> tuple[Any, ...]:
     """Pickle a graph as a table, so that its depth is no matter."""
     if root.op is CONSTANT:
-        return own_constant, (root.attrs["value"],)
+        return _broadcast_constant, (compact(root.attrs["value"]), root.shape)
     order = toposort([root], stop=_NamedNodes())
     row = {node: i for i, node in enumerate(order)}
     table = [
@@ -126,6 +128,10 @@ def _flatten(root: Expr) -> tuple[Any, ...]:
         for node in order
     ]
     return _unflatten, (table,)
+
+
+def _broadcast_constant(values: np.ndarray, shape: tuple[int, ...]) -> Expr:
+    return own_constant(values if values.shape == shape else np.broadcast_to(values, shape))
 
 
 class _NamedNodes:
