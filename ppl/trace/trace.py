@@ -98,7 +98,7 @@ class Trace(Grouped):
     def count_stat(self, name: str) -> int:
         """How often a flag such as `diverging` is raised. Draws on disk are read in pieces."""
         return sum(
-            np.count_nonzero(np.asarray(step[name][:, start : start + _COUNTED_DRAWS]))
+            int(np.count_nonzero(np.asarray(step[name][:, start : start + _COUNTED_DRAWS])))
             for step in self._stats
             if name in step
             for start in range(0, len(self), _COUNTED_DRAWS)
