@@ -1,0 +1,120 @@
+"""From a store to a trace."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.context import open_models
+from ppl.model import Model, modelcontext
+from ppl.store.array import StoredArray
+from ppl.store.files import read_path
+from ppl.store.labels import decode_labels
+from ppl.store.manifest import Manifest
+from ppl.store.table import Table
+from ppl.trace import Draws, Report, Trace
+from ppl.trace.datasets import DATA_GROUPS
+from ppl.trace.origin import Origin
+
+
+def load_trace(directory: Any, model: Model | None = None) -> Trace:
+    """Open a store as a trace, which reads its draws from the disk when they are asked for.
+
+    The store may be one that a run is still writing, or was writing when it crashed: the trace
+    has the draws that were saved when it was opened. Only the log-likelihood needs a `model`. The
+    model of an open `with` block serves if it has the store's variables and data.
+
+    >>> trace = pm.load_trace("fit.zarr")
+    >>> trace["mu", -1000:].mean()
+    """
+    root = read_path(directory)
+    manifest = Manifest.read(root)
+    labels, tables = manifest.read_labels(root), manifest.tables
+    values, stats = stored_draws(root, tables["posterior"], tables["sample_stats"])
+    trace = Trace(values, stats, chains=manifest.chains, report=_report(manifest))
+    data: dict[str, Any] = {
+        name: {key: np.asarray(array) for key, array in _arrays(root, tables[name]).items()}
+        for name in DATA_GROUPS
+        if name in tables
+    }
+    trace.origin = Origin(
+        {name: tuple(dims) for name, dims in labels["dims"].items()},
+        {dim: decode_labels(each) for dim, each in labels["coords"].items()},
+        why_no_likelihood="a store holds no model",
+        **data,
+    )
+    trace.add_groups({k: _group(root, tables[k], axes) for k, axes in labels["groups"].items()})
+
+    if model is not None:
+        model = modelcontext(model)
+        if difference := _other_variables(trace, model):
+            raise ValueError(f"The store {root} is not of this model: {difference}.")
+    elif open_models():
+        model = modelcontext()
+        if _other_variables(trace, model) or not _has_same_data(trace, model):
+            model = None
+    if model is not None:
+        own = Origin.of(model)
+        trace.model = model
+        trace.origin = dataclasses.replace(
+            trace.origin, likelihood=own.likelihood, why_no_likelihood=own.why_no_likelihood
+        )
+    return trace
+
+
+def stored_draws(
+    root: Path, posterior: Table, sample_stats: Table
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The values and the statistics, as `Trace` takes them."""
+    count = 1 + max((entry["step"] for entry in sample_stats.variables), default=-1)
+    stats: list[dict[str, Any]] = [{} for _ in range(count)]
+    for entry in sample_stats.variables:
+        stats[entry["step"]][entry["name"]] = StoredArray(root, sample_stats, entry["key"])
+    return _arrays(root, posterior), stats
+
+
+def _arrays(root: Path, table: Table) -> dict[str, StoredArray]:
+    return {entry["name"]: StoredArray(root, table, entry["key"]) for entry in table.variables}
+
+
+def _group(root: Path, table: Table, axes: dict[str, Any]) -> dict[str, Draws]:
+    labels, group = {axis: decode_labels(each) for axis, each in axes.items()}, {}
+    for entry in table.variables:
+        name, key, dims = entry["name"], entry["key"], entry["dims"]
+        own = [labels[axis] for axis in table.arrays[key]["dimension_names"][2:]]
+        coords = dict(zip(dims, own, strict=True))
+        group[name] = Draws(name, StoredArray(root, table, key), dims, coords)
+    return group
+
+
+def _report(manifest: Manifest) -> Report:
+    report = Report(**manifest.report)
+    if report.log_marginal_likelihood is not None:
+        report.log_marginal_likelihood = np.array(report.log_marginal_likelihood).astype(float)
+    if manifest.run and not manifest.run["finished"]:
+        report.warnings = [
+            f"The run has not finished: it has saved {manifest.draws:,} draws in each chain.",
+            *report.warnings,
+        ]
+    return report
+
+
+def _other_variables(trace: Trace, model: Model) -> str | None:
+    shapes, group = model.joint().shapes, trace.group("posterior")
+    shared = [name for name in group if name in shapes]
+    for name in shared:
+        if group[name].shape != shapes[name]:
+            return f"{name!r} has shape {group[name].shape} in it and {shapes[name]} in the model"
+    return None if shared else "they have no variable in common"
+
+
+def _has_same_data(trace: Trace, model: Model) -> bool:
+    ours, theirs = trace.origin, model.snapshot()
+    pairs = [(getattr(ours, name), getattr(theirs, name)) for name in DATA_GROUPS]
+    return all(
+        a.keys() == b.keys() and all(np.array_equal(a[k], b[k], equal_nan=True) for k in a)
+        for a, b in pairs
+    )

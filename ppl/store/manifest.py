@@ -1,0 +1,127 @@
+"""The root metadata, which alone says what a store holds: replacing it commits a change."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ppl.store.files import METADATA, PRIVATE, StoreError, damaged, is_vacant, write_json
+from ppl.store.table import KEY, Table
+
+FORMAT_VERSION = 1
+LABELS = f"{PRIVATE}/labels.json"
+
+
+def digest(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass
+class Manifest:
+    """`tables` by group name; `labels` is the digest of that file; `run` is what resuming needs."""
+
+    chains: list[int]
+    draws: int
+    labels: str
+    tables: dict[str, Table]
+    report: dict[str, Any] = field(default_factory=dict)
+    run: dict[str, Any] | None = None
+
+    def write(self, root: Path) -> None:
+        tables = self.tables.values()
+        groups = [
+            {"name": name, "key": table.key, "id": table.id, "variables": table.variables}
+            for name, table in self.tables.items()
+        ]
+        own = {k: v for k, v in vars(self).items() if k != "tables"} | {"groups": groups}
+        nodes = {path: node for table in tables for path, node in table.documents().items()}
+        attributes = {"format_version": FORMAT_VERSION, "ppl": own, "checksum": digest(own)}
+        write_json(
+            root / METADATA,
+            {
+                "zarr_format": 3,
+                "node_type": "group",
+                "attributes": attributes,
+                "consolidated_metadata": {
+                    "kind": "inline",
+                    "must_understand": False,
+                    "metadata": nodes,
+                },
+            },
+        )
+
+    @classmethod
+    def read(cls, root: Path) -> Manifest:
+        document = _read_root(root)
+        own = dict(document["attributes"]["ppl"])
+        nodes = document.get("consolidated_metadata") or {}
+        try:
+            tables = {g["name"]: _table(g, nodes["metadata"]) for g in own.pop("groups")}
+            manifest = cls(tables=tables, **own)
+            posterior = tables["posterior"]
+            for variable in posterior.variables:
+                shape = posterior.arrays[variable["key"]]["shape"]
+                if shape[:2] != [len(manifest.chains), manifest.draws]:
+                    raise ValueError(f"{variable['name']!r} has the wrong shape, {shape}")
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(root, f"its {METADATA} is inconsistent ({error!r})") from None
+        return manifest
+
+    def read_labels(self, root: Path) -> dict[str, Any]:
+        try:
+            labels = json.loads((root / LABELS).read_bytes())
+        except (FileNotFoundError, ValueError) as error:
+            raise damaged(root, f"{LABELS} cannot be read ({error})") from None
+        if digest(labels) != self.labels:
+            raise damaged(root, f"{LABELS} does not match its checksum")
+        return labels
+
+
+def _read_root(root: Path) -> dict[str, Any]:
+    if is_vacant(root):
+        raise FileNotFoundError(f"There is no store at {root}.")
+    is_ours = (root / LABELS).exists()
+    try:
+        document = json.loads((root / METADATA).read_bytes())
+        attributes = document["attributes"]
+        version = attributes["format_version"]
+        if (
+            isinstance(version, int)
+            and version > FORMAT_VERSION
+            and (is_ours or "ppl" in attributes)
+        ):
+            raise StoreError(
+                f"The store {root} has format version {version}, which is newer than this release "
+                f"of ppl reads (up to {FORMAT_VERSION}). Upgrade ppl."
+            )
+        if version != FORMAT_VERSION:
+            raise ValueError(f"unknown format version {version!r}")
+        if digest(attributes["ppl"]) != attributes["checksum"]:
+            raise ValueError("it does not match its checksum")
+    except StoreError:
+        raise
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+        if is_ours:
+            raise damaged(root, f"its {METADATA} cannot be read ({error})") from None
+        raise StoreError(
+            f"{root} is not a ppl store: it exists, and holds something else. A store is a "
+            "directory that pm.sample(store=...) or pm.save_trace made."
+        ) from None
+    return document
+
+
+def _table(group: dict[str, Any], nodes: dict[str, Any]) -> Table:
+    prefix = f"{group['key']}/"
+    arrays = {k.removeprefix(prefix): v for k, v in nodes.items() if k.startswith(prefix)}
+    # A store may come from anywhere: it names no path outside itself, and no codec of its choice.
+    for key in group["key"], group["id"], *arrays:
+        if not KEY.fullmatch(key):
+            raise ValueError(f"{key!r} is not a key")
+    for key in [*arrays, *(variable["key"] for variable in group["variables"])]:
+        codecs = [codec["name"] for codec in arrays[key]["codecs"]]
+        if codecs not in (["bytes", "blosc", "crc32c"], ["vlen-utf8", "blosc", "crc32c"]):
+            raise ValueError(f"{key!r} has the codecs {codecs}")
+    return Table(group["key"], group["id"], group["variables"], arrays)

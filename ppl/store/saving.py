@@ -1,0 +1,117 @@
+"""From a trace to a store."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl.store.files import PRIVATE, creating, is_vacant, locked, read_path, write_json
+from ppl.store.labels import encode_labels
+from ppl.store.manifest import LABELS, Manifest, digest
+from ppl.store.table import Keys, describe, new_id
+from ppl.trace import Draws, Report, Trace
+from ppl.trace.datasets import DATA_GROUPS
+from ppl.trace.trace import ARVIZ_STAT_NAMES
+
+SAMPLED_GROUPS = "posterior", "sample_stats"
+
+
+def save_trace(trace: Trace, directory: Any = None, overwrite: bool = False) -> str:
+    """Write a trace as a Zarr store, which `load_trace` and xarray open, and return its path.
+
+    The store has the draws, statistics, report, labels and data, and the groups that were added
+    with `trace.extend`. By default `directory` is a new `.ppl_1.trace`, `.ppl_2.trace`, ...
+    `overwrite=True` replaces a store, once the new one is whole, and never anything else.
+
+    >>> pm.save_trace(trace, "fit.zarr")
+    """
+    if not isinstance(trace, Trace):
+        raise TypeError(f"save_trace takes a trace and then a path, not {type(trace).__name__}.")
+    if directory is None:
+        names = (Path(f".ppl_{number}.trace") for number in itertools.count(1))
+        directory = next(name for name in names if not name.exists())
+    root = read_path(directory)
+    import ppl.store.chunks  # noqa: F401  (without Zarr, fail before making anything)
+
+    if is_vacant(root):
+        _save(trace, root)
+        return str(directory)
+    if not overwrite:
+        raise FileExistsError(f"{root} already exists. Pass overwrite=True to replace a store.")
+    if not (root / LABELS).exists():
+        raise FileExistsError(f"{root} is not a ppl store, so it is not overwritten.")
+    new, old = (root.with_name(f"{root.name}.{new_id()}.{state}") for state in ("new", "old"))
+    try:
+        with locked(root):
+            _save(trace, new)
+        root.rename(old)
+    except BaseException:
+        shutil.rmtree(new, ignore_errors=True)
+        raise
+    new.rename(root)
+    shutil.rmtree(old)
+    return str(directory)
+
+
+def _save(trace: Trace, root: Path) -> None:
+    with locked(root):
+        if not is_vacant(root):
+            raise FileExistsError(f"{root} already exists.")
+        with creating(root):
+            write_groups(trace, root).write(root)
+
+
+def write_groups(trace: Trace, root: Path, chunk_draws: int | None = None) -> Manifest:
+    """Write all of a new store but its manifest."""
+    origin, keys = trace.origin, Keys([PRIVATE])
+    labels: dict[str, Any] = {
+        "dims": {name: list(dims) for name, dims in origin.dims.items()},
+        "coords": {dim: encode_labels(dim, each) for dim, each in origin.coords.items()},
+        "groups": {},
+    }
+    stats = [(i, k, v) for i, step in enumerate(trace.step_stats) for k, v in step.items()]
+    tables = {}
+    for name in dict.fromkeys([*SAMPLED_GROUPS, *trace.groups()]):
+        if name == "sample_stats":
+            variables = [Draws(ARVIZ_STAT_NAMES.get(k, k), v) for _, k, v in stats]
+        elif name != "log_likelihood" or trace.stores(name):
+            variables = list(trace.group(name).values())
+        else:
+            continue
+        is_sampled = name in SAMPLED_GROUPS
+        table, values = describe(
+            keys.new(name),
+            variables,
+            trace.chains if is_sampled else None,
+            chunk_draws,
+            sampled=name not in DATA_GROUPS,
+        )
+        if name == "sample_stats":
+            for entry, (step, stat, _) in zip(table.variables, stats, strict=True):
+                entry.update(name=stat, step=step)
+        elif not is_sampled and name not in DATA_GROUPS:
+            axes = labels["groups"][name] = {}
+            for entry, draws in zip(table.variables, variables, strict=True):
+                names = table.arrays[entry["key"]]["dimension_names"][2:]
+                for axis, (dim, each) in zip(names, draws.coords.items(), strict=True):
+                    axes[axis] = axes.get(axis) or encode_labels(dim, each)
+        values |= {e["key"]: d.source for e, d in zip(table.variables, variables, strict=True)}
+        table.create(root, values)
+        tables[name] = table
+    for table in tables.values():
+        table.show(root)
+    write_json(root / LABELS, labels)
+    chains = [int(number) for number in trace.chains]
+    return Manifest(chains, len(trace), digest(labels), tables, encode_report(trace.report))
+
+
+def encode_report(report: Report) -> dict[str, Any]:
+    fields = {k: np.asarray(v).tolist() for k, v in dataclasses.asdict(report).items()}
+    if (evidence := report.log_marginal_likelihood) is not None:  # JSON has no -inf
+        fields["log_marginal_likelihood"] = np.asarray(evidence, float).astype(str).tolist()
+    return fields
