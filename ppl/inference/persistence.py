@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl.inference.machine import memory_limit
+from ppl.distributions.memory import memory_limit
 from ppl.inference.run import Run
 from ppl.stats import ess, rhat
 from ppl.trace import Trace
@@ -29,15 +29,10 @@ def retry_divergent(
     """
     tune, before = 2 * run.tune, np.inf
     for target in RETRY_TARGETS:
-        diverging = _after_tuning(trace)["diverging"]
-        count = int(diverging.sum())
+        count, total = trace.count_stat("diverging"), trace.nchains * len(trace)
         # Steps that hit a wall in the density diverge however small they are.
         is_hopeless = count > before / 2
-        if (
-            run.interrupted
-            or is_hopeless
-            or count <= max(1, TOLERATED_DIVERGENCES * diverging.size)
-        ):
+        if run.interrupted or is_hopeless or count <= max(1, TOLERATED_DIVERGENCES * total):
             break
         log.warning(
             "%d draws diverged, so sampling starts again with target_accept=%g and tune=%d. "
@@ -57,8 +52,10 @@ def retry_divergent(
     return run, trace
 
 
-def draw_until(run: Run, trace: Trace, target_ess: float, max_draws: int) -> str | None:
-    """Extend `trace` until it has the ESS and its chains agree. If it stops short, say why."""
+def draw_until(
+    run: Run, trace: Trace, target_ess: float, max_draws: int
+) -> tuple[Trace, str | None]:
+    """`trace`, extended until it has the ESS and its chains agree; and why, if it stops short."""
     # Appending holds the draws twice for a moment.
     room = int(memory_limit() / (2 * trace.nchains * run.plan.bytes_per_draw(run.options.names)))
     limit = min(max_draws, room)
@@ -66,10 +63,10 @@ def draw_until(run: Run, trace: Trace, target_ess: float, max_draws: int) -> str
         kept = _after_tuning(trace)
         least, highest, name = _mixing(kept, run) if len(kept) >= 4 else (0.0, np.inf, "")
         if least >= target_ess and highest < HIGHEST_RHAT and len(kept) >= FEWEST_DRAWS:
-            return None
+            return trace, None
         if len(kept) >= limit:
             reason = "max_draws" if limit == max_draws else "the limit on memory"
-            return (
+            return trace, (
                 f"Sampling stopped at {reason}, {len(kept):,} draws in each chain, short of "
                 f"target_ess={target_ess:g} with R-hat under {HIGHEST_RHAT}: the least ESS is "
                 f"{least:.0f} ({name}) and the highest R-hat {highest:.3f}."
@@ -77,12 +74,10 @@ def draw_until(run: Run, trace: Trace, target_ess: float, max_draws: int) -> str
         growth = min(max(1.1 * target_ess / max(least, 1.0), 1.25), 5.0)
         wanted = min(max(int(growth * len(kept)), FEWEST_DRAWS), limit)
         try:
-            more = run.draw(wanted - len(kept))
+            trace = run.extend(trace, wanted - len(kept))
         except KeyboardInterrupt:
             break
-        if more.nchains == trace.nchains:
-            trace.append(more)
-    return f"Sampling was interrupted before it reached target_ess={target_ess:g}."
+    return trace, f"Sampling was interrupted before it reached target_ess={target_ess:g}."
 
 
 def _after_tuning(trace: Trace) -> Trace:

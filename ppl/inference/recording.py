@@ -45,11 +45,22 @@ class Recording:
         else:
             states = np.empty((min(count, 1 + BLOCK_VALUES // size), size))
         chain.advance(len(states), states, self.stats[index, row : row + len(states)])
-        end = chain.draw - self.first
-        if self._in_blocks and end > row:
-            for name, block in self.plan.joint.expand(states[: end - row], self.names).items():
-                self._values[name][index, row:end] = block
-        self.lengths[index] = end
+        self._finish(index, states[: chain.draw - self.first - row])
+
+    def put(self, index: int, states: np.ndarray, stats: np.ndarray) -> None:
+        """Take the next draws of chain number `index`, which were made elsewhere."""
+        rows = slice(self.lengths[index], self.lengths[index] + len(states))
+        self.stats[index, rows] = stats
+        if not self._in_blocks:
+            self._states[index, rows] = states
+        self._finish(index, states)
+
+    def _finish(self, index: int, states: np.ndarray) -> None:
+        rows = slice(self.lengths[index], self.lengths[index] + len(states))
+        if self._in_blocks and len(states):
+            for name, block in self.plan.joint.expand(states, self.names).items():
+                self._values[name][index, rows] = block
+        self.lengths[index] = rows.stop
 
     def count(self, stat: str, since: int) -> int:
         """How often a flag among the statistics is raised, from draw number `since` on."""

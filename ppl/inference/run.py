@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,10 +17,13 @@ from ppl.inference.machine import usable_cores
 from ppl.inference.progress import Progress
 from ppl.inference.recording import Recording
 from ppl.inference.starts import require_finite_gradients
-from ppl.inference.threads import Workers
+from ppl.inference.threads import FIRST_BLOCK, Workers
 from ppl.model import Model
 from ppl.steps.chain import Chain, Plan
 from ppl.trace import Report, Trace
+
+if TYPE_CHECKING:
+    from ppl.inference.remote import Remote
 
 log = logging.getLogger("ppl")
 
@@ -36,10 +40,13 @@ class RunOptions:
     keep_tuning: bool = False
     callback: Callable[..., Any] | None = None
     density_calls_python: bool = False
+    remote: Remote | None = None
 
 
 class Run:
     """Chains that warm up and draw in the first call of `draw`, and go on in later calls."""
+
+    is_stored = False
 
     def __init__(
         self,
@@ -50,7 +57,8 @@ class Run:
         options: RunOptions,
     ) -> None:
         self.plan, self.tune, self.options = plan, tune, options
-        self.interrupted = False
+        self.seeds, self.interrupted = seeds, False
+        self._blocks = [FIRST_BLOCK] * len(seeds)
         self._stop = np.zeros(1, np.int64)
         self.chains = [
             Chain(plan, state, seed, tune, self._stop)
@@ -68,7 +76,10 @@ class Run:
         recording = Recording(self.plan, len(self.chains), first, end, options.names)
         gradients, clock = self._gradients(), time.perf_counter()
         try:
-            self._fill(recording, begun)
+            with self._progress(
+                begun, end, lambda: recording.count("diverging", self.tune)
+            ) as show:
+                self._fill(recording, end, show)
         except KeyboardInterrupt:
             self.interrupted = True
             if max(recording.lengths) <= kept - first:
@@ -97,35 +108,52 @@ class Run:
         numbers = [options.numbers[i] for i in chosen]
         return Trace(values, stats, model=options.model, chains=numbers, report=report)
 
+    def extend(self, trace: Trace, draws: int) -> Trace:
+        """`trace`, which this run made, with `draws` more in each chain."""
+        more = self.draw(draws)
+        if more.nchains == trace.nchains:
+            trace.append(more)
+        return trace
+
     def _gradients(self) -> int:
         return sum(chain.gradients for chain in self.chains)
 
-    def _fill(self, recording: Recording, begun: int) -> None:
+    def _fill(self, recording: Recording, end: int, report: Callable[[], None]) -> None:
+        """Take the chains to the end of `recording`, on their way to `end`."""
         options, chains, after_draw = self.options, self.chains, None
+        if options.remote is not None:
+            options.remote.fill(self, recording, report)
+            return
         if options.callback:
             after_draw = functools.partial(
-                call_back, options.callback, chains, options.numbers, recording
+                call_back, options.callback, chains, options.numbers, recording, end, self.is_stored
             )
         # Threads gain nothing on Python code, and a user's may not be safe in them.
         in_python = options.density_calls_python or after_draw is not None
         in_python = in_python or any(t.calls_python for t in chains[0].transitions)
         cores = options.cores or (1 if in_python else usable_cores())
-        workers = Workers(chains, recording, self._stop, after_draw)
-        if not options.progressbar:
-            workers.run(cores, lambda: None)
-            return
+        Workers(chains, recording, self._stop, self._blocks, after_draw).run(cores, report)
 
-        progress = Progress(len(chains) * (recording.end - begun))
+    @contextlib.contextmanager
+    def _progress(
+        self, begun: int, end: int, divergences: Callable[[], int]
+    ) -> Iterator[Callable[[], None]]:
+        """A function that shows how far the chains have come from draw `begun`."""
+        if not self.options.progressbar:
+            yield lambda: None
+            return
+        chains = self.chains
+        progress = Progress(len(chains) * (end - begun))
 
         def report(last: bool = False) -> None:
             note = f"{len(chains)} chain{'s' * (len(chains) > 1)}"
             if any(chain.draw < self.tune for chain in chains):
                 note += ", warming up"
-            if divergences := recording.count("diverging", since=self.tune):
-                note += f", {divergences:,} divergent"
+            if count := divergences():
+                note += f", {count:,} divergent"
             progress.update(sum(chain.draw - begun for chain in chains), note, last)
 
         try:
-            workers.run(cores, report)
+            yield report
         finally:
             report(last=True)

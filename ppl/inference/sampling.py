@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ppl.graph import ops, toposort
-from ppl.inference.methods import choose_steps, with_target_accept
+from ppl.inference.attempts import Attempts, Storage
+from ppl.inference.dispatch import check_executor
+from ppl.inference.methods import choose_steps
 from ppl.inference.persistence import draw_until, retry_divergent
-from ppl.inference.run import Run, RunOptions
-from ppl.inference.seeds import chain_seeds
+from ppl.inference.run import RunOptions
+from ppl.inference.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
 from ppl.inference.starts import last_points, read_init, start_for_each, start_states
+from ppl.inference.stored import StoredRun, bounded_warnings, read_if_small
 from ppl.model import Joint, Model, modelcontext
+from ppl.model.points import by_name
 from ppl.native import single_threaded_blas
 from ppl.stats import convergence_warnings
 from ppl.steps.arguments import between, whole_number
 from ppl.steps.chain import Plan
+from ppl.store.files import read_path
+from ppl.store.identity import Digests, identify
+from ppl.store.journal import earlier_run
 from ppl.trace import Trace, to_inference_data
 
 log = logging.getLogger("ppl")
@@ -55,6 +65,9 @@ def sample(
     max_draws: int | None = None,
     reparameterize: bool = True,
     marginalize: bool = True,
+    store: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    executor: Any = None,
     return_inferencedata: bool | None = None,
     idata_kwargs: Mapping[str, Any] | None = None,
     backend: str = "native",
@@ -69,8 +82,8 @@ def sample(
         are continuous.
     init : "auto" jitters NUTS's start and lets warm-up choose the metric. "adapt_diag" and
         "adapt_full" fix the kind of metric, with jitter if prefixed "jitter+", and "map" starts
-        at `find_MAP()`. A point in this place is taken as `start`.
-    n_init : accepted from PyMC3 code, with a warning that it has no effect.
+        at `find_MAP()`. "advi" starts at draws from a variational fit of at most `n_init`
+        iterations. A point in this place is taken as `start`.
     start, initvals : two names for a dict of start values, which may be partial and on either
         scale, or a list with one dict for each chain.
     trace : a trace to continue in place, or a list of the only variables to record.
@@ -90,6 +103,10 @@ def sample(
     reparameterize : whether a NUTS that `sample` assigns learns how far to centre hierarchical
         priors and random walks.
     marginalize : whether discrete variables are summed out where that is possible.
+    store : a directory to which draws and the sampler's state are written as the run goes, as a
+        Zarr store for `load_trace`. Memory then does not grow with `draws`.
+    resume : go on from `store`, if it exists, to the draws that an unbroken run would have made.
+    executor : a `dask.distributed.Client` or `concurrent.futures.Executor` to run the chains on.
     return_inferencedata, idata_kwargs : return `to_inference_data(trace, **idata_kwargs)`.
     backend : "autograd" evaluates the density without compiling it, as a slow reference.
     step_settings : arguments of NUTS, such as `max_treedepth=12`, or a dict for an assigned
@@ -122,6 +139,7 @@ def sample(
         raise TypeError("Give the start once: start and initvals are the same argument.")
     start = points[0] if points else None
     how = read_init(init, n_init)
+    _check_placement(store, resume, executor, trace, callback, cores)
 
     joint = model.joint()
     earlier, names = _read_trace(trace, joint)
@@ -145,6 +163,22 @@ def sample(
         callback=callback,
         density_calls_python=has_callback or backend != "native",
     )
+    storage = None
+    if store is not None:
+        root = read_path(store)
+        stored = earlier_run(root, resume)
+        if stored and is_unseeded(random_seed) and stored["settings"]["chains"] == list(numbers):
+            seeds = seeds_from_text(stored["settings"]["random_seed"])
+        settings = {
+            "chains": list(numbers),
+            "tune": tune,
+            "random_seed": seeds_as_text(seeds),
+            "init": f"{how}, n_init={n_init if how.by_advi else None}",
+            "start": Digests().of([by_name(point) for point in starts]),
+            "discard_tuned_samples": bool(discard_tuned_samples),
+            "backend": backend,
+        }
+        storage = Storage(root, resume, identify(joint, steps, names, **settings))
     _announce(joint, steps, len(numbers), tune)
 
     may_use_blas = has_callback or sum(node.size for node in nodes) >= BLAS_VALUES
@@ -154,30 +188,55 @@ def sample(
         compile_seconds = time.perf_counter() - clock
         if how.at_map:
             starts = _modes(model, starts)
+        if how.by_advi:
+            from ppl.variational.starts import advi_starts
+
+            starts = advi_starts(model, starts, seeds, n_init)
         states = start_states(joint, starts, seeds, jittered)
-        run = Run(plan, states, seeds, tune, options)
-        result = run.draw(draws)
-
-        def rerun(target: float, longer: int) -> Run:
-            careful = Plan(joint, with_target_accept(steps, target), backend)
-            return Run(careful, states, seeds, longer, options)
-
         is_left_to_us = all(x is None for x in (step, target_accept, callback, earlier))
         is_left_to_us &= not step_settings and discard_tuned_samples and tune > 0
-        if is_left_to_us and "diverging" in result.stat_names:
-            run, result = retry_divergent(run, result, draws, rerun)
-        shortfall = target_ess and max_draws and draw_until(run, result, target_ess, max_draws)
-    result.report.t_compile = compile_seconds
-
-    if earlier is not None:
-        earlier.append(result)
-        result = earlier
-    result.report.warnings = [shortfall] if shortfall else []
-    if compute_convergence_checks:
-        result.report.warnings += convergence_warnings(result)
+        with Attempts(plan, backend, states, seeds, options) as attempts:
+            run = attempts.first(tune, draws, executor, storage)
+            result, shortfall = run.draw(draws), None
+            if is_left_to_us and "diverging" in result.stat_names:
+                run, result = retry_divergent(run, result, draws, attempts.again)
+            if target_ess and max_draws:
+                result, shortfall = draw_until(run, result, target_ess, max_draws)
+            result.report.t_compile = compile_seconds
+            if earlier is not None:
+                earlier.append(result)
+                result = earlier
+            result.report.warnings = [shortfall] if shortfall else []
+            if isinstance(run, StoredRun):
+                result = read_if_small(result)
+            if compute_convergence_checks:
+                check = bounded_warnings if run.is_stored else convergence_warnings
+                result.report.warnings += check(result)
+            if isinstance(run, StoredRun):
+                run.finish(result)
     for warning in result.report.warnings:
         log.warning("%s", warning)
     return to_inference_data(result, **(idata_kwargs or {})) if return_inferencedata else result
+
+
+def _check_placement(
+    store: Any, resume: bool, executor: Any, trace: Any, callback: Any, cores: int | None
+) -> None:
+    if not isinstance(resume, bool | np.bool_):
+        raise TypeError(f"resume must be True or False, not {resume!r}; the path goes in store=")
+    if resume and store is None:
+        raise ValueError("resume=True needs the store to resume: pass store=path")
+    if store is not None and isinstance(trace, Trace):
+        raise ValueError(
+            "A trace cannot be continued into a store. Continue a stored run with resume=True, or "
+            "save the continued trace with pm.save_trace."
+        )
+    if executor is not None:
+        check_executor(executor)
+        if callback is not None:
+            raise ValueError("callback cannot be used with executor: the draws are made elsewhere")
+        if cores is not None:
+            log.warning("cores has no effect with executor, whose workers run the chains.")
 
 
 def _read_trace(trace: Any, joint: Joint) -> tuple[Trace | None, list[str] | None]:

@@ -26,6 +26,7 @@ class Init:
     jitter: bool = False
     metric: str = "auto"
     at_map: bool = False
+    by_advi: bool = False
 
 
 INITS = {
@@ -36,25 +37,23 @@ INITS = {
     "jitter+adapt_full": Init(jitter=True, metric="full"),
     "map": Init(at_map=True),
     "jitter+adapt_diag_grad": Init(jitter=True, metric="diag"),
-    "advi": Init(jitter=True),
-    "advi+adapt_diag": Init(jitter=True),
-    "advi+adapt_diag_grad": Init(jitter=True),
-    "advi_map": Init(at_map=True),
+    "advi": Init(by_advi=True),
+    "advi+adapt_diag": Init(by_advi=True),
+    "advi+adapt_diag_grad": Init(by_advi=True),
+    "advi_map": Init(at_map=True, by_advi=True),
 }
 
 
 def read_init(init: str | None, n_init: int | None) -> Init:
-    """The meaning of `init`, saying so where it differs from PyMC3's."""
+    """The meaning of `init`."""
     if init is not None and not isinstance(init, str):
         raise TypeError(f"init must be a string, not {type(init).__name__}")
     if init is not None and init.lower() not in INITS:
         raise ValueError(f"init must be one of {', '.join(INITS)}, not {init!r}")
-    if n_init is not None or "advi" in str(init).lower():
-        log.warning(
-            "No ADVI is run before sampling, and n_init has no effect: warm-up finds the "
-            "posterior's scales from its gradients within a few draws."
-        )
-    return Init() if init is None else INITS[init.lower()]
+    how = Init() if init is None else INITS[init.lower()]
+    if n_init is not None and not how.by_advi:
+        log.warning('n_init has no effect: it counts the iterations of init="advi".')
+    return how
 
 
 def start_for_each(start: Any, chains: int) -> list[Point | None]:

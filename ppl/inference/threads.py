@@ -17,6 +17,16 @@ BLOCK_SECONDS = 0.05
 FIRST_BLOCK = 50  # draws
 REPORT_SECONDS = 0.1
 
+# In one of many fits: the event that stands in for Ctrl-C.
+ABANDONED: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
+    "abandoned", default=None
+)
+
+
+def _check_abandoned() -> None:
+    if (event := ABANDONED.get()) is not None and event.is_set():
+        raise KeyboardInterrupt
+
 
 class Workers:
     """Threads that each keep taking the idle chain that is furthest behind.
@@ -30,19 +40,24 @@ class Workers:
         chains: Sequence[Chain],
         recording: Recording,
         stop: np.ndarray,
+        blocks: list[int],
         after_draw: Callable[[int], None] | None = None,
     ) -> None:
+        """`blocks` has the length of each chain's next block, and is kept up to date."""
         self._chains, self._recording, self._stop = chains, recording, stop
         self._after_draw = after_draw
         self._lock = threading.Lock()
         self._idle = list(range(len(chains)))
-        self._blocks = [FIRST_BLOCK] * len(chains)
+        self._blocks = blocks
         self._errors: list[BaseException] = []
         self._working = 0
         self._finished = threading.Event()
 
     def run(self, cores: int, report: Callable[[], None]) -> None:
         """Fill the recording. Whatever is raised, the chains have stopped by then."""
+        if ABANDONED.get() is not None and cores == 1:
+            self._work_here()
+            return
         self._working = min(cores, len(self._chains))
         threads = [
             threading.Thread(target=contextvars.copy_context().run, args=[self._work], daemon=True)
@@ -53,6 +68,7 @@ class Workers:
                 for thread in threads:
                     thread.start()
                 while not self._finished.wait(REPORT_SECONDS):
+                    _check_abandoned()
                     report()
         except BaseException:
             self._stop[0] = 1
@@ -62,6 +78,14 @@ class Workers:
             raise
         if self._errors:
             raise self._errors[0]
+
+    def _work_here(self) -> None:
+        """In one of many fits, which has a thread to itself and never receives Ctrl-C."""
+        index = self._exchange(None)
+        while index is not None:
+            _check_abandoned()
+            self._run_block(index)
+            index = self._exchange(index)
 
     def _work(self) -> None:
         try:
