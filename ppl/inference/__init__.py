@@ -3,6 +3,7 @@
 from ppl.inference.conjugate import conjugate_posterior
 from ppl.inference.find_map import find_MAP
 from ppl.inference.hessian import find_hessian
+from ppl.inference.many import sample_many
 from ppl.inference.predictive import (
     fast_sample_posterior_predictive,
     sample_posterior_predictive,
@@ -20,6 +21,7 @@ __all__ = [
     "find_hessian",
     "rejection_sample",
     "sample",
+    "sample_many",
     "sample_posterior_predictive",
     "sample_posterior_predictive_w",
     "sample_prior_predictive",
