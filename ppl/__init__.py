@@ -189,6 +189,7 @@ from ppl.steps import (
     StepMethod,
     UniformProposal,
 )
+from ppl.store import StoreError, load_trace, save_trace
 from ppl.trace import MultiTrace, Trace, to_inference_data, trace_to_dataframe
 from ppl.variational import (
     ADVI,
@@ -309,6 +310,7 @@ __all__ = [
     "SkewNormal",
     "Slice",
     "StepMethod",
+    "StoreError",
     "StudentT",
     "Trace",
     "Triangular",
@@ -359,6 +361,7 @@ __all__ = [
     "invlogit",
     "invprobit",
     "kdeplot",
+    "load_trace",
     "logaddexp",
     "logcdf",
     "logit",
@@ -403,6 +406,7 @@ __all__ = [
     "sample_prior_predictive",
     "sample_smc",
     "sample_states",
+    "save_trace",
     "scan",
     "set_data",
     "sgd",
