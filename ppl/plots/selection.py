@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.plots.canvas import Notes, check_count
 from ppl.trace import Draws, groups, select
 from ppl.trace.draws import name_of
@@ -179,7 +180,9 @@ def _names_in_each(datasets: Sequence[Any], var_names: Any, group: str) -> list[
     held = [select(data, group=group, include_transformed=True) for data in datasets]
     for name in names:
         if not any(name.removeprefix("~") in variables for variables in held):
-            raise ValueError(f"None of the models has a variable {name!r}.")
+            if not name.startswith("~"):
+                raise ValueError(f"None of the models has a variable {name!r}.")
+            warn(f"var_names leaves out {name[1:]!r}, but no model has such a variable.")
     nothing: list[str] | None = None if all(name.startswith("~") for name in names) else []
     return [
         [name for name in names if name.removeprefix("~") in variables] or nothing

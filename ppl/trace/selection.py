@@ -140,7 +140,9 @@ def _choose(
         excludes = request.startswith("~") and request not in names
         pattern = request[1:] if excludes else request
         found = _matches(pattern, names, visible, filter_vars)
-        if not found and not (excludes and filter_vars):
+        if not found and excludes and not filter_vars:
+            warn(f"var_names leaves out {pattern!r}, but there is no such variable.")
+        if not found and not excludes:
             raise missing("variable matching" if filter_vars else "variable", pattern, visible)
         (unwanted.update if excludes else wanted.extend)(found)
     chosen = [name for name in dict.fromkeys(wanted or visible) if name not in unwanted]

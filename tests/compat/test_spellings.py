@@ -146,3 +146,8 @@ def test_smc_as_a_step_leaves_the_evidence_on_the_model():
         pm.Binomial("y", 9, pm.Beta("p", 1, 1), observed=6)
         assert len(pm.sample(1500, step=pm.SMC(), random_seed=1, progressbar=False)) == 1500
     assert model.marginal_likelihood == pytest.approx(1 / 10, rel=0.06)
+
+
+def test_leaving_out_an_absent_variable_only_warns(fit):
+    with pytest.warns(UserWarning, match="leaves out 'mu'"):
+        assert list(pm.summary(fit[1], ["~mu", "~a"]).index) == ["s"]

@@ -75,7 +75,6 @@ def test_choosing_variables(var_names, filter_vars, expected):
     ("options", "mention"),
     [
         ({"var_names": "z"}, "'z'"),
-        ({"var_names": "~z"}, "'z'"),
         ({"var_names": ["s", "~s"]}, "no variable"),
         ({"var_names": "(", "filter_vars": "regex"}, "regular expression"),
         ({"filter_vars": "glob"}, "filter_vars"),
