@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import logging
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Covariance:
 
 
 class _Combination(Covariance):
-    combine: Callable[[Expr, Expr], Expr]
+    combine: ClassVar[Any]
 
     def __init__(self, factor_list: Sequence[Any]) -> None:
         self.factor_list: list[Any] = []
