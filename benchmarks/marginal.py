@@ -10,6 +10,7 @@ import argparse
 import logging
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ import ppl as pm
 def switch_point(days: int, early: float, late: float) -> list[str]:
     day = np.arange(days)
     counts = np.random.default_rng(0).poisson(np.where(day < 0.4 * days, early, late))
-    switch = pm.DiscreteUniform("switch", 0, days - 1)
+    switch: Any = pm.DiscreteUniform("switch", 0, days - 1)
     rates = [pm.Exponential(name, 1 / counts.mean()) for name in ("early", "late")]
     pm.Poisson("counts", pm.math.switch(switch > day, *rates), observed=counts)
     return ["switch", "early", "late"]
@@ -29,7 +30,9 @@ def mixture(gap: float) -> list[str]:
     rng = np.random.default_rng(0)
     y = rng.normal(gap * (rng.random(1000) < 0.35))
     w = pm.Dirichlet("w", np.full(2, 2.0))
-    mu = pm.Normal("mu", [0, gap], 2, shape=2, transform=pm.transforms.ordered, initval=[0, gap])
+    mu: Any = pm.Normal(
+        "mu", [0, gap], 2, shape=2, transform=pm.transforms.ordered, initval=[0, gap]
+    )
     label = pm.Categorical("label", w, shape=len(y))
     pm.Normal("y", mu[label], pm.HalfNormal("sigma", 2), observed=y)
     return ["w", "mu", "sigma"]

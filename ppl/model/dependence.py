@@ -74,7 +74,7 @@ class _Tracer:
             return op.batch(inputs[0], **node.attrs)
         if op is ops.concatenate:
             width = self._afford(max(map(len, inputs)), node)
-            return op.batch(*[_padded(table, width) for table in inputs], **node.attrs)
+            return np.concatenate([_padded(x, width) for x in inputs], node.attrs["axis"] + 1)
         if op is ops.sum_ or op is ops.max_:
             return _merged(inputs[0], node.attrs["axes"])
         if op is ops.cumsum or op is ops.argsort:
@@ -188,8 +188,8 @@ def _distinct(table: Table) -> Table:
 
 def _is_finite(node: Expr) -> bool:
     """Whether finite leaves keep it finite (overflow apart), so that zero times it is zero."""
-    safe = (*_REARRANGING, ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float)
-    safe += (ops.where, ops.concatenate, ops.sum_, ops.square, ops.abs_, ops.sigmoid)
+    safe = [*_REARRANGING, ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float]
+    safe += [ops.where, ops.concatenate, ops.sum_, ops.square, ops.abs_, ops.sigmoid]
     whole = {x for x in toposort([node]) if x.dtype.kind != "f"}
     for x in toposort([node], stop=whole):
         value = constant_value(x)

@@ -177,7 +177,9 @@ def _possible(logp: Expr, exists: np.ndarray) -> Expr:
     return ops.guard(logp > -np.inf if exists.all() else (logp > -np.inf) & exists, logp)
 
 
-def _clamped(terms: list[Expr], variable: Expr, support: tuple[np.ndarray, ...]) -> list[Expr]:
+def _clamped(
+    terms: list[Expr], variable: Expr, support: tuple[np.ndarray, np.ndarray]
+) -> list[Expr]:
     """An index that some value sends out of range must rule out that value, not all of them."""
     new = {variable: variable}
     for node in toposort(terms):

@@ -18,8 +18,8 @@ from ppl.model.dependence import follow_labels
 
 _COMPARISONS = ops.less, ops.less_equal, ops.greater, ops.greater_equal
 # These are monotone in one operand while any other is constant.
-_MONOTONE = (ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float, ops.maximum)
-_MONOTONE += (ops.minimum, ops.divide, ops.floor, ops.to_int)
+_MONOTONE = [ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float, ops.maximum]
+_MONOTONE += [ops.minimum, ops.divide, ops.floor, ops.to_int]
 _SELECTIONS = ops.take, ops.slice_, ops.reshape, ops.transpose, ops.broadcast_to
 
 
