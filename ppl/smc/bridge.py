@@ -7,7 +7,7 @@ import logging
 import numpy as np
 
 from ppl.compiler import Function, compile_density
-from ppl.distributions import Cauchy, Distribution, Normal
+from ppl.distributions import Cauchy, Distribution, Flat, Normal
 from ppl.graph import (
     Expr,
     Placeholder,
@@ -103,7 +103,9 @@ class Bridge:
         joint, distribution, gaps = self.joint, unknown.distribution, unknown.gaps
         if hasattr(distribution, "takes_named_values"):
             raise ValueError("a DensityDist need not be normalised")
-        if gaps is not None and distribution.event_ndim:
+        if isinstance(getattr(distribution, "init", None), Flat):
+            raise ValueError("its first value is flat; give it an `init`")
+        if gaps is not None and (distribution.event_ndim or hasattr(distribution, "init")):
             raise ValueError("its missing values are tied to observed ones")
         inputs = distribution.inputs
         parameters = dict(zip(inputs, stabilise(joint.resolve(inputs)), strict=True))

@@ -120,6 +120,15 @@ def test_flat_prior_is_announced_and_integrated(caplog):
     harness.assert_moments_within_mcse(trace.array("mu"), stats.norm(300, 2))
 
 
+def test_walk_with_a_flat_first_value_is_not_taken_to_start_at_zero(caplog):
+    with pm.Model():
+        pm.Normal("y", pm.GaussianRandomWalk("w", sigma=1, shape=3)[-1], 1, observed=20.0)
+        trace = smc(500)
+    assert "'w' cannot be drawn" in caplog.text
+    assert_evidence(trace, 0.0, 0.3)
+    harness.assert_moments_within_mcse(trace.array("w")[..., 0], stats.norm(20, 3**0.5))
+
+
 def test_python_function_without_a_gradient_and_its_exception():
     is_broken = False
 
