@@ -46,14 +46,14 @@ class Chunks:
         return values
 
     def write(self, corner: Sequence[int], values: np.ndarray) -> None:
-        """Put `values` at `corner`, keeping what a chunk has before them and not what follows."""
+        """Put `values` at `corner`. Each chunk is replaced whole, or not at all."""
         ranges = [range(i, i + n) for i, n in zip(corner, values.shape, strict=True)]
         for path, inside, outside in self._overlaps(ranges):
-            if any(part.start for part in inside):
-                chunk = self._load(path).copy()
-                chunk[inside] = values[outside]
-            elif np.shape(chunk := values[outside]) != self._shape:
-                chunk = np.full(self._shape, "" if self._is_text else 0, self._dtype)
+            if np.shape(chunk := values[outside]) != self._shape:
+                if path.exists() or any(part.start for part in inside):
+                    chunk = self._load(path).copy()
+                else:
+                    chunk = np.full(self._shape, "" if self._is_text else 0, self._dtype)
                 chunk[inside] = values[outside]
             flat: Any = np.ascontiguousarray(chunk, self._dtype).reshape(-1)
             encoded = _BLOSC.encode(VLenUTF8().encode(flat) if self._is_text else flat)

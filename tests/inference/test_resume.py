@@ -106,6 +106,9 @@ def test_ctrl_c_keeps_the_finished_draws_and_an_unseeded_run_keeps_its_seed(tmp_
     assert part.report.n_draws == 40
     for trace in part, pm.load_trace(tmp_path):
         assert_same(trace, unbroken[: 40 if discard else 70])
+    opened = pm.load_trace(tmp_path)
+    pm.sample(**settings, store=tmp_path, resume=True, callback=stop_at(60))
+    assert_same(opened, part)  # draws that are made again leave the later ones alone
     assert_same(pm.sample(**settings, store=tmp_path, resume=True), unbroken)
 
     before = contents(tmp_path)
