@@ -74,7 +74,7 @@ def _sum_out(
         return None  # settings for a step method ask for that method
     marginal = marginalise(model.joint())
     if line := marginal.describe():
-        log.info("%s", line)
+        log.log(logging.WARNING if marginal.is_costly else logging.INFO, "%s", line)
     for method in discrete:
         groups[method] = [v for v in groups[method] if v.name not in marginal.draws]
         if not groups[method]:

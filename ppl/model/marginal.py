@@ -48,6 +48,11 @@ class Marginal:
     refused: dict[str, str] = field(default_factory=dict)
     slowdown: float = 1.0
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether a gradient costs so much more that the user should be told."""
+        return self.slowdown >= NOTABLE_SLOWDOWN
+
     def logp(self, variables: Iterable[Expr]) -> Expr:
         """The sum of those `logps` that mention any of these leaves."""
         moved = dependents(self.logps, variables)
@@ -59,7 +64,7 @@ class Marginal:
         if self.draws:
             cost = f" (a gradient costs about {self.slowdown:.0f} times as much)"
             sentences.append(
-                f"Summed out {', '.join(self.draws)}{cost * (self.slowdown >= NOTABLE_SLOWDOWN)}, "
+                f"Summed out {', '.join(self.draws)}{cost * self.is_costly}, "
                 "to be drawn exactly with each draw; marginalize=False turns this off."
             )
         for reason in dict.fromkeys(self.refused.values()):

@@ -141,3 +141,12 @@ def test_new_data_are_summed_over_afresh():
         assert not pm.sample(20, **QUIET)["z"].any()
         pm.set_data({"data": [1.0, 1.0]})
         assert pm.sample(20, **QUIET)["z"].all()
+
+
+def test_a_much_dearer_gradient_is_a_warning(caplog):
+    with pm.Model():
+        z, mu = pm.Categorical("z", np.ones(20), shape=300), pm.Normal("mu", shape=20)
+        pm.Normal("y", mu[z], observed=np.linspace(0, 1, 300))
+        with caplog.at_level(logging.WARNING, "ppl"):
+            choose_steps(pm.modelcontext(None), None, Init(), None, {})
+    assert "Summed out z (a gradient costs about" in caplog.text
