@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.distributions.constraints import checked, positive
 from ppl.graph import Expr, Shape, as_expr
+from ppl.graph.walk import names_under
 
 
 @contextmanager
@@ -78,6 +79,11 @@ def as_shape(shape: Any, name: str = "shape") -> Shape:
         if isinstance(length, int) and not isinstance(length, bool) and length >= 0:
             lengths.append(length)  # as it is, since it may follow the length of a pm.Data
             continue
+        if isinstance(length, Expr) and (random := names_under(length)):
+            raise TypeError(
+                f"{name} must be fixed, but it depends on {random}. Use the largest length, and "
+                "select with pm.math.switch(np.arange(largest) < length, x, 0)"
+            )
         value = np.asarray(length.eval() if isinstance(length, Expr) else length)
         if value.dtype.kind not in "iuf" or value.ndim > 1:
             raise TypeError(f"{name} must be a whole number or a tuple of them, not {shape!r}")

@@ -92,6 +92,9 @@ def _eval(node: Expr, inputs: Mapping[Any, Any]) -> np.ndarray:
     return np.array(evaluate(stabilise(freeze([node])), starts)[0])
 
 
+implements("is_random")(lambda node: bool(names_under(node)))
+
+
 @implements("to_array")
 def _to_array(node: Expr) -> np.ndarray:
     if names := names_under(node):

@@ -124,7 +124,9 @@ class Expr:
         return _implementation("eval")(self, inputs or {})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if dtype is not None and np.dtype(dtype) == object:  # np.array([x, 1], dtype=object)
+        # So that np.array([x, 1]) holds x. An integer may be an index, and keeps its own error.
+        is_element = dtype is None and not self.shape and self.dtype == FLOAT
+        if np.dtype(dtype) == object or (is_element and _implementation("is_random")(self)):
             elements = np.empty(self.shape, object)
             for index in np.ndindex(self.shape):
                 elements[index] = self[index] if index else self
@@ -132,13 +134,13 @@ class Expr:
         return np.array(_implementation("to_array")(self), dtype=dtype)
 
     def __float__(self) -> float:
-        return float(self.__array__().item())
+        return float(_implementation("to_array")(self).item())
 
     def __int__(self) -> int:
-        return int(self.__array__().item())
+        return int(_implementation("to_array")(self).item())
 
     def __bool__(self) -> bool:
-        return bool(self.__array__())
+        return bool(_implementation("to_array")(self))
 
     def __len__(self) -> int:
         if not self.shape:

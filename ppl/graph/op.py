@@ -186,19 +186,19 @@ def as_expr(value: Any) -> Expr:
         return value.operation(*map(as_expr, value.operands))
     if isinstance(getattr(value, "data", None), Expr):  # `DataArray * x` wraps the product
         return value.data
-    if _holds_nodes(value):
+    if holds_nodes(value):
         if isinstance(value, np.ndarray) and not value.shape:
             return value.item()
         return OPS["concatenate"](*[as_expr(row)[None] for row in value], axis=0)
     return constant(value)
 
 
-def _holds_nodes(value: Any) -> bool:
+def holds_nodes(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.kind == "O" and any(isinstance(item, Expr) for item in value.flat)
     if not isinstance(value, list | tuple):
         return isinstance(value, Expr)
-    return not set(map(type, value)) <= {int, float} and any(map(_holds_nodes, value))
+    return not set(map(type, value)) <= {int, float} and any(map(holds_nodes, value))
 
 
 def compact(array: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from ppl.graph import FLOAT, INT, Expr, Op, as_array, as_expr, implements, ops
+from ppl.graph.op import holds_nodes
 from ppl.math.casts import holds_data, whole_like
 
 _LOG_TWO = math.log(2)
@@ -265,7 +266,7 @@ def floatX(x: Any) -> Any:
     >>> pm.floatX([1, 2])
     array([1., 2.])
     """
-    return x.astype(FLOAT) if isinstance(x, Expr) else as_array(x).astype(FLOAT)
+    return as_expr(x).astype(FLOAT) if holds_nodes(x) else as_array(x).astype(FLOAT)
 
 
 def intX(x: Any) -> Any:
@@ -274,8 +275,8 @@ def intX(x: Any) -> Any:
     >>> pm.intX([1.9, -1.9])
     array([ 1, -1])
     """
-    if isinstance(x, Expr):
-        return x.astype(INT)
+    if holds_nodes(x):
+        return as_expr(x).astype(INT)
     array = as_array(x)
     if not np.isfinite(array).all():
         raise ValueError("pm.intX got missing or infinite values, which no integer can hold.")

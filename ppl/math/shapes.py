@@ -89,8 +89,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1) -> Expr:
     """
     if isinstance(start, Length) and stop is None and step == 1:
         return first_integers(start)
-    limits: list[Any] = [np.asarray(limit) for limit in (start, stop) if limit is not None]
-    return as_expr(np.arange(*limits, step=np.asarray(step).item()))
+    start, stop = (0, start) if stop is None else (start, stop)
+    first, last, stride = (np.asarray(limit).item() for limit in (start, stop, step))
+    return as_expr(np.arange(first, last, stride))
 
 
 def eye(n: int, m: int | None = None, k: int = 0) -> Expr:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl.distributions.arguments import fits
 from ppl.graph import Expr, Shape, constant_value, own_constant, toposort
 from ppl.model.arrays import first_offender
 
@@ -56,6 +57,23 @@ def check_counted_once(logp: Expr, parts: Iterable[Expr]) -> None:
             f"column {(n, 1)} was broadcast against a row {(n,)}, which counts each value {n} "
             "times. Give both the same shape, or sum the log-density if that is what you mean"
         )
+
+
+def onto_bounds(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> np.ndarray | None:
+    """Data that were held as float32, with any that stand for a bound put exactly on it.
+
+    float32(0.7) is below 0.7, so it would pass for a value that was not censored there.
+    """
+    support, moved = distribution.support, None
+    for side in (support.lower, support.upper):
+        bound = None if side is None or data.dtype.kind != "f" else lookup(side)
+        if bound is None or not fits(bound.shape, data.shape):
+            continue
+        with np.errstate(over="ignore"):
+            rounded = (data == bound.astype(np.float32)) & (data != bound)
+            if rounded.any() and np.array_equal(data, data.astype(np.float32), equal_nan=True):
+                moved = np.where(rounded, bound, data if moved is None else moved)
+    return moved
 
 
 def check_observations(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> None:

@@ -13,15 +13,20 @@ import numpy as np
 from ppl.distributions.arguments import fits
 from ppl.distributions.base import FROM_SUPPORT
 from ppl.graph import Expr, as_expr, constant_value, freeze, ops, own_constant
+from ppl.graph.op import holds_nodes
 from ppl.model.arrays import read_array
-from ppl.model.checks import check_counted_once, check_observations, fit_to_observations
+from ppl.model.checks import (
+    check_counted_once,
+    check_observations,
+    fit_to_observations,
+    onto_bounds,
+)
 from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps, check_imputable
 from ppl.model.variables import FreeVariable, ObservedVariable
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
-    from ppl.distributions.constraints import Constraint
     from ppl.distributions.transforms import Transform
 
 
@@ -69,7 +74,7 @@ def read_expression(what: str, value: Any) -> Expr:
     """An expression, a list that holds some, or data in any container."""
     if isinstance(value, Expr):
         return value
-    if isinstance(value, list | tuple) and any(isinstance(item, Expr) for item in value):
+    if holds_nodes(value):
         return as_expr(value)
     return own_constant(read_array(what, value))
 
@@ -113,10 +118,9 @@ def _observing_one(
     observations = read_expression("the observed data", observed)
     distribution = fit_to_observations(distribution, observations.shape)
     data = constant_value(observations)
-    if data is not None and not isinstance(observed, Expr):
-        observations = _on_bounds(observations, data, distribution.support)
-        data = constant_value(observations)
     if data is not None:
+        if (moved := onto_bounds(distribution, data, constant_value)) is not None:
+            data, observations = moved, own_constant(moved)
         # The contents of a pm.Data may be a stand-in, so they are checked when they are used.
         check_observations(distribution, data, constant_value)
     (present,) = freeze([observations])
@@ -136,22 +140,6 @@ def _observing_one(
         missing.use_transform(gaps.transform(transform))
         missing.logp_elemwiset = ops.fill(missing, 0.0)  # its density is part of the data's
     return variable
-
-
-def _on_bounds(observations: Expr, data: np.ndarray, support: Constraint) -> Expr:
-    """Data that were held as float32, with those that stand for a bound put exactly on it.
-
-    float32(0.7) is below 0.7, so it would pass for a value that was not censored there.
-    """
-    bounds = [constant_value(b) for b in (support.lower, support.upper) if b is not None]
-    with np.errstate(over="ignore"):
-        for bound in bounds:
-            if bound is None or data.dtype.kind != "f" or not fits(bound.shape, data.shape):
-                continue
-            rounded = (data == bound.astype(np.float32)) & (data != bound)
-            if rounded.any() and np.array_equal(data, data.astype(np.float32), equal_nan=True):
-                observations = ops.where(own_constant(rounded), bound, observations)
-    return observations
 
 
 def _read_total_size(total_size: Any, ndim: int) -> tuple[int | None, ...] | None:

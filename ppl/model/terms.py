@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ppl.graph import FLOAT, Expr, Placeholder, as_expr, constant_value, own_constant
-from ppl.model.checks import check_observations
+from ppl.model.checks import check_observations, onto_bounds
 from ppl.model.errors import check_elements, naming
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
@@ -111,6 +111,9 @@ class TermBuilder:
         same = distribution is variable.distribution or hasattr(distribution, "takes_named_values")
         return self.resolve(variable.logp_elemwiset if same else distribution.logp(value))
 
+    def _known(self, expression: Expr) -> np.ndarray | None:
+        return constant_value(self.resolve(expression))
+
     def _add_observed(self, variable: ObservedVariable) -> None:
         if isinstance(variable.observations, dict):
             logp = self.resolve(variable.logp_elemwiset)
@@ -124,9 +127,12 @@ class TermBuilder:
                     f"the observed data have shape {value.shape}, but the data in its parameters "
                     f"or dims now give it shape {distribution.shape}"
                 )
-        data, gaps = constant_value(value), Gaps.of(value)
+        data = constant_value(value)
         if data is not None and self.resolve.has_data:
-            check_observations(distribution, data, lambda x: constant_value(self.resolve(x)))
+            if (moved := onto_bounds(distribution, data, self._known)) is not None:
+                data, value = moved, own_constant(moved)
+            check_observations(distribution, data, self._known)
+        gaps = Gaps.of(value)
         if (gaps is None) != (variable.missing is None):
             raise ValueError(
                 "set_data cannot add gaps to data that had none, or remove all of them, because "

@@ -225,3 +225,8 @@ def test_probabilities_of_ordered_categories(cls, noise, cutpoints):
 
 def test_repr_shows_components():
     assert repr(pm.Truncated.dist(pm.Poisson.dist(2), 1)) == "Truncated(Poisson(mu=2), lower=1)"
+
+
+def test_a_random_length_is_refused():
+    with pm.Model(), pytest.raises(TypeError, match=r"'x'.*fixed.*'n'"):
+        pm.Normal("x", shape=(pm.Poisson("n", 3), 2))

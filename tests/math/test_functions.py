@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import linalg, special
+from scipy import linalg, special, stats
 
 import ppl as pm
 from ppl import math as m
@@ -262,3 +262,13 @@ def test_examples_in_docstrings_give_what_they_show():
             checked += 1
             assert runner.run(test).failed == 0, name
     assert checked > 80
+
+
+def test_numpy_arrays_may_be_built_from_random_scalars():
+    with pm.Model():
+        a, b = pm.Normal("a", 2), pm.Normal("b", 3)
+    assert_allclose(pm.math.det(np.array([[a, 1], [1, b]])).eval(), 5)
+    assert_allclose((np.sum([a, b]) * pm.floatX([a, b])[0] + np.dot([a, b], [1, 2])).eval(), 18)
+    for needs_a_number in (float, bool, stats.norm.cdf, special.logsumexp):
+        with pytest.raises(TypeError):
+            needs_a_number(a)

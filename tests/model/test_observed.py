@@ -171,11 +171,12 @@ def test_imputed_multivariate_normal_is_conditional_on_its_row():
     assert_allclose([draws.mean(), draws.std()], [1.6, 0.6], atol=0.05)
 
 
-def test_float32_data_on_a_bound_are_on_the_bound():
+@pytest.mark.parametrize("hold", [np.asarray, lambda data: pm.Data("held", data)])
+def test_float32_data_on_a_bound_are_on_the_bound(hold):
     # float32(0.7) is just below 0.7, and float32(0.1) just above 0.1.
     with pm.Model() as model:
         cut = np.float32([0.1, 0.5, 0.7])
-        pm.Censored("y", pm.Normal.dist(pm.Flat("mu"), 1), lower=0.1, upper=0.7, observed=cut)
+        pm.Censored("y", pm.Normal.dist(pm.Flat("mu"), 1), lower=0.1, upper=0.7, observed=hold(cut))
         pm.Uniform("u", 0, 0.1, observed=cut[:1])
         pm.VonMises("angle", 0, 1, observed=np.float32([np.pi]))
     law = stats.norm(1, 1)
@@ -252,3 +253,11 @@ def test_code_of_a_missing_category_as_an_index_is_warned_of(holder):
     with pm.Model(), pytest.warns(UserWarning, match="effect.*missing category") as caught:
         pm.Normal("effect", shape=2)[codes]
     assert caught[0].filename == __file__
+
+
+def test_a_matrix_of_expressions_can_be_observed():
+    with pm.Model() as model:
+        a = pm.Flat("a")
+        pm.Normal("y", observed=[[a, 1], [2, a]])
+        pm.Normal("z", observed=np.array([a, 1]))
+    assert_allclose(model.logp(a=3), stats.norm.logpdf([3, 1, 2, 3, 3, 1]).sum())
