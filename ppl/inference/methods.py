@@ -38,6 +38,7 @@ def choose_steps(
     settings = _settings(list(groups), keywords)
     if NUTS in groups and "scaling" not in settings[NUTS]:
         settings[NUTS].setdefault("reparameterize", reparameterize)
+        settings[NUTS].setdefault("refine_steps", reparameterize and target_accept is None)
     if NUTS in groups and init.metric != "auto":
         settings[NUTS].setdefault("metric", init.metric)
     elif init.metric != "auto":

@@ -25,6 +25,7 @@ _FAMILIES = {
     "series": layout.NORMAL,
     "student": layout.STUDENT,
     "laplace": layout.LAPLACE,
+    "standardised": layout.STANDARDISED,
 }
 
 
@@ -93,7 +94,7 @@ class Centring:
             else:
                 block += [layout.COMPILED, self._n_compiled, 0, 0]
                 whole = ops.broadcast_to(parameter, shape=leaf.shape)
-                self._compiled.append((whole, which == layout.SCALE))
+                self._compiled.append((whole, bool(which == layout.SCALE)))
                 self._n_compiled += leaf.size
                 self._parents |= dict.fromkeys(x for x in prior.parents if x in self._starts)
         return block

@@ -24,46 +24,9 @@ MAX_RANK = 128  # directions beyond the diagonal that warm-up looks for
 MAX_FULL_SIZE = 1000
 HISTORY_DRAWS = 256  # that the directions are fitted to...
 HISTORY_VALUES = 2**19  # ...but fewer for a large model
-KNOB = np.array(
-    [
-        0.5,
-        2,
-        2.0,
-        2.0,
-        8,
-        1e-5,
-        1e-8,
-        10,
-        0.7,
-        0.5,
-        30,
-        0.5,
-        50,
-        0,
-        0,
-        0,
-        1000,
-        0,
-        0,
-        0.3,
-        0.1,
-        4,
-        0.2,
-        5,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-    ]
-)
+# The factor by which a direction's variance must be off for it to be kept. In a large model many
+# are off by a little, and together they would cost each leapfrog step more than they save.
+CUTOFF, LARGE_CUTOFF, LARGE = 2.0, 3.0, 100
 
 
 @dataclass(frozen=True)
@@ -152,7 +115,6 @@ class HamiltonianStep(StepMethod):
             "kappa": self.k,
             "t0": self.t0,
             "begun": -1,
-            "knob": KNOB,
         }
         if self._is_fixed():
             return Prepared(density, fields | self._fixed_metric(size))
@@ -186,6 +148,7 @@ class HamiltonianStep(StepMethod):
             learn, capacity, max_rank = layout.DIAGONAL, 0, 0
         return {
             "learn": learn,
+            "cutoff": 1.0 if learn == layout.FULL else LARGE_CUTOFF if size > LARGE else CUTOFF,
             "counts": 2,
             "moments": 8 * width,
             "history": capacity * 2 * width,

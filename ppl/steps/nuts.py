@@ -31,6 +31,8 @@ class NUTS(HamiltonianStep):
         that pay for their cost, "diag" the scales alone, and "full" all correlations.
     reparameterize : whether warm-up learns how far to centre hierarchical priors and random
         walks. `sample` turns it on for the NUTS step that it assigns.
+    refine_steps : whether a leapfrog step that loses too much accuracy is retaken in up to eight
+        parts. `sample` turns it on with `reparameterize`, unless `target_accept` is given.
     scaling, is_cov : a fixed metric: a vector or matrix of precisions, or with `is_cov=True`
         of covariances, on the unconstrained scale and in model order. A point, such as
         `find_MAP()`, gives only the first scales, from the curvature there.
@@ -63,9 +65,12 @@ class NUTS(HamiltonianStep):
         vars: Any = None,
         max_treedepth: int = 10,
         early_max_treedepth: int = 8,
+        *,
+        refine_steps: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(vars, **settings)
+        self.refine_steps = bool(refine_steps)
         self.max_treedepth = whole_number("max_treedepth", max_treedepth, least=1)
         self.early_max_treedepth = whole_number("early_max_treedepth", early_max_treedepth, least=1)
         if self.max_treedepth > layout.MAX_TREEDEPTH:
@@ -82,7 +87,9 @@ class NUTS(HamiltonianStep):
             **fields,
             max_treedepth=depth,
             early_max_treedepth=min(self.early_max_treedepth, depth),
+            refine_steps=self.refine_steps,
+            spare=3 * depth + 4,
             subtrees=4 * (depth + 1),
             weights=depth + 1,
-            points=self.room_for(3 * depth + 4, density.size),
+            points=self.room_for(3 * depth + 5, density.size),
         )

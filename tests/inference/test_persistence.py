@@ -29,9 +29,9 @@ def test_divergences_lead_to_smaller_steps_unless_the_target_is_given(caplog):
     with pm.Model():
         log_scale = pm.Normal("log_scale", 0, 1.0)
         pm.Normal("x", 0, pm.math.exp(log_scale))
-        given = pm.sample(4000, target_accept=0.8, random_seed=1, **QUIET)
+        given = pm.sample(4000, reparameterize=False, target_accept=0.8, random_seed=1, **QUIET)
         assert "starts again" not in caplog.text
-        retried = pm.sample(4000, random_seed=1, **QUIET)
+        retried = pm.sample(4000, reparameterize=False, random_seed=1, **QUIET)
     assert "starts again" in caplog.text
     assert retried["diverging"].mean() <= 0.001 < given["diverging"].mean()
     assert retried.report.n_tune == 2000

@@ -160,3 +160,42 @@ def test_discrete_variables_and_bad_settings_are_refused():
         ]:
             with pytest.raises(ValueError, match=mention):
                 pm.NUTS(**arguments)
+
+
+@pytest.mark.parametrize("step_scale", [1.5, 5.0])
+def test_refined_steps_stay_exact(step_scale):
+    # The curvature of a Gamma's logarithm grows without bound, so every split is in use.
+    def target():
+        pm.Gamma("x", alpha=2, beta=1)
+        pm.Normal("y", 0, 3)
+        return [("x", harness.same, stats.gamma(2)), ("y", harness.same, stats.norm(0, 3))]
+
+    def step():
+        return pm.NUTS(scaling=1.0, step_scale=step_scale, adapt_step_size=False, refine_steps=True)
+
+    trace = harness.assert_samples(target, step, draws=30_000, min_ess=2000)
+    assert trace.report.n_gradients > 1.03 * trace["tree_size"].sum()
+
+
+def test_refined_steps_cross_a_jump_in_the_density():
+    with pm.Model():
+        x = pm.Normal("x", 0, 1)
+        pm.Potential("jump", pm.math.switch(x > 0, -3.0, 0.0))
+        trace = pm.sample(20_000, random_seed=1, **QUIET)
+    below = stats.bernoulli(1 / (1 + np.exp(-3)))
+    error = (trace["x"] < 0).mean() - below.mean()
+    assert abs(error) < 4.5 * below.std() / np.sqrt(
+        pm.ess(1.0 * (trace.array("x") < 0), method="mean")
+    )
+    assert not trace["diverging"].any()
+
+
+def test_a_curved_ridge_gets_longer_trajectories_and_no_divergences():
+    def target():
+        x = pm.Normal("x", 0, 1)
+        pm.Normal("y", x**2, 0.3, shape=4)
+        return [("x", harness.same, stats.norm())]
+
+    trace = harness.assert_samples(target, draws=5000, min_ess=300)
+    assert trace["diverging"].mean() <= 0.001
+    assert np.median(trace["depth"]) >= 4

@@ -26,17 +26,24 @@ from ppl.steps.kernels.centring_layout import (
     NORMAL,
     PARAMETERS,
     PRECISION,
+    PRODUCTS,
     PULL,
     SCALE,
     SD,
     SHRINKAGE,
     SQUARES_FORCE,
     SQUARES_Z,
+    STANDARDISED,
+    STUDENT,
 )
 from ppl.steps.kernels.centring_parameters import row
 
-# Below this mean share of the prior in the elements' precision, the centred form does as well.
-LEAST_SHRINKAGE = 0.1
+# Below this mean share of the prior in the elements' precision, the centred form does as well,
+# and above that the non-centred.
+LEAST_SHRINKAGE, MOST_SHRINKAGE = 0.2, 0.98
+# The user's non-centred form is kept unless forces follow their own elements this closely. If they
+# do not, the data fix combinations of elements, as with a cumulative sum.
+LEAST_CORRELATION = 0.25
 # Data this many standard errors from the location have escaped a prior with heavy tails.
 OUTLYING = 4.0
 
@@ -60,18 +67,23 @@ def observe(state: Record, block: Integers, z: Doubles, gradient: Doubles, is_ac
     for i in range(lag, block[COUNT]):
         location = m[i] + extra[i] * z[i - lag] if lag else m[i]
         force = gradient[i] / sd[i] if is_active else gradient[i]
-        force -= _prior_force(block[FAMILY], z[i] - location, s[i], extra[i])
+        if block[FAMILY] == STANDARDISED:
+            value, force = location + s[i] * z[i], (force + z[i]) / s[i]
+        else:
+            value = z[i]
+            force -= _prior_force(block[FAMILY], value - location, s[i], extra[i])
         j = i + lag
         if i < j < block[COUNT]:
             force -= extra[j] * (z[j] - m[j] - extra[j] * z[i]) / (s[j] * s[j])
             if is_active:
                 force -= extra[j] * shrinkage[j] * gradient[j] / sd[j]
         own = row(state, evidence, block, 0) + i
-        z_gap, force_gap = z[i] - own[MEAN_Z * n], force - own[MEAN_FORCE * n]
+        z_gap, force_gap = value - own[MEAN_Z * n], force - own[MEAN_FORCE * n]
         own[MEAN_Z * n] += share * z_gap
         own[MEAN_FORCE * n] += share * force_gap
         own[SQUARES_Z * n] += (1 - share) * z_gap * z_gap
         own[SQUARES_FORCE * n] += (1 - share) * force_gap * force_gap
+        own[PRODUCTS * n] += (1 - share) * force_gap * z_gap
         own[MEAN_LOCATION * n] += share * (location - own[MEAN_LOCATION * n])
         own[MEAN_SCALE * n] += share * (s[i] - own[MEAN_SCALE * n])
 
@@ -80,18 +92,21 @@ def observe(state: Record, block: Integers, z: Doubles, gradient: Doubles, is_ac
 def fit(state: Record, block: Integers) -> bool:
     """Set a block's part of `learnt` from the evidence, and say whether the map is worth using."""
     n, count = state.row_length, block[COUNT] - block[LAG]
-    total_shrinkage = most_shrinkage = distance = 0.0
+    has_heavy_tails = block[FAMILY] == STUDENT or block[FAMILY] == LAPLACE
+    total_shrinkage = most_shrinkage = distance = correlation = 0.0
     for i in range(block[LAG], block[COUNT]):
         own, out = row(state, state.evidence, block, 0) + i, row(state, state.learnt, block, 0) + i
         precision = math.sqrt(own[SQUARES_FORCE * n] / own[SQUARES_Z * n])
         if not math.isfinite(precision + own[MEAN_FORCE * n]):
             precision = own[MEAN_FORCE * n] = 0.0
+        if precision > 0:
+            correlation -= own[PRODUCTS * n] / (precision * own[SQUARES_Z * n])
         # A Gaussian that would peak far from all draws is noise.
         limit = 3 * math.sqrt(precision)
         pull = precision * own[MEAN_Z * n] + min(max(own[MEAN_FORCE * n], -limit), limit)
         force = pull - precision * own[MEAN_LOCATION * n]
         misfit = force * force / precision if precision > 0 else 0.0
-        is_outlier = block[FAMILY] != NORMAL and misfit > OUTLYING**2
+        is_outlier = has_heavy_tails and misfit > OUTLYING**2
         floor = misfit / precision if is_outlier else 0.0
         out[PRECISION * n], out[PULL * n] = precision, pull
         out[FOLLOWS * n], out[FLOOR * n] = 0.0 if is_outlier else 1.0, floor
@@ -100,6 +115,8 @@ def fit(state: Record, block: Integers) -> bool:
         total_shrinkage += shrinkage
         most_shrinkage = max(most_shrinkage, shrinkage)
         distance += misfit
+    if block[FAMILY] == STANDARDISED:
+        return total_shrinkage < MOST_SHRINKAGE * count and correlation > LEAST_CORRELATION * count
     # Unless the data rule out a scale of zero, there is a funnel, visited yet or not.
     has_neck = distance < 2 * count + 30
     may_have_own_neck = block[PARAMETERS + 4 * SCALE] == COMPILED and most_shrinkage > 0.5

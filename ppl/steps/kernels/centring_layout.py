@@ -6,6 +6,8 @@ u, the element's standard score under that Gaussian times Normal(m, s). With no 
 the non-centred form, and with much the centred one. Any values give the exact posterior.
 """
 
+import numpy as np
+
 from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, INTEGERS
 
 # A row of `blocks`. Blocks are sorted by level: parameters depend on lower levels only.
@@ -17,26 +19,28 @@ LAG = 5  # of a series: the distance to the element one time earlier. Otherwise 
 PARAMETERS = 6  # then four numbers for each parameter: its source, place, and span of `links`
 BLOCK = PARAMETERS + 3 * 4
 
-NORMAL, STUDENT, LAPLACE = range(3)
+# STANDARDISED is a normal z that the user wrote non-centred: the model's variable is (z - m) / s.
+NORMAL, STUDENT, LAPLACE, STANDARDISED = range(4)
 
 # A parameter is constant, or one element of the step's vector put through a chain of `links`,
 # or among the outputs of the compiled function.
 CONSTANT, LINKED, COMPILED = range(3)
 ADD, MULTIPLY, MINIMUM, POWER, RECIPROCAL, SQUARE, SQRT, EXP, SIGMOID, LOG = range(10)
 
+# Rows have NumPy numbers, as numba compiles a callee anew for each Python one that it is given.
 # The rows of `sheet`. EXTRA is Student's degrees of freedom, or a series' slope on its past.
-LOCATION, SCALE, EXTRA = range(3)
+LOCATION, SCALE, EXTRA = np.arange(3)
 COTANGENTS = 3  # one row for each parameter; the scale's is that of its logarithm
-VARIANCE, SHRINKAGE, MEAN, SD, DEVIATION, SLOPE_IN_Z, ALL_PRECISION, ALL_PULL = range(6, 14)
+VARIANCE, SHRINKAGE, MEAN, SD, DEVIATION, SLOPE_IN_Z, ALL_PRECISION, ALL_PULL = np.arange(6, 14)
 SHEET_ROWS = 14
 
 # The rows of `learnt`. The prior's variance is taken as FOLLOWS * s**2 + FLOOR.
-PRECISION, PULL, FOLLOWS, FLOOR = range(4)
+PRECISION, PULL, FOLLOWS, FLOOR = np.arange(4)
 LEARNT_ROWS = 4
 
-# The rows of `evidence`: means over warm-up draws, and two sums of squares about them.
-MEAN_Z, MEAN_FORCE, MEAN_LOCATION, MEAN_SCALE, SQUARES_Z, SQUARES_FORCE = range(6)
-EVIDENCE_ROWS = 6
+# The rows of `evidence`: means over warm-up draws, and sums of products about them.
+MEAN_Z, MEAN_FORCE, MEAN_LOCATION, MEAN_SCALE, SQUARES_Z, SQUARES_FORCE, PRODUCTS = range(7)
+EVIDENCE_ROWS = 7
 
 CENTRING = {
     "recentred": INTEGER,  # how many blocks are active; with none, the sampler moves z itself

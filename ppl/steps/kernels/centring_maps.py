@@ -18,6 +18,7 @@ from ppl.steps.kernels.centring_layout import (
     COUNT,
     DEVIATION,
     EXTRA,
+    FAMILY,
     FLOOR,
     FOLLOWS,
     LAG,
@@ -29,6 +30,7 @@ from ppl.steps.kernels.centring_layout import (
     SD,
     SHRINKAGE,
     SLOPE_IN_Z,
+    STANDARDISED,
     VARIANCE,
 )
 from ppl.steps.kernels.centring_parameters import copy, row
@@ -49,6 +51,20 @@ def _condition_elements(state: Record, block: Integers) -> None:
         store(shrinkage, i, k)
         store(mean, i, k * (load(m, i) + load(b, i) * v))
         store(sd, i, k * v)
+
+
+@kernel
+def _condition_standardised(state: Record, block: Integers) -> None:
+    sheet, learnt, one = state.sheet, state.learnt, splat(1.0)
+    m, s = row(state, sheet, block, LOCATION), row(state, sheet, block, SCALE)
+    h, b = row(state, learnt, block, PRECISION), row(state, learnt, block, PULL)
+    shrinkage = row(state, sheet, block, SHRINKAGE)
+    mean, sd = row(state, sheet, block, MEAN), row(state, sheet, block, SD)
+    for i in range(0, block[COUNT], LANES):
+        k = one / (one + load(h, i) * load(s, i) * load(s, i))
+        store(shrinkage, i, k)
+        store(mean, i, k * load(s, i) * (load(b, i) - load(h, i) * load(m, i)))
+        store(sd, i, k)
 
 
 @kernel
@@ -84,6 +100,8 @@ def condition(state: Record, block: Integers) -> None:
     """Fill MEAN and SD from the parameters. A series' mean lacks its past value's share."""
     if block[LAG]:
         _condition_series(state, block)
+    elif block[FAMILY] == STANDARDISED:
+        _condition_standardised(state, block)
     else:
         _condition_elements(state, block)
     sd = row(state, state.sheet, block, SD)
@@ -148,6 +166,21 @@ def _pull_back_elements(state: Record, block: Integers) -> None:
 
 
 @kernel
+def _pull_back_standardised(state: Record, block: Integers) -> None:
+    sheet, one = state.sheet, splat(1.0)
+    s, h = row(state, sheet, block, SCALE), row(state, state.learnt, block, PRECISION)
+    mean, shrinkage = row(state, sheet, block, MEAN), row(state, sheet, block, SHRINKAGE)
+    deviation, in_z = row(state, sheet, block, DEVIATION), row(state, sheet, block, SLOPE_IN_Z)
+    in_m = row(state, sheet, block, COTANGENTS + LOCATION)
+    in_log_s = row(state, sheet, block, COTANGENTS + SCALE)
+    for i in range(0, block[COUNT], LANES):
+        g, k = load(in_z, i), load(shrinkage, i)
+        store(in_m, i, splat(-1.0) * g * k * load(s, i) * load(h, i))
+        narrowing = (one - k) * (g * load(deviation, i) + one)
+        store(in_log_s, i, g * load(mean, i) * (k + k - one) - narrowing)
+
+
+@kernel
 def _pull_back_series(state: Record, block: Integers, z: Doubles, gradient: Doubles) -> None:
     """Reverse `to_values`, and then the filter of `_condition_series`."""
     sheet, lag, count = state.sheet, block[LAG], block[COUNT]
@@ -192,6 +225,9 @@ def pull_back(state: Record, block: Integers, z: Doubles, gradient: Doubles) -> 
         _pull_back_series(state, block, z, gradient)
     else:
         copy(in_z, gradient, block[COUNT])
-        _pull_back_elements(state, block)
+        if block[FAMILY] == STANDARDISED:
+            _pull_back_standardised(state, block)
+        else:
+            _pull_back_elements(state, block)
     for i in range(block[COUNT]):
         gradient[i] = in_z[i] * sd[i]

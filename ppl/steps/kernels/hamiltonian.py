@@ -27,6 +27,8 @@ from ppl.steps.kernels.hamiltonian_layout import (
 from ppl.steps.kernels.layout import OK
 from ppl.steps.kernels.vectors import add_scaled, combine, dot
 
+JITTER = 0.1
+
 
 @inlined
 def point_at(state: Record, slot: int) -> Doubles:
@@ -81,14 +83,16 @@ def update_force(state: Record, point: Doubles) -> None:
 
 
 @kernel
-def leapfrog(chain: Record, state: Record, start: Doubles, end: Doubles, step: float) -> int:
-    """One step of signed length from `start` to `end`."""
+def leapfrog(
+    chain: Record, state: Record, start: Doubles, end: Doubles, step: float, share: float
+) -> int:
+    """One step of signed length from `start` to `end`, which counts as `share` of a step."""
     width, scale, is_diagonal = state.width, state.scale, state.rank == 0
     x0, x = part(start, POSITION, width), part(end, POSITION, width)
     p0, p = part(start, MOMENTUM, width), part(end, MOMENTUM, width)
     f0, f = part(start, FORCE, width), part(end, FORCE, width)
     y0, y = part(start, TRAVEL, width), part(end, TRAVEL, width)
-    whole, half, sign = splat(step), splat(0.5 * step), splat(math.copysign(1.0, step))
+    whole, half, sign = splat(step), splat(0.5 * step), splat(math.copysign(share, step))
 
     for i in range(0, width, LANES):
         momentum = load(p0, i) + half * load(f0, i)
@@ -152,14 +156,7 @@ def begin(chain: Record, state: Record) -> int:
 @inlined
 def jittered_step_size(chain: Record, state: Record) -> float:
     """A fixed step size can resonate with a period of the posterior."""
-    step = state.step_size * (1 + state.knob[20] * (2 * random.uniform(chain.rng) - 1))
-    if (
-        state.divergences
-        and chain.draw >= chain.tune
-        and random.uniform(chain.rng) < state.knob[18]
-    ):
-        step *= state.knob[19]
-    return step
+    return state.step_size * (1 + JITTER * (2 * random.uniform(chain.rng) - 1))
 
 
 @inlined

@@ -39,7 +39,6 @@ HAMILTONIAN = {
     "warm_up": ADDRESS,
     "acceptance": REAL,
     "symmetric_acceptance": REAL,
-    "diverged": INTEGER,
     "informative": INTEGER,  # whether the draw says anything new about the posterior's shape
     # Dual averaging of the step size.
     "adapt_step_size": INTEGER,
@@ -47,7 +46,6 @@ HAMILTONIAN = {
     "gamma": REAL,
     "kappa": REAL,
     "t0": REAL,
-    "divergences": INTEGER,
     "averaged": INTEGER,
     "shortfall": REAL,
     "log_centre": REAL,
@@ -63,7 +61,10 @@ HAMILTONIAN = {
     "stored": INTEGER,
     "max_rank": INTEGER,
     "scratch": DOUBLES,
-    "knob": DOUBLES,
+    "cutoff": REAL,  # a direction is kept if its variance is off by more than this factor
+    # Learning the length of trajectories, once the metric is fixed.
+    "gradients_before": INTEGER,
+    "least_depth": INTEGER,  # smaller trees are not tested for a U-turn
 }
 
 MAX_TREEDEPTH = 20  # a bit in one word marks each point that the tree holds
@@ -73,6 +74,8 @@ NUTS = {
     **HAMILTONIAN,
     "max_treedepth": INTEGER,
     "early_max_treedepth": INTEGER,
+    "refine_steps": INTEGER,
+    "spare": INTEGER,  # a point that no tree uses
     "subtrees": INTEGERS,  # a stack: first, last and candidate point, and the points in use
     "weights": DOUBLES,
 }

@@ -29,7 +29,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     start, end = point_at(state, state.current), point_at(state, 1 - state.current)
     steps, error, diverged = 0, 0.0, False
     while steps < wanted and not diverged:
-        status = leapfrog(chain, state, end if steps else start, end, step_size)
+        status = leapfrog(chain, state, end if steps else start, end, step_size, 1.0)
         if status != OK:
             return status
         steps += 1
@@ -39,7 +39,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     chance = 0.0 if diverged else math.exp(min(-error, 0.0))
     accepted = random.uniform(chain.rng) < chance
     state.acceptance = state.symmetric_acceptance = chance
-    state.diverged, state.informative = diverged, accepted
+    state.informative = accepted
 
     point, stats = end if accepted else start, state.stats
     stats[0] = step_size

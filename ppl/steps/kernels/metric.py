@@ -13,11 +13,12 @@ from ppl.native.kernel import Doubles, Record, inlined, kernel
 from ppl.native.lanes import load, splat, store
 from ppl.native.struct import LANES
 from ppl.steps.kernels.eigen import decompose
-from ppl.steps.kernels.hamiltonian_layout import FULL
 from ppl.steps.kernels.vectors import add_scaled, assign_scaled, clear, combine, dot
 
 # Up to this size every direction is examined; beyond it, those of the largest misfit.
 SMALL = 32
+NEW_DIRECTIONS = 8  # examined in a fit, beyond twice those that were kept
+ITERATIONS = 2
 
 
 @kernel
@@ -90,7 +91,7 @@ def _find_misfit(state: Record, basis: Doubles, k: int, n: int) -> None:
         _recall(state, j * n // k)
         add_scaled(misfit, 1.0, misfit + width, width)
         assign_scaled(trial + j * width, 1.0, misfit, width)
-    for _ in range(int(state.knob[1])):
+    for _ in range(ITERATIONS):
         _orthonormalise(trial, k, width)
         clear(basis, k * width)
         for age in range(n):
@@ -137,15 +138,14 @@ def _geometric_mean(f: Doubles, c: Doubles, k: int, width: int, floor: float) ->
 
 @inlined
 def _worth_keeping(state: Record, variance: float) -> bool:
-    cutoff = 1.0 if state.learn == FULL else state.knob[2] if state.size > SMALL else state.knob[3]
-    return 0 < variance < 1 / cutoff or cutoff < variance < math.inf
+    return 0 < variance < 1 / state.cutoff or state.cutoff < variance < math.inf
 
 
 @kernel
 def fit_directions(state: Record) -> None:
     """Refit `directions` and `stretch`, after `fit_scale`. A failed fit leaves none."""
     size, width, n = state.size, state.width, min(state.counts[0], state.capacity)
-    k = min(2 * state.rank + int(state.knob[4]), n - 1, state.max_rank)
+    k = min(2 * state.rank + NEW_DIRECTIONS, n - 1, state.max_rank)
     is_whole = state.max_rank == size and (size <= SMALL or 4 * k > 3 * size)
     basis = state.scratch
     if is_whole:
@@ -169,7 +169,7 @@ def fit_directions(state: Record) -> None:
                 row = projected
             _add_outer(f + which * square, 1.0, row, k, short)
     # Directions that the draws have not explored come out with variance 1.
-    floor = state.knob[5] if n <= 2 * k else state.knob[6]
+    floor = 1e-5 if n <= 2 * k else 1e-8
     for i in range(k):
         f[i * short + i] += floor
         c[i * short + i] += floor

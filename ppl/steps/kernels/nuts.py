@@ -23,10 +23,12 @@ from ppl.steps.kernels.hamiltonian import (
 )
 from ppl.steps.kernels.hamiltonian_layout import ENERGY, JACOBIAN, LOGP, MOMENTUM, NUTS, TRAVEL
 from ppl.steps.kernels.layout import OK
+from ppl.steps.kernels.refinement import keeps_energy, refine
 
 as_state = record_of(NUTS)
 
 EARLY_DRAWS = 200
+UNREFINED_SHARE = 0.2  # of warm-up: far from the posterior, large errors are normal
 # Weights are relative to the start's. Only a chain far from the posterior gains this much.
 MAX_LOG_WEIGHT = 600.0
 
@@ -37,7 +39,7 @@ def _turns(state: Record, first: int, last: int, direction: float) -> bool:
     width, a, b = state.width, point_at(state, first), point_at(state, last)
     pa, pb = part(a, MOMENTUM, width), part(b, MOMENTUM, width)
     ya, yb = part(a, TRAVEL, width), part(b, TRAVEL, width)
-    sign, half = splat(direction), splat(state.knob[0])
+    sign, half = splat(direction), splat(0.5)
     at_first = at_last = splat(0.0)
     for i in range(0, width, LANES):
         total = sign * (load(yb, i) - load(ya, i)) + half * (load(pa, i) + load(pb, i))
@@ -64,8 +66,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     tuning = chain.draw < chain.tune
     is_early = tuning and chain.draw < EARLY_DRAWS
     max_depth = state.early_max_treedepth if is_early else state.max_treedepth
-    if tuning and chain.draw < state.knob[13]:
-        max_depth = int(state.knob[14])
+    refines = state.refine_steps != 0 and chain.draw >= UNREFINED_SHARE * chain.tune
     step_size = jittered_step_size(chain, state)
 
     origin = earliest = latest = chosen = state.current
@@ -84,11 +85,18 @@ def step(chain_memory: Memory, memory: Memory) -> int:
 
         for leaf in range(1, (1 << depth) + 1):
             previous, last = last, trailing_zeros(~in_use)
-            point = point_at(state, last)
-            status = leapfrog(chain, state, point_at(state, previous), point, direction * step_size)
+            start, point = point_at(state, previous), point_at(state, last)
+            status = leapfrog(chain, state, start, point, direction * step_size, 1.0)
+            leaves += 1
+            # The step size is tuned to whole steps, so a refined one counts as rejected.
+            is_refined = refines and status == OK and not keeps_energy(state, start, point)
+            if is_refined:
+                status, is_reversible = refine(chain, state, start, point, direction * step_size)
+                turned = not is_reversible
             if status != OK:
                 return status
-            leaves += 1
+            if turned:
+                break
             error = point[ENERGY] - start_energy
             if not math.isfinite(error):
                 error = math.inf
@@ -98,14 +106,17 @@ def step(chain_memory: Memory, memory: Memory) -> int:
                 diverged = True
                 break
             weight = math.exp(min(-error, MAX_LOG_WEIGHT))
-            acceptance += min(weight, 1.0)
-            symmetric_acceptance += 2 * min(weight, 1.0) / (1 + weight)
+            if not is_refined:
+                acceptance += min(weight, 1.0)
+                symmetric_acceptance += 2 * min(weight, 1.0) / (1 + weight)
 
             first = candidate = last
-            for _ in range(trailing_zeros(leaf)):
+            for joined in range(1, trailing_zeros(leaf) + 1):
                 height -= 1
                 older = subtrees + 4 * height
-                turned = _join_turns(state, older[0], older[1], first, last, direction)
+                turned = joined >= state.least_depth and _join_turns(
+                    state, older[0], older[1], first, last, direction
+                )
                 if turned:
                     break
                 first = older[0]
@@ -127,12 +138,13 @@ def step(chain_memory: Memory, memory: Memory) -> int:
             if random.uniform(rng) * total_weight < weight:
                 chosen = candidate
             total_weight += weight
-            turned = _join_turns(state, far, near, first, last, direction)
+            turned = depth >= state.least_depth and _join_turns(
+                state, far, near, first, last, direction
+            )
             earliest, latest = (far, last) if forwards else (last, far)
 
     state.acceptance = acceptance / leaves
     state.symmetric_acceptance = symmetric_acceptance / leaves
-    state.diverged = diverged
     state.informative = chosen != origin and not (diverged and leaves <= 4)
 
     point, stats = point_at(state, chosen), state.stats

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from ppl.native.kernel import Memory, Record, export, kernel, record_of
-from ppl.steps.kernels import metric
+from ppl.steps.kernels import metric, path_length
 from ppl.steps.kernels.common import as_chain
 from ppl.steps.kernels.hamiltonian import (
     call_at,
@@ -25,6 +25,13 @@ from ppl.steps.kernels.vectors import clear
 
 as_state = record_of(HAMILTONIAN)
 
+# In draws. At first the scales are refitted after each draw, and the step size is searched for.
+FIRST_FIT, FITTING_ALWAYS, SEARCHING = 10, 30, 50
+GROWTH = 0.5  # of the draws so far, from one fit to the next
+# As shares of the warm-up.
+LAST_CENTRING, SYMMETRIC_FROM, LAST_FIT = 0.5, 0.5, 0.7
+LEAST_EVIDENCE = 5  # draws, to refit the centring
+
 
 @kernel
 def _restart_averaging(state: Record) -> None:
@@ -36,11 +43,8 @@ def _restart_averaging(state: Record) -> None:
 def _average_step_size(state: Record, acceptance: float) -> None:
     """Nesterov's dual averaging, as Hoffman and Gelman use it."""
     state.averaged += 1
-    target = 1 - (1 - state.target_accept) / min(
-        1 + state.knob[17] * state.divergences, state.knob[21]
-    )
     t = float(state.averaged)
-    state.shortfall += (target - acceptance - state.shortfall) / (t + state.t0)
+    state.shortfall += (state.target_accept - acceptance - state.shortfall) / (t + state.t0)
     log_step = state.log_centre - state.shortfall * math.sqrt(t) / state.gamma
     log_step = min(max(log_step, -200.0), math.log(math.pi) if state.learn != FIXED else 200.0)
     state.log_average += t**-state.kappa * (log_step - state.log_average)
@@ -55,7 +59,7 @@ def _search_step_size(chain: Record, state: Record) -> int:
     draw_momentum(chain, state, start)
     step, good = state.step_size, 0.0
     for attempt in range(100):
-        status = leapfrog(chain, state, start, end, step)
+        status = leapfrog(chain, state, start, end, step, 1.0)
         if status != OK:
             return status
         if abs(end[ENERGY] - start[ENERGY]) < -math.log(state.target_accept):
@@ -76,7 +80,7 @@ def _search_step_size(chain: Record, state: Record) -> int:
 @kernel
 def _begin(chain: Record, state: Record) -> int:
     state.begun = chain.draw
-    state.next_fit = int(state.knob[7])
+    state.next_fit = FIRST_FIT
     if state.learn != FIXED and chain.draw < chain.tune:
         gradient = part(point_at(state, state.current), GRADIENT, state.width)
         # A vanishing gradient, as at the mode, is no sign of a wide posterior.
@@ -102,6 +106,29 @@ def _follow_centring(chain: Record, state: Record, switched: int) -> int:
     return status
 
 
+@kernel
+def _end_window(chain: Record, state: Record, done: int, length: int) -> int:
+    """After a fit of the metric: plan the next, refit the centring and restart the step size."""
+    if state.counts[1] >= 3:
+        metric.forget_older_window(state)
+    last_fit = int(LAST_FIT * length)
+    state.next_fit = done + max(FIRST_FIT, int(GROWTH * done))
+    if state.next_fit * (1 + 0.5 * GROWTH) > last_fit:
+        state.next_fit = last_fit
+    switched = 0
+    if state.observed >= LEAST_EVIDENCE and done <= LAST_CENTRING * length:
+        switched = call_at(state.refit_centring, chain, state, point_at(state, state.current))
+        status = _follow_centring(chain, state, switched) if switched or state.recentred else OK
+        if status != OK:
+            return status
+    if state.adapt_step_size and done < length:
+        if switched or done < SEARCHING:
+            return _search_step_size(chain, state)
+        state.step_size = math.exp(state.log_average)
+        _restart_averaging(state)
+    return OK
+
+
 @export
 def warm_up(chain_memory: Memory, memory: Memory) -> int:
     """Called before the first transition, and after each one of the warm-up."""
@@ -109,48 +136,31 @@ def warm_up(chain_memory: Memory, memory: Memory) -> int:
     if state.begun < 0:
         return _begin(chain, state)
     done, length = chain.draw + 1 - state.begun, chain.tune - state.begun
-    last_fit = int(state.knob[8] * length)
+    last_fit = int(LAST_FIT * length)
 
     if state.adapt_step_size:
-        if done > state.knob[22] * length:
-            state.divergences += state.diverged
-        is_late = done > state.knob[9] * length
+        is_late = done > SYMMETRIC_FROM * length
         _average_step_size(state, state.symmetric_acceptance if is_late else state.acceptance)
         if done == length:
             state.step_size = math.exp(state.log_average)
-    if state.learn == FIXED or done > last_fit:
+    if state.learn == FIXED:
+        return OK
+    point = point_at(state, state.current)
+    if done > last_fit:
+        # Beside other steps, slow mixing may be their doing.
+        if chain.n_steps == 1:
+            path_length.observe(state, point, done - last_fit, length - last_fit)
         return OK
 
-    point = point_at(state, state.current)
-    learns_centring = state.n_blocks > 0 and 2 * done <= length
     if state.informative:
         metric.remember(state, part(point, GRADIENT, state.width))
-        if learns_centring:
+        if state.n_blocks and state.next_fit <= LAST_CENTRING * length:
             call_at(state.observe_centring, chain, state, point)
     is_due = done == state.next_fit or done == last_fit
-    if state.counts[0] >= 3 and (is_due or (state.rank == 0 and done < state.knob[10])):
+    if state.counts[0] >= 3 and (is_due or (state.rank == 0 and done < FITTING_ALWAYS)):
         metric.fit_scale(state)
-        if is_due and state.learn >= AUTOMATIC and done >= state.knob[15]:
+        if is_due and state.learn >= AUTOMATIC:
             metric.fit_directions(state)
             metric.form_matrix(state)
         update_force(state, point)
-    if not is_due:
-        return OK
-    if state.counts[1] >= 3:
-        metric.forget_older_window(state)
-    state.next_fit = done + max(int(state.knob[7]), int(state.knob[11] * done))
-    if state.next_fit * (1 + 0.5 * state.knob[11]) > last_fit:
-        state.next_fit = last_fit
-    switched = 0
-    if learns_centring and state.observed >= state.knob[23]:
-        switched = call_at(state.refit_centring, chain, state, point)
-        status = _follow_centring(chain, state, switched) if switched or state.recentred else OK
-        if status != OK:
-            return status
-    if state.adapt_step_size and done < length:
-        if switched or done < state.knob[12]:
-            return _search_step_size(chain, state)
-        state.step_size = math.exp(state.log_average)
-        if done < state.knob[16]:
-            _restart_averaging(state)
-    return OK
+    return _end_window(chain, state, done, length) if is_due else OK
