@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ppl.distributions import constraints, drawing, transforms
+from ppl.distributions import constraints, drawing, faults, transforms
 from ppl.distributions.arguments import as_shape, bind, blamed_on, fits
 from ppl.distributions.conditioning import draw_within
 from ppl.distributions.constraints import Constraint, all_of, always, checked
@@ -61,6 +61,7 @@ class Distribution:
 
     given_shape: Shape | None = None
     initval: Any = None
+    _fault: str | None = None
     _transform: Any = FROM_SUPPORT
     _start_attributes: Sequence[str] = ("median", "mean", "mode")
 
@@ -92,9 +93,23 @@ class Distribution:
 
     @classmethod
     def dist(cls, *args: Any, **kwargs: Any) -> Self:
-        """The distribution itself, outside any model: `pm.Normal.dist(0, 1).logp(0.5)`."""
-        with blamed_on(f"{cls.__name__}.dist"):
-            return cls._build(args, kwargs)
+        """The distribution itself, outside any model: `pm.Normal.dist(0, 1).logp(0.5)`.
+
+        An invalid constant parameter gives a warning, and a log-density of -inf.
+        """
+        with blamed_on(f"{cls.__name__}.dist"), faults.collected() as found:
+            distribution = cls._build(args, kwargs)
+        if found:
+            distribution._fault = found[0]
+            warnings.warn(f"{cls.__name__}.dist: {found[0]}; its logp is -inf.", stacklevel=2)
+        return distribution
+
+    def check_constants(self) -> None:
+        """Raise if it, or one of its components, was given an invalid constant parameter."""
+        if self._fault is not None:
+            raise ValueError(f"in {type(self).__name__}, {self._fault}")
+        for component in _components_in(self):
+            component.check_constants()
 
     @classmethod
     def _build(cls, args: tuple, kwargs: dict[str, Any]) -> Self:
@@ -144,13 +159,13 @@ class Distribution:
             if name not in self.domains:
                 setattr(self, name, value)
             elif value is not None:
-                setattr(self, name, checked(name, value, self.domains[name]))
+                setattr(self, name, checked(name, value, self.domains[name], masked=True))
             elif name in bound.arguments and _signature(cls).parameters[name].default is not None:
                 raise TypeError(f"{name} must not be None")
         self._batch_shape()
         for message, condition in self._relations().items():
             if constant_value(condition) is not None and not always(condition):
-                raise ValueError(message)
+                faults.report(message)
 
     def __reduce__(self) -> tuple:
         return _blank, (type(self),), vars(self)
@@ -366,6 +381,7 @@ class Distribution:
         """
         rng, leading = drawing.generator(random_seed), drawing.as_size(size)
         with blamed_on(type(self).__name__):
+            self.check_constants()
             count = math.prod(leading)
             check_result_size("The draws", count, {type(self).__name__: self.shape})
             values = drawing.leaf_values(self.inputs, point, rng, count)

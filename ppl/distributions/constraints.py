@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions import transforms
+from ppl.distributions import faults, transforms
 from ppl.distributions.special import unaliased
 from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Op, as_expr, constant_value, ops
@@ -273,8 +273,12 @@ def every(condition: Expr, ndim: int) -> Expr:
     return pmath.all(condition, axis=tuple(range(-min(ndim, condition.ndim), 0)))
 
 
-def checked(name: str, value: Any, constraint: Constraint) -> Expr:
-    """A parameter as an expression; an error if it is a constant that breaks the constraint."""
+def checked(name: str, value: Any, constraint: Constraint, masked: bool = False) -> Expr:
+    """A parameter as an expression; a fault if it is a constant that breaks the constraint.
+
+    Where faults are collected, invalid numbers become NaN, and so does what is derived from them.
+    A `masked` parameter stays as it is, since its distribution tests it again.
+    """
     if hasattr(value, "draw_batch") and not isinstance(value, Expr):
         raise TypeError(
             f"{name} is a distribution; give it a name, without .dist, to make it a variable"
@@ -290,7 +294,11 @@ def checked(name: str, value: Any, constraint: Constraint) -> Expr:
     if numbers is not None:
         valid = constant_value(constraint.holds(parameter))
         if valid is not None and not valid.all():
-            raise ValueError(f"{name} must be {constraint}, but {offender(name, numbers, valid)}")
+            message = f"{name} must be {constraint}, but {offender(name, numbers, valid)}"
+            if constraint.event_ndim and not masked:
+                raise ValueError(message)
+            faults.report(message)
+            return parameter if masked else ops.where(valid, parameter, math.nan)
     return parameter
 
 

@@ -222,6 +222,7 @@ class Declarations:
         dims = read_dims(name, dims)
         variable: RandomVariable
         with naming(name):
+            distribution.check_constants()
             if self._graph.is_resized:
                 distribution = distribution.substitute({})
                 observed = substitute([observed], {})[0] if isinstance(observed, Expr) else observed

@@ -230,3 +230,26 @@ def test_repr_shows_components():
 def test_a_random_length_is_refused():
     with pm.Model(), pytest.raises(TypeError, match=r"'x'.*fixed.*'n'"):
         pm.Normal("x", shape=(pm.Poisson("n", 3), 2))
+
+
+@pytest.mark.parametrize(
+    ("build", "value", "reference"),
+    [
+        (lambda: pm.Binomial.dist(3, [0.5, 1.2]), 1, stats.binom(3, 0.5).logpmf(1)),
+        (lambda: pm.Normal.dist(0, [2, -1]), 1, stats.norm(0, 2).logpdf(1)),
+        (lambda: pm.Normal.dist(0, tau=[0.25, -1]), 1, stats.norm(0, 2).logpdf(1)),
+        (lambda: pm.Gamma.dist(mu=1, sigma=[1, -1]), 2, -2),
+        (lambda: pm.Uniform.dist([0, 3], 2), 1, -np.log(2)),
+        (lambda: pm.Categorical.dist([[1, 1], [-1, 2]]), 1, -np.log(2)),
+    ],
+)
+def test_invalid_constant_gives_minus_infinity_alone_and_an_error_in_a_model(
+    build, value, reference
+):
+    with pytest.warns(UserWarning, match=r"must be.*-inf"):
+        dist = build()
+    np.testing.assert_allclose(dist.logp(value).eval(), [reference, -np.inf])
+    with pytest.raises(ValueError, match="must be"):
+        dist.random()
+    with pm.Model(), pytest.raises(ValueError, match=r"'y'.*must be"):
+        pm.Mixture("y", [1.0], [dist])

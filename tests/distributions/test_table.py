@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -102,8 +103,11 @@ def test_invalid_parameter_is_refused_if_constant_and_masked_if_random(row):
     for name, domain in row.domains.items():
         if isinstance(domain, Interval) and domain.lower is not None:
             invalid = params | {name: params[name] * 0 + int(domain.lower.eval()) - 1}
-            with pytest.raises(ValueError, match=f"{name} must be"):
-                row.build(**invalid)
+            with (
+                warnings.catch_warnings(action="ignore"),
+                pytest.raises(ValueError, match=f"{name} must be"),
+            ):
+                pm.Model().Var("x", row.build(**invalid))
             for method in row.methods:
                 assert np.all(row.evaluate(method, {"x": x, **invalid}) == -np.inf)
 
