@@ -19,6 +19,8 @@ from ppl.graph.branch import only_if
 # Underflow loses under 1e-307 of a state's probability, and while every move is at least this
 # likely, that changes the next forecast by less than 1e-307 / _LEAST_MOVE**2 of itself.
 _LEAST_MOVE = 1e-140
+# With more states, a matrix product repays its call.
+_MOST_STATES_INLINE = 10
 
 
 def log_forecasts(evidence: Expr, P: Expr) -> Expr:
@@ -38,7 +40,9 @@ def log_forecasts(evidence: Expr, P: Expr) -> Expr:
 def _rescaled(likelihood: Expr, P: Expr) -> Expr:
     def step(likelihood: Expr, P: Expr, forecast: Expr) -> Expr:
         joint = forecast * likelihood
-        return pmath.sum(joint[..., None] * P, axis=-2) / pmath.sum(joint, axis=-1, keepdims=True)
+        is_large = joint.ndim == 1 and P.ndim == 2 and len(P) > _MOST_STATES_INLINE
+        moved = joint @ P if is_large else pmath.sum(joint[..., None] * P, axis=-2)
+        return moved / pmath.sum(joint, axis=-1, keepdims=True)
 
     ones = np.ones(likelihood.shape[1:])
     forecasts = ops.concatenate(ones[None], scan_rows(step, ones, likelihood[:-1], P), axis=0)

@@ -172,7 +172,7 @@ def _stationary(P: Expr) -> Expr:
     """The `p` for which `p @ P == p` and `sum(p) == 1`, and so `p @ (I - P + 1) == 1`."""
     if P.ndim > 2:
         raise ValueError(f"initial='stationary' needs a single matrix P, not shape {P.shape}")
-    system = (np.eye(len(P)) - P + 1.0).T
+    system = (1.0 - P + np.eye(len(P))).T
     if (known := constant_value(system)) is not None and np.linalg.matrix_rank(known) < len(P):
         raise ValueError("P has more than one stationary distribution, so give initial")
     return ops.maximum(pmath.solve(system, np.ones(len(P))), 0.0)

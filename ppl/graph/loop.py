@@ -9,25 +9,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from autograd.tracer import getval
 
 from ppl.graph.derivative import gradient
-from ppl.graph.elementwise import chain
+from ppl.graph.elementwise import add, chain, where
 from ppl.graph.evaluator import apply, evaluate, evaluate_batch, run
 from ppl.graph.expr import FLOAT, Expr, Shape
+from ppl.graph.linalg import matmul
 from ppl.graph.named import Placeholder
 from ppl.graph.op import CONSTANT, Op, as_expr, constant_value, shape_of
 from ppl.graph.stable_forms import stabilise
-from ppl.graph.structure import concatenate, reshape, slice_, slice_axis, sum_, zeros
+from ppl.graph.structure import concatenate, reshape, slice_, slice_axis, sum_, total, zeros
 from ppl.graph.vectorise import can_vectorise, repeated, vectorise
 from ppl.graph.walk import dependents, substitute, toposort
 
 # An array that leaves the loop is held for every step. One larger than this and than the loop's
 # own rows stays inside, where it is long enough to be vectorised as it is.
 _LARGEST_MOVED = 256
+_LARGEST_OUTER_PRODUCT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,14 +218,43 @@ def _cotangents(
     rows: dict[Expr, Expr] = {arriving: g, produced: states}
     rows[body.state] = _states_before(first, states, backwards)
     rows |= zip(body.rows, inputs[1:], strict=False)
-    passed, *stacks = iterate(
-        carried, next_carried, zeros(first.shape), rows, extras, not backwards
-    )
+    terms = [_terms(x) if i > count else [(x,)] for i, x in zip(others, extras, strict=True)]
+    factors = list(dict.fromkeys(x for listed in terms for term in listed for x in term))
+    start = zeros(first.shape)
+    passed, *stacks = iterate(carried, next_carried, start, rows, factors, not backwards)
+    stack_of = dict(zip(factors, stacks, strict=True))
 
     found = {0: slice_(passed, index=(-1 if backwards else 0,))}
-    for position, stack in zip(others, stacks, strict=True):
-        found[position] = stack if position <= count else sum_(stack, axes=(0,))
+    for position, listed in zip(others, terms, strict=True):
+        parts = [[stack_of[x] for x in term] for term in listed]
+        if position <= count:
+            found[position] = parts[0][0]
+        else:
+            found[position] = reduce(add, [_over_steps(*part) for part in parts])
     return [found[position] for position in positions]
+
+
+def _terms(cotangent: Expr) -> list[tuple[Expr, ...]]:
+    """Its summands, with each large outer product as its two vectors.
+
+    So the cotangent of a matrix that multiplies the state is one matrix product over all steps.
+    """
+    if cotangent.ndim != 2 or cotangent.size <= _LARGEST_OUTER_PRODUCT:
+        return [(cotangent,)]
+    if cotangent.op is add and all(x.shape == cotangent.shape for x in cotangent.inputs):
+        return [term for x in cotangent.inputs for term in _terms(x)]
+    if cotangent.op is chain:
+        g, slope = cotangent.inputs
+        n, m = cotangent.shape
+        slope = where(total(g != 0) > 0, slope, 0.0)  # an unused step may hold NaN
+        if {g.shape, slope.shape} == {(n, 1), (m,)}:
+            column, row = (g, slope) if g.ndim == 2 else (slope, g)
+            return [(reshape(column, shape=(n,)), row)]
+    return [(cotangent,)]
+
+
+def _over_steps(stack: Expr, other: Expr | None = None) -> Expr:
+    return sum_(stack, axes=(0,)) if other is None else matmul(stack.T, other)
 
 
 def joined(parts: Iterable[Expr]) -> Expr:

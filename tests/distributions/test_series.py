@@ -63,6 +63,23 @@ def test_hidden_markov_likelihood_and_gradient_are_those_of_hmmlearn(returns, tr
     assert_allclose(slopes, np.sum(smoothed * (y[:, None] - MEANS) / SCALES**2, axis=0), rtol=1e-6)
 
 
+@pytest.mark.parametrize("forbidden", [False, True])
+def test_gradient_for_many_states_counts_the_expected_moves(forbidden):
+    rng, count = np.random.default_rng(1), 12
+    transitions = np.triu(rng.uniform(size=(count, count)), 0 if forbidden else -count)
+    transitions /= transitions.sum(axis=1, keepdims=True)
+    y, means, initial = rng.normal(size=20), np.linspace(-2, 2, count), np.eye(count)[0]
+    matrix = Placeholder("P", transitions.shape)
+    logp = pm.HiddenMarkov.dist(matrix, pm.Normal.dist(means), initial).logp(y)
+    value, *slopes = compile_density(logp, [matrix])(transitions)
+    chain = reference_chain(transitions, initial, means, np.ones(count))
+    expected, smoothed = chain.score_samples(y[:, None])
+    assert_allclose(value, expected)
+    moves = transitions * np.reshape(slopes, transitions.shape)
+    assert_allclose(moves.sum(axis=0), smoothed[1:].sum(axis=0))
+    assert_allclose(moves.sum(axis=1), smoothed[:-1].sum(axis=0))
+
+
 def test_states_follow_the_smoothed_probabilities_of_hmmlearn(returns):
     y, draws = returns[2300:2500], 2000
     with pm.Model():
@@ -236,3 +253,20 @@ THREE = pm.Normal.dist(MEANS)
 def test_bad_arguments_are_refused_by_name(build, message):
     with pm.Model(), pytest.raises((TypeError, ValueError), match=f"'x'.*{message}"):
         build()
+
+
+def test_long_series_are_drawn_by_the_same_rules():
+    """From 128 steps on, draws come from machine code."""
+    omega, alpha, beta = np.array([0.1, 0.5]), 0.2, np.array([0.7, 0.3])
+    garch = pm.GARCH11.dist(omega, alpha, beta, 2.0, shape=(300, 2))
+    x = garch.random(size=20, random_seed=1)
+    variance = np.full_like(x, 4.0)
+    for t in range(1, 300):
+        variance[:, t] = omega + alpha * x[:, t - 1] ** 2 + beta * variance[:, t - 1]
+    assert stats.kstest((x / np.sqrt(variance)).ravel(), "norm").pvalue > 1e-3
+    assert_allclose(garch.get_volatility(x).eval() ** 2, variance)
+
+    apart = pm.Normal.dist([0, 1, 2], 1e-3)
+    states = pm.HiddenMarkov.dist(P, apart, shape=300).random(size=100, random_seed=1).round()
+    moves, _, _ = np.histogram2d(states[:, :-1].ravel(), states[:, 1:].ravel(), bins=3)
+    assert_allclose(moves / moves.sum(axis=1, keepdims=True), P, atol=0.02)

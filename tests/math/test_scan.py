@@ -55,7 +55,11 @@ def kalman(loop, a, x):
 def wide(loop, a, x):
     weights = m.sin(np.arange(400.0).reshape(20, 20) + a[0]) / 5
     inputs = np.arange(60.0).reshape(20, 3) / 60
-    return [loop(lambda row, h: m.tanh(weights @ h + inputs @ row), [x], [np.zeros(20)])]
+
+    def step(row, h):
+        return m.tanh(weights @ h + m.sin(h) @ weights + inputs @ row)
+
+    return [loop(step, [x], [np.zeros(20)])]
 
 
 def switching(loop, a, x):
