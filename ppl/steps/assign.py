@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 
 from ppl.distributions import Bernoulli, Categorical, OrderedLogistic, OrderedProbit
-from ppl.graph import ops, single_value, toposort
+from ppl.graph import single_value, without_gradient
 from ppl.model import FreeVariable, Joint, Model
 from ppl.steps.finite import BinaryGibbsMetropolis, CategoricalGibbsMetropolis
 from ppl.steps.metropolis import Metropolis
@@ -55,11 +55,5 @@ def assign_methods(
 
 def _functions_without_gradient(joint: Joint) -> dict[str, str]:
     """For each variable that the density sees through such a function, the function's name."""
-    names = {value: name for name, value in joint.values.items()}
-    return {
-        names[leaf]: node.attrs["call"].name
-        for node in toposort([term.logp for term in joint.terms])
-        if node.op is ops.callback and node.attrs["call"].gradient is None
-        for leaf in toposort(node.inputs)
-        if leaf in names
-    }
+    blocked = without_gradient([term.logp for term in joint.terms])
+    return {name: blocked[leaf] for name, leaf in joint.values.items() if leaf in blocked}

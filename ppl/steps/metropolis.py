@@ -139,7 +139,7 @@ class Metropolis(StepMethod):
             count = joint.layout[variable].size
             discrete += [variable.is_discrete] * count
             # One count of a multinomial cannot change alone.
-            if variable.is_discrete and variable.distribution.event_ndim:
+            if variable.is_discrete and variable.distribution.support.event_ndim:
                 edges.append(len(discrete))
             else:
                 edges += range(edges[-1] + 1, len(discrete) + 1)
