@@ -68,7 +68,7 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
         ),
         **dict.fromkeys(["jitter_max_retries", "nuts_sampler", "blas_cores"], NO_EFFECT),
     },
-    "sample_prior_predictive": {"vars": "var_names", "draws": "samples"},
+    "sample_prior_predictive": {"vars": "var_names"},
     "sample_posterior_predictive": _PREDICTIVE,
     "fast_sample_posterior_predictive": _PREDICTIVE,
     "find_MAP": {"fmin": _optimiser, "disp": NO_EFFECT, "live_disp": NO_EFFECT},

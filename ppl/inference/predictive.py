@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.distributions.arguments import one_of
 from ppl.distributions.drawing import generator
 from ppl.distributions.memory import check_result_size
@@ -309,10 +309,9 @@ def _matching(model: Model, names: list[str]) -> dict[str, Expr]:
 
 def _warn_of_potentials(model: Model, kind: str) -> None:
     if potentials := model.potentials:
-        warnings.warn(
+        warn(
             f"{kind.capitalize()} predictive draws ignore the Potentials "
             f"{', '.join(repr(x.name) for x in potentials)} where they simulate.",
-            stacklevel=3,
         )
 
 

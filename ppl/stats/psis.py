@@ -43,7 +43,10 @@ def leave_one_out(
     unsmoothed = math.log(samples - keep) if samples > keep else -np.inf
     weighted = np.logaddexp(unsmoothed, log_sum_exp(smoothed - ratios)) - peak
     weights = np.logaddexp(rest - peak, log_sum_exp(smoothed))
-    return weighted - weights, total - math.log(samples), shapes
+    left_in = total - math.log(samples)
+    # A likelihood whose mean is its least is constant: there is no tail, and nothing to doubt.
+    shapes[np.isinf(shapes) & (left_in + peak < 1e-10)] = 0
+    return weighted - weights, left_in, shapes
 
 
 def log_sum_exp(rows: np.ndarray) -> np.ndarray:

@@ -22,7 +22,9 @@ def test_from_pymc3_holds_the_groups(fit):
         coords={"side": ["left", "right"]},
         dims={"a": ["side"]},
     )
-    np.testing.assert_array_equal(data.posterior.a.sel(side="right").values.ravel(), trace["a"][:, 1])
+    np.testing.assert_array_equal(
+        data.posterior.a.sel(side="right").values.ravel(), trace["a"][:, 1]
+    )
     np.testing.assert_array_equal(data.posterior_predictive["y"][1], predicted["y"][200:])
     assert data.prior["s"].shape == (1, 7)
     assert list(az.summary(data).index) == ["a[left]", "a[right]", "s"]

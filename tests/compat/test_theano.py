@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from ppl.compat.theano.compile.ops import as_op
 from scipy import special
 
 import ppl as pm
 import ppl.compat.theano as theano
 import ppl.compat.theano.tensor as tt
-from ppl.compat.theano.compile.ops import as_op
 
 V = np.array([0.5, -1.0, 2.0])
 M = np.array([[2.0, 0.5, 0.0], [0.5, 1.0, 0.2], [0.0, 0.2, 3.0]])

@@ -206,3 +206,10 @@ def test_r2_score():
     assert pm.r2_score(y, y).to_dict() == {"r2": 1, "r2_std": 0}
     with pytest.raises(ValueError, match="y_pred"):
         pm.r2_score(y, predictions.T)
+
+
+def test_a_constant_likelihood_is_exact_and_raises_no_doubt():
+    terms = np.random.default_rng(0).normal(-1, 0.1, (1, 1000, 2))
+    terms[..., 0] = -3.0
+    result = pm.loo(pm.compat.arviz.from_dict(log_likelihood={"y": terms}))
+    assert result.loo_i[0] == pytest.approx(-3) and result.pareto_k[0] == 0 and not result.warning
