@@ -32,7 +32,7 @@ def logistic() -> pm.Model:
     x = rng.normal(size=(3000, 20))
     y = rng.random(3000) < 1 / (1 + np.exp(-x @ rng.normal(0, 0.3, 20)))
     with pm.Model() as model:
-        pm.Bernoulli("y", logit_p=x @ pm.Normal("beta", 0, 1, shape=20), observed=y)
+        pm.Bernoulli("y", logit_p=pm.math.dot(x, pm.Normal("beta", shape=20)), observed=y)
     return model
 
 

@@ -66,7 +66,7 @@ class Recording:
         """How often a flag among the statistics is raised, from draw number `since` on."""
         names = [name for step in self.plan.steps for name in step.stats]
         return sum(
-            np.count_nonzero(self.stats[i, max(since - self.first, 0) : length, column])
+            int(np.count_nonzero(self.stats[i, max(since - self.first, 0) : length, column]))
             for column, name in enumerate(names)
             if name == stat
             for i, length in enumerate(self.lengths)

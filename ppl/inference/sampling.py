@@ -30,6 +30,7 @@ from ppl.store.files import read_path
 from ppl.store.identity import Digests, identify
 from ppl.store.journal import earlier_run
 from ppl.trace import Trace, to_inference_data
+from ppl.trace.draws import name_of
 
 log = logging.getLogger("ppl")
 
@@ -252,7 +253,7 @@ def _read_trace(trace: Any, joint: Joint) -> tuple[Trace | None, list[str] | Non
         return trace, trace.varnames
     if not isinstance(trace, list | tuple) or not trace:
         raise TypeError(f"trace must be a trace or a list of variables to record, not {trace!r}")
-    return None, [getattr(variable, "name", variable) for variable in trace]
+    return None, [name_of(variable) for variable in trace]
 
 
 def _chain_numbers(

@@ -181,7 +181,7 @@ class StepContext:
 
     def __init__(self, density: Density, chain: Chain, state: Mapping[str, Any]) -> None:
         self.rng: np.random.Generator = chain.generator
-        self.state = {name: np.array(value) for name, value in state.items()}
+        self.state: dict[str, Any] = {name: np.array(value) for name, value in state.items()}
         self._density = density
         self._chain = chain
 

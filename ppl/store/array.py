@@ -70,7 +70,7 @@ class StoredArray:
                     break
         except (FileNotFoundError, ValueError) as error:
             raise damaged(self._root, f"in {self._table.key}/{self._key}, {error}") from error
-        backwards = [axis for axis, r in enumerate(self._ranges) if r.step < 0]
+        backwards = tuple(axis for axis, r in enumerate(self._ranges) if r.step < 0)
         return np.asarray(np.flip(values, backwards) if backwards else values, dtype)
 
     def __copy__(self) -> StoredArray:

@@ -95,7 +95,7 @@ def write_groups(trace: Trace, root: Path, chunk_draws: int | None = None) -> Ma
             for entry, (step, stat, _) in zip(table.variables, stats, strict=True):
                 entry.update(name=stat, step=step)
         elif not is_sampled and name not in DATA_GROUPS:
-            axes = labels["groups"][name] = {}
+            axes = labels["groups"].setdefault(name, {})
             for entry, draws in zip(table.variables, variables, strict=True):
                 names = table.arrays[entry["key"]]["dimension_names"][2:]
                 for axis, (dim, each) in zip(names, draws.coords.items(), strict=True):

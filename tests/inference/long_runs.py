@@ -34,6 +34,14 @@ def schools():
     return model
 
 
+def wall():
+    """Its draws diverge whatever the step size, so a run of more than a few is retried once."""
+    with pm.Model() as model:
+        z = pm.Normal("z", initval=1.0)
+        pm.Potential("wall", pm.math.switch(z > 0, 0.0, -np.inf))
+    return model
+
+
 def mixed():
     with pm.Model() as model:
         means = pm.Normal("means", np.array([-1.0, 1.0]), 1, shape=2)

@@ -15,7 +15,7 @@ from ppl.compiler import machine_code
 from ppl.graph import constant_value
 from ppl.graph.op import own_constant
 from ppl.inference import dispatch
-from tests.inference.long_runs import CASES, QUIET, assert_same, normal, schools
+from tests.inference.long_runs import CASES, QUIET, assert_same, normal, wall
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -60,13 +60,13 @@ def test_every_step_gives_the_local_draws_on_a_cluster(case, client):
 
 
 def test_a_run_begun_here_is_retried_and_extended_on_a_cluster(client, tmp_path, capsys):
-    settings = dict(tune=200, chains=2, model=schools(), reparameterize=False, **QUIET)
+    settings = dict(tune=200, chains=1, model=wall(), **QUIET)
     pm.sample(1, store=tmp_path, **settings)
     settings |= {"target_ess": 1e4, "max_draws": 1200}
     trace = pm.sample(store=tmp_path, resume=True, executor=client, **settings | {"progressbar": 1})
     assert (trace.report.n_tune, len(trace)) == (400, 1200)
     assert_same(trace, pm.sample(**settings))
-    assert "100% 2,800/2,800" in capsys.readouterr().err
+    assert "100% 1,400/1,400" in capsys.readouterr().err
 
 
 def test_many_fits_on_a_cluster_are_the_local_ones(client):

@@ -13,7 +13,7 @@ import xarray as xr
 import ppl as pm
 from ppl.inference import pace, stored
 from ppl.store import StoreError
-from tests.inference.long_runs import CASES, QUIET, assert_same, contents, normal, schools
+from tests.inference.long_runs import CASES, QUIET, assert_same, contents, normal, schools, wall
 
 
 def stop_at(count):
@@ -135,7 +135,7 @@ def test_a_full_disk_is_reported_and_the_run_goes_on_afterwards(tmp_path, save_o
 
 
 def test_retries_and_target_ess_decide_as_in_the_unbroken_run(tmp_path, caplog):
-    settings = dict(tune=200, chains=2, model=schools(), reparameterize=False, **QUIET)
+    settings = dict(tune=200, chains=1, model=wall(), **QUIET)
     assert pm.sample(1, store=tmp_path, **settings).report.n_tune == 200
     opened = pm.load_trace(tmp_path)
     first_draw = opened["z"]

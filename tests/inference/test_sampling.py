@@ -224,8 +224,10 @@ def test_bad_arguments_are_named(model, arguments, mention):
         sample(**arguments)
 
 
-def test_a_step_of_another_model_is_refused(model):
-    step = pm.NUTS()
+def test_a_step_of_another_model_is_refused():
+    with pm.Model():
+        pm.Normal("mu", 0, 1)
+        step = pm.NUTS()
     with pm.Model():
         pm.Normal("mu", 0, 1)
         with pytest.raises(ValueError, match="another model"):
