@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,10 @@ from ppl.compiler.loops.tensors import in_memory, write
 from ppl.compiler.team import FUNCTIONS_IN_BLOCKS
 from ppl.graph import Expr
 from ppl.native import LoadedCode, load_module, target_machine, vector_width
+
+# Lines of IR. Beyond them LLVM's good register allocator takes seconds, and grows faster than the
+# code does.
+_MOST_OPTIMISED = 20_000
 
 
 def _views(region: str, nodes: Sequence[Expr]) -> list[View]:
@@ -51,7 +56,14 @@ class Translation:
 @functools.lru_cache(maxsize=128)
 def _load(text: str) -> LoadedCode:
     """The IR holds no data and no long length, so models of one structure share their code."""
-    return load_module(text, target_machine(opt=1))
+    if (lines := text.count("\n")) < _MOST_OPTIMISED:
+        return load_module(text, target_machine(opt=1))
+    logging.getLogger("ppl").warning(
+        "The model's code has %s instructions, too many to optimise, so it will run slower. "
+        "Use arrays or pm.scan in place of a Python loop.",
+        f"{lines:,}",
+    )
+    return load_module(text, target_machine(opt=0))
 
 
 def compiled(inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Expr]) -> Function:

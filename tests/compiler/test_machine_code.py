@@ -150,6 +150,17 @@ def test_overflow_and_nan_in_an_unselected_branch(n):
     assert_array_equal(compile_density(output, [x])(np.full(n, 900.0))[1:], 3.0)
 
 
+def test_long_scalar_code_is_right_with_and_without_optimising(monkeypatch, caplog):
+    for steps, limit in (40, 20_000), (41, 100):
+        monkeypatch.setattr(machine_code, "_MOST_OPTIMISED", limit)
+        z = a = Placeholder("a")
+        for _ in range(steps):
+            z = ops.tanh(z) * 0.9 + a
+        output = ops.total(ops.softplus(z * np.linspace(-1, 1, 600)))
+        assert_matches_autograd(output, {a: np.array(0.3)})
+        assert ("too many to optimise" in caplog.text) == (limit == 100)
+
+
 def test_sorted_indices_with_long_runs():
     group = np.repeat([2, 0, 3, 2], [30, 7, 41, 9])
     effects = Placeholder("effects", (5, 2))

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+_LONGEST_BLOCK = 400  # instructions
+
 
 def double(number: float) -> str:
     return "0x" + struct.pack(">d", number).hex()
@@ -31,7 +33,7 @@ class Assembly:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self.block = "entry"
-        self._count = 0
+        self._count = self._block_start = 0
 
     def new_part(self) -> Assembly:
         """A further function, for one block of a loop."""
@@ -59,7 +61,14 @@ class Assembly:
 
     def begin(self, block: str) -> None:
         self.lines.append(f"{block}:")
-        self.block = block
+        self.block, self._block_start = block, len(self.lines)
+
+    def break_long_block(self) -> None:
+        """LLVM's time is quadratic in a block's length, and it would undo a plain jump."""
+        if len(self.lines) - self._block_start > _LONGEST_BLOCK:
+            never, after = self.let("icmp eq ptr %data, null"), self.fresh("after")
+            self.do(f"br i1 {never}, label %failed, label %{after}")
+            self.begin(after)
 
     def call(self, returns: str, name: str, *arguments: tuple[str, str], flags: str = "") -> str:
         """Call an intrinsic or a C library function with (type, operand) pairs."""

@@ -108,6 +108,7 @@ class Scope:
         if root not in self.names:
             for value in ancestors([root], self.names):
                 self.names[value] = self._emit(value, [self.names[arg] for arg in value.args])
+                self.assembly.break_long_block()
         return self.names[root]
 
     def _emit(self, value: Value, args: list[str]) -> str:
