@@ -32,7 +32,8 @@ class NUTS(HamiltonianStep):
     reparameterize : whether warm-up learns how far to centre hierarchical priors and random
         walks. `sample` turns it on for the NUTS step that it assigns.
     refine_steps : whether a leapfrog step that loses too much accuracy is retaken in up to eight
-        parts. `sample` turns it on with `reparameterize`, unless `target_accept` is given.
+        parts, and trajectories may be lengthened along slow ridges. `sample` turns it on with
+        `reparameterize`, unless `target_accept` is given.
     scaling, is_cov : a fixed metric: a vector or matrix of precisions, or with `is_cov=True`
         of covariances, on the unconstrained scale and in model order. A point, such as
         `find_MAP()`, gives only the first scales, from the curvature there.

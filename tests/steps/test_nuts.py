@@ -193,9 +193,24 @@ def test_refined_steps_cross_a_jump_in_the_density():
 def test_a_curved_ridge_gets_longer_trajectories_and_no_divergences():
     def target():
         x = pm.Normal("x", 0, 1)
-        pm.Normal("y", x**2, 0.3, shape=4)
+        pm.Normal("y", pm.math.sin(2 * x), 0.1, shape=2)
         return [("x", harness.same, stats.norm())]
 
-    trace = harness.assert_samples(target, draws=5000, min_ess=300)
+    trace = harness.assert_samples(target, draws=5000, min_ess=400)
     assert trace["diverging"].mean() <= 0.001
-    assert np.median(trace["depth"]) >= 4
+    with pm.Model():
+        target()
+        plain = pm.sample(step=pm.NUTS(), random_seed=1, **QUIET)
+    assert trace["tree_size"].mean() > 1.3 * plain["tree_size"].mean()
+
+
+def test_lengthened_trajectories_stay_exact():
+    with pm.Model() as model:
+        pm.Gamma("x", alpha=2, beta=1)
+        step = pm.NUTS(scaling=1.0, step_scale=0.8, adapt_step_size=False, refine_steps=True)
+    chain = Chain(Plan(model.joint(), [step]), np.zeros(1), np.random.SeedSequence(0), tune=0)
+    chain.transitions[0].state["least_depth"] = 3
+    positions, statistics = np.empty((100_000, 1)), np.empty((100_000, len(step.stats)))
+    chain.advance(100_000, positions, statistics)
+    assert np.median(statistics[:, 0]) >= 3
+    harness.assert_moments_within_mcse(np.exp(positions.T), stats.gamma(2), min_ess=20_000)

@@ -67,6 +67,8 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     is_early = tuning and chain.draw < EARLY_DRAWS
     max_depth = state.early_max_treedepth if is_early else state.max_treedepth
     refines = state.refine_steps != 0 and chain.draw >= UNREFINED_SHARE * chain.tune
+    # Unrefined, longer trajectories would run into more divergences.
+    least_depth = state.least_depth if refines else 0
     step_size = jittered_step_size(chain, state)
 
     origin = earliest = latest = chosen = state.current
@@ -114,7 +116,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
             for joined in range(1, trailing_zeros(leaf) + 1):
                 height -= 1
                 older = subtrees + 4 * height
-                turned = joined >= state.least_depth and _join_turns(
+                turned = joined >= least_depth and _join_turns(
                     state, older[0], older[1], first, last, direction
                 )
                 if turned:
@@ -138,9 +140,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
             if random.uniform(rng) * total_weight < weight:
                 chosen = candidate
             total_weight += weight
-            turned = depth >= state.least_depth and _join_turns(
-                state, far, near, first, last, direction
-            )
+            turned = depth >= least_depth and _join_turns(state, far, near, first, last, direction)
             earliest, latest = (far, last) if forwards else (last, far)
 
     state.acceptance = acceptance / leaves

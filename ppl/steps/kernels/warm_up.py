@@ -19,7 +19,15 @@ from ppl.steps.kernels.hamiltonian import (
     point_at,
     update_force,
 )
-from ppl.steps.kernels.hamiltonian_layout import AUTOMATIC, ENERGY, FIXED, GRADIENT, HAMILTONIAN
+from ppl.steps.kernels.hamiltonian_layout import (
+    AUTOMATIC,
+    ENERGY,
+    FIXED,
+    GRADIENT,
+    HAMILTONIAN,
+    LOGP,
+    MOMENTUM,
+)
 from ppl.steps.kernels.layout import OK
 from ppl.steps.kernels.vectors import clear
 
@@ -57,6 +65,12 @@ def _search_step_size(chain: Record, state: Record) -> int:
     start, end = point_at(state, state.current), point_at(state, 0 if state.current else 1)
     update_force(state, start)
     draw_momentum(chain, state, start)
+    if chain.draw >= chain.tune:
+        # No tuning follows, so a momentum that happens to be small must not excuse a large step.
+        momentum = part(start, MOMENTUM, state.width)
+        for i in range(state.size):
+            momentum[i] = math.copysign(1.0, momentum[i])
+        start[ENERGY] = 0.5 * state.size - start[LOGP]
     step, good = state.step_size, 0.0
     for attempt in range(100):
         status = leapfrog(chain, state, start, end, step, 1.0)
