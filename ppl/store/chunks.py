@@ -25,6 +25,8 @@ except ImportError as error:
     ) from error
 
 _BLOSC, _CHECKSUM = Blosc("lz4", clevel=1, shuffle=Blosc.SHUFFLE), CRC32C(location="end")
+# Random floats shrink by 5% at ten times the cost. A Blosc frame says how it was encoded.
+_UNCOMPRESSED = Blosc("lz4", clevel=0, shuffle=Blosc.NOSHUFFLE)
 
 Window = tuple[slice, ...]
 
@@ -49,16 +51,19 @@ class Chunks:
         """Put `values` at `corner`. Each chunk is replaced whole, or not at all."""
         ranges = [range(i, i + n) for i, n in zip(corner, values.shape, strict=True)]
         for path, inside, outside in self._overlaps(ranges):
-            if np.shape(chunk := values[outside]) != self._shape:
+            is_whole = np.shape(chunk := values[outside]) == self._shape
+            if not is_whole:
                 if path.exists() or any(part.start for part in inside):
                     chunk = self._load(path).copy()
                 else:
                     chunk = np.full(self._shape, "" if self._is_text else 0, self._dtype)
                 chunk[inside] = values[outside]
             flat: Any = np.ascontiguousarray(chunk, self._dtype).reshape(-1)
-            encoded = _BLOSC.encode(VLenUTF8().encode(flat) if self._is_text else flat)
+            blosc = _UNCOMPRESSED if is_whole and self._dtype.kind == "f" else _BLOSC
+            encoded = blosc.encode(VLenUTF8().encode(flat) if self._is_text else flat)
             with replacing(path) as file:
-                file.write(_CHECKSUM.encode(encoded))
+                file.write(encoded)
+                file.write(_CHECKSUM.checksum(encoded).to_bytes(4, "little"))
 
     def _load(self, path: Path) -> np.ndarray:
         try:
