@@ -83,7 +83,7 @@ def has_point_masses(distribution: Distribution) -> bool:
 def check_imputable(distribution: Distribution, transform: Transform | None) -> None:
     """Refuse gaps that a sampler could not fill correctly by moving one element at a time."""
     kind = type(distribution).__name__
-    tied = distribution.event_ndim > 0 and distribution.discrete
+    tied = distribution.support.event_ndim > 0 and distribution.discrete
     if tied or (transform is not None and transform.event_ndim > 0):
         raise ValueError(
             f"the data have missing values, which cannot be imputed for a {kind} because its "

@@ -261,3 +261,12 @@ def test_a_matrix_of_expressions_can_be_observed():
         pm.Normal("y", observed=[[a, 1], [2, a]])
         pm.Normal("z", observed=np.array([a, 1]))
     assert_allclose(model.logp(a=3), stats.norm.logpdf([3, 1, 2, 3, 3, 1]).sum())
+
+
+def test_gap_in_a_discrete_hidden_markov_series_is_imputed():
+    # The state never changes, so the gap is the other value with probability 0.18.
+    with pm.Model():
+        emission = pm.Bernoulli.dist([0.1, 0.9])
+        pm.HiddenMarkov("y", np.eye(2), emission, [0.5, 0.5], observed=[1, np.nan])
+        trace = pm.sample(2000, random_seed=1, progressbar=False)
+    assert_allclose(trace["y_missing"].mean(), 0.82, atol=0.03)
