@@ -263,7 +263,7 @@ class PythonTransition(Transition):
         return {name: np.array(value) for name, value in state.items()}
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        self._context.state = {}
+        self._context.state.clear()
         for name, value in snapshot.items():
             if name.startswith(_ATTRIBUTE):
                 own = value.copy() if value.ndim else value.item()
