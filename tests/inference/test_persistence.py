@@ -27,7 +27,7 @@ def test_stopping_short_of_target_ess_is_reported():
 
 def test_divergences_lead_to_smaller_steps_unless_the_target_is_given(caplog):
     with pm.Model():
-        log_scale = pm.Normal("log_scale", 0, 1.0)
+        log_scale = pm.Normal("log_scale", 0, 0.8)
         pm.Normal("x", 0, pm.math.exp(log_scale))
         given = pm.sample(4000, reparameterize=False, target_accept=0.8, random_seed=1, **QUIET)
         assert "starts again" not in caplog.text
