@@ -222,7 +222,7 @@ class PythonTransition(Transition):
         super().__init__(0, STEP, density)
         self.kernel = self.callback(self._step)
         self._method = copy.copy(method)  # attributes that it sets stay with this chain
-        self._settings = dict(vars(method))
+        self._settings: dict[str, Any] = dict(vars(method))
         self._position = chain.position
         self._context = StepContext(density, chain, method.initial_state(density.size))
         discrete = chain.joint.layout.indices([v for v in method.vars if v.is_discrete])
