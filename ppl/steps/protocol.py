@@ -222,7 +222,7 @@ class PythonTransition(Transition):
         super().__init__(0, STEP, density)
         self.kernel = self.callback(self._step)
         self._method = copy.copy(method)  # attributes that it sets stay with this chain
-        self._settings: dict[str, Any] = dict(vars(method))
+        self._settings = dict(vars(method))
         self._position = chain.position
         self._context = StepContext(density, chain, method.initial_state(density.size))
         discrete = chain.joint.layout.indices([v for v in method.vars if v.is_discrete])
@@ -232,7 +232,7 @@ class PythonTransition(Transition):
         method, indices = self._method, self.density.indices
         result = method.step(self._position[indices], self._context)
         has_stats = isinstance(result, tuple) and isinstance(result[-1], Mapping)
-        x, stats = result if has_stats else (result, {})
+        x, stats = result if has_stats else (result, dict[str, Any]())
         x = np.ravel(np.asarray(x, float))
         if x.size != indices.size or not np.isfinite(x).all():
             raise ValueError(f"{method!r} must return {indices.size} finite values, not {result!r}")
