@@ -9,7 +9,7 @@ from benchmarks.simulated import Data
 
 
 def sp500_returns() -> Data:
-    """In per cent. The file is read directly, as importing `arch` would count as a tool's memory."""
+    """In per cent. The file is read directly: importing `arch` would add to peak memory."""
     path = distribution("arch").locate_file("arch/data/sp500/sp500.csv.gz")
     closes = np.genfromtxt(str(path), delimiter=",", names=True, usecols=["Close"])["Close"]
     return {"returns": 100 * np.diff(np.log(closes))}

@@ -270,3 +270,12 @@ def test_long_series_are_drawn_by_the_same_rules():
     states = pm.HiddenMarkov.dist(P, apart, shape=300).random(size=100, random_seed=1).round()
     moves, _, _ = np.histogram2d(states[:, :-1].ravel(), states[:, 1:].ravel(), bins=3)
     assert_allclose(moves / moves.sum(axis=1, keepdims=True), P, atol=0.02)
+
+
+def test_a_gap_in_discrete_values_follows_its_neighbours():
+    moves, p = np.array([[0.95, 0.05], [0.1, 0.9]]), np.array([0.1, 0.9])
+    with pm.Model():
+        pm.HiddenMarkov("y", moves, pm.Bernoulli.dist(p), observed=[1, np.nan, 1])
+        filled = pm.sample(4000, **QUIET)["y_missing"]
+    state = (p @ moves) * (moves @ p)
+    assert_allclose(filled.mean(), state @ p / state.sum(), atol=0.03)
