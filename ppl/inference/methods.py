@@ -38,7 +38,8 @@ def choose_steps(
     settings = _settings(list(groups), keywords)
     if NUTS in groups and "scaling" not in settings[NUTS]:
         settings[NUTS].setdefault("reparameterize", reparameterize)
-        settings[NUTS].setdefault("refine_steps", reparameterize and target_accept is None)
+        is_aimed = target_accept is not None or "target_accept" in settings[NUTS]
+        settings[NUTS].setdefault("refine_steps", reparameterize and not is_aimed)
     if NUTS in groups and init.metric != "auto":
         settings[NUTS].setdefault("metric", init.metric)
     elif init.metric != "auto":
