@@ -38,8 +38,7 @@ def choose_steps(
     settings = _settings(list(groups), keywords)
     if NUTS in groups and "scaling" not in settings[NUTS]:
         settings[NUTS].setdefault("reparameterize", reparameterize)
-        is_aimed = target_accept is not None or "target_accept" in settings[NUTS]
-        settings[NUTS].setdefault("refine_steps", reparameterize and not is_aimed)
+        settings[NUTS].setdefault("refine_steps", reparameterize)
     if NUTS in groups and init.metric != "auto":
         settings[NUTS].setdefault("metric", init.metric)
     elif init.metric != "auto":
