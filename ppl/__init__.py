@@ -1,8 +1,9 @@
 """Bayesian models in PyMC3's language, compiled in milliseconds."""
 
-from ppl import compat, distributions, glm, gp, math, plots, smc, stats, variational
-from ppl.compat.adapt import accept_old_spellings as _accept_old_spellings
-from ppl.compat.adapt import old_name as _old_name
+from typing import TYPE_CHECKING
+
+from ppl import compat, distributions, math, plots, stats
+from ppl.compat.adapt import accept_old_spellings
 from ppl.distributions import (
     AR,
     AR1,
@@ -26,7 +27,6 @@ from ppl.distributions import (
     DiscreteUniform,
     DiscreteWeibull,
     Distribution,
-    EulerMaruyama,
     ExGaussian,
     Exponential,
     Flat,
@@ -38,7 +38,6 @@ from ppl.distributions import (
     HalfFlat,
     HalfNormal,
     HalfStudentT,
-    HiddenMarkov,
     HyperGeometric,
     Interpolated,
     InverseGamma,
@@ -85,21 +84,10 @@ from ppl.distributions import (
     logp,
     transforms,
 )
-from ppl.glm import GLM, LinearComponent, plot_posterior_predictive_glm
 from ppl.inference import (
-    conjugate_posterior,
-    fast_sample_posterior_predictive,
-    find_hessian,
-    find_MAP,
-    rejection_sample,
     sample,
-    sample_many,
-    sample_posterior_predictive,
-    sample_posterior_predictive_w,
-    sample_prior_predictive,
-    sample_states,
 )
-from ppl.markov import MarkovChain
+from ppl.lazy import on_first_use
 from ppl.math import (
     as_op,
     expand_packed_triangular,
@@ -126,47 +114,11 @@ from ppl.model import (
     modelcontext,
     set_data,
 )
-from ppl.plots import (
-    autocorrplot,
-    compareplot,
-    densityplot,
-    energyplot,
-    forestplot,
-    kdeplot,
-    pairplot,
-    plot_autocorr,
-    plot_compare,
-    plot_density,
-    plot_dist,
-    plot_energy,
-    plot_forest,
-    plot_hdi,
-    plot_hpd,
-    plot_joint,
-    plot_kde,
-    plot_pair,
-    plot_parallel,
-    plot_posterior,
-    plot_ppc,
-    plot_rank,
-    plot_trace,
-    traceplot,
-)
-from ppl.smc import sample_smc
 from ppl.stats import (
-    autocorr,
     bfmi,
-    compare,
     ess,
-    geweke,
-    hdi,
-    hpd,
-    loo,
     mcse,
-    r2_score,
     rhat,
-    summary,
-    waic,
 )
 from ppl.steps import (
     NUTS,
@@ -175,13 +127,9 @@ from ppl.steps import (
     CategoricalGibbsMetropolis,
     CauchyProposal,
     CompoundStep,
-    DEMetropolisZ,
     ElemwiseCategorical,
-    Gibbs,
-    HamiltonianMC,
     LaplaceProposal,
     Metropolis,
-    MetropolisHastings,
     MultivariateNormalProposal,
     NormalProposal,
     PoissonProposal,
@@ -189,27 +137,74 @@ from ppl.steps import (
     StepMethod,
     UniformProposal,
 )
-from ppl.store import StoreError, load_trace, save_trace
 from ppl.trace import MultiTrace, Trace, to_inference_data, trace_to_dataframe
-from ppl.variational import (
-    ADVI,
-    FullRank,
-    FullRankADVI,
-    MeanField,
-    Minibatch,
-    adadelta,
-    adagrad,
-    adagrad_window,
-    adam,
-    adamax,
-    callbacks,
-    fit,
-    momentum,
-    nesterov_momentum,
-    rmsprop,
-    sample_approx,
-    sgd,
-)
+
+if TYPE_CHECKING:
+    from ppl import glm, gp, smc, variational
+    from ppl.distributions import EulerMaruyama, HiddenMarkov
+    from ppl.glm import GLM, LinearComponent, plot_posterior_predictive_glm
+    from ppl.inference import (
+        conjugate_posterior,
+        fast_sample_posterior_predictive,
+        find_hessian,
+        find_MAP,
+        rejection_sample,
+        sample_many,
+        sample_posterior_predictive,
+        sample_posterior_predictive_w,
+        sample_prior_predictive,
+        sample_states,
+    )
+    from ppl.markov import MarkovChain
+    from ppl.plots import (
+        autocorrplot,
+        compareplot,
+        densityplot,
+        energyplot,
+        forestplot,
+        kdeplot,
+        pairplot,
+        plot_autocorr,
+        plot_compare,
+        plot_density,
+        plot_dist,
+        plot_energy,
+        plot_forest,
+        plot_hdi,
+        plot_hpd,
+        plot_joint,
+        plot_kde,
+        plot_pair,
+        plot_parallel,
+        plot_posterior,
+        plot_ppc,
+        plot_rank,
+        plot_trace,
+        traceplot,
+    )
+    from ppl.smc import sample_smc
+    from ppl.stats import autocorr, compare, geweke, hdi, hpd, loo, r2_score, summary, waic
+    from ppl.steps import DEMetropolisZ, Gibbs, HamiltonianMC, MetropolisHastings
+    from ppl.store import StoreError, load_trace, save_trace
+    from ppl.variational import (
+        ADVI,
+        FullRank,
+        FullRankADVI,
+        MeanField,
+        Minibatch,
+        adadelta,
+        adagrad,
+        adagrad_window,
+        adam,
+        adamax,
+        callbacks,
+        fit,
+        momentum,
+        nesterov_momentum,
+        rmsprop,
+        sample_approx,
+        sgd,
+    )
 
 __all__ = [
     "ADVI",
@@ -421,5 +416,5 @@ __all__ = [
     "waic",
 ]
 
-_accept_old_spellings()
-__getattr__ = _old_name
+__getattr__, __dir__ = on_first_use(__name__)
+accept_old_spellings()

@@ -4,16 +4,14 @@ Old spellings work on `ppl` itself. `ppl.compat.theano` and `ppl.compat.arviz` s
 packages, and `install()` gives all three their old names.
 """
 
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ppl.compat import dist_math, functions  # noqa: F401  (old modules look their names up here)
-from ppl.compat.aliases import install
+from ppl.lazy import on_first_use
 
-__all__ = ["install"]
+if TYPE_CHECKING:
+    from ppl.compat import arviz, theano
+    from ppl.compat.aliases import install
 
+__all__ = ["arviz", "install", "theano"]
 
-def __getattr__(name: str) -> Any:
-    if name in ("arviz", "theano"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = on_first_use(__name__)

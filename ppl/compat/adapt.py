@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import importlib
 import inspect
 import logging
 import operator
@@ -20,20 +21,23 @@ log = logging.getLogger("ppl")
 
 def accept_old_spellings() -> None:
     """Give `ppl`, `ppl.stats` and `ppl.plots` the old keywords and names, and add old modules."""
-    ppl = sys.modules["ppl"]
-    packages = [ppl, ppl.stats, ppl.plots]
-    adapted = {id(getattr(ppl, name)): _adapted(name, getattr(ppl, name)) for name in OLD_KEYWORDS}
-    for package in packages:
-        vars(package).update(
-            {k: adapted[id(v)] for k, v in vars(package).items() if id(v) in adapted}
-        )
-    for package in packages[1:]:
-        vars(package)["__getattr__"] = functools.partial(old_name, module=package.__name__)
+    for package in "ppl", "ppl.stats", "ppl.plots":
+        names = vars(sys.modules[package])
+        names.update({name: _adapted(value) for name, value in names.items()})
+        names["__getattr__"] = functools.partial(_look_up, package, names.get("__getattr__"))
     for path, sources in OLD_MODULES.items():
         parent, _, name = f"ppl.{path}".rpartition(".")
         if name not in vars(sys.modules[parent]):
             module = sys.modules[f"ppl.{path}"] = _OldModule(f"ppl.{path}", sources)
             setattr(sys.modules[parent], name, module)
+
+
+def _look_up(package: str, load: Callable[[str], Any] | None, name: str) -> Any:
+    """A name that the package imports on first use, or else an old one."""
+    module = sys.modules[package]
+    if load is None or name not in module.__all__:
+        return old_name(name, package)
+    return vars(module).setdefault(name, _adapted(load(name)))
 
 
 def old_name(name: str, module: str = "ppl") -> Any:
@@ -42,7 +46,7 @@ def old_name(name: str, module: str = "ppl") -> Any:
         from importlib.metadata import version
 
         return version("ppl")
-    today, known = OLD_NAMES.get(name), vars(sys.modules[module])
+    today, known = OLD_NAMES.get(name), dir(sys.modules[module])
     if today is None or not (module == "ppl" or today in known or today.startswith("compat.")):
         raise no_such_name(module, name, known)
     return operator.attrgetter(today)(sys.modules["ppl"])
@@ -79,7 +83,7 @@ class _OldModule(ModuleType):
         self._sources = [f"ppl.{source}".rstrip(".") for source in sources]
 
     def __getattr__(self, name: str) -> Any:
-        modules = [sys.modules[source] for source in self._sources]
+        modules = [importlib.import_module(source) for source in self._sources]
         if name == "__all__":
             return [each for module in modules for each in module.__all__]
         for module in () if name.startswith("__") else modules:
@@ -88,7 +92,16 @@ class _OldModule(ModuleType):
         raise no_such_name(self.__name__, name, self.__all__)
 
 
-def _adapted(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _adapted(value: Any) -> Any:
+    """`value`, taking old keywords too if it is a function that had any and is not yet adapted."""
+    is_due = inspect.isfunction(value) and value.__module__ != "ppl"
+    return _with_old_keywords(value) if is_due and value.__name__ in OLD_KEYWORDS else value
+
+
+@functools.cache
+def _with_old_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+    name = function.__name__
+
     def translated(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **_translate(name, function, OLD_KEYWORDS[name], kwargs))
 

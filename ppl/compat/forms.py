@@ -10,7 +10,6 @@ import numpy as np
 from ppl.caller import warn
 from ppl.compat.functions import SMC
 from ppl.model import Model, modelcontext
-from ppl.smc import sample_smc
 from ppl.trace import Trace, groups
 
 Function = Callable[..., Any]
@@ -21,6 +20,8 @@ def _sample(sample: Function, /, *args: Any, **kwargs: Any) -> Any:
     step = args[1] if len(args) > 1 else kwargs.get("step")
     if not isinstance(step, SMC):
         return sample(*args, **kwargs)
+    from ppl.smc import sample_smc
+
     if len(args) > 2:
         raise TypeError("With step=pm.SMC(), give the arguments after it by name.")
     kwargs |= {"draws": args[0]} if args else {}

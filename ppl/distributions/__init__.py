@@ -1,5 +1,7 @@
 """Probability distributions: densities, draws, supports and transforms."""
 
+from typing import TYPE_CHECKING
+
 from ppl.distributions import constraints, transforms
 from ppl.distributions.autoregressive import AR, AR1, GARCH11
 from ppl.distributions.base import (
@@ -15,11 +17,9 @@ from ppl.distributions.compositional import Dirichlet, DirichletMultinomial, Mul
 from ppl.distributions.counts import DiscreteWeibull, Geometric, NegativeBinomial, Poisson
 from ppl.distributions.covariance import LKJCholeskyCov, LKJCorr, Wishart, WishartBartlett
 from ppl.distributions.density_dist import DensityDist
-from ppl.distributions.diffusion import EulerMaruyama
 from ppl.distributions.elliptical import MatrixNormal, MvNormal, MvStudentT
 from ppl.distributions.flat import Constant, DiscreteUniform, Flat, HalfFlat, Uniform
 from ppl.distributions.gamma import ChiSquared, Exponential, Gamma, InverseGamma
-from ppl.distributions.hidden_markov import HiddenMarkov
 from ppl.distributions.interface import draw, logcdf, logp
 from ppl.distributions.location import AsymmetricLaplace, Gumbel, Laplace, Logistic, Moyal
 from ppl.distributions.magnitudes import Pareto, Rice, Wald, Weibull
@@ -48,6 +48,11 @@ from ppl.distributions.zero_inflated import (
     ZeroInflatedNegativeBinomial,
     ZeroInflatedPoisson,
 )
+from ppl.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from ppl.distributions.diffusion import EulerMaruyama
+    from ppl.distributions.hidden_markov import HiddenMarkov
 
 __all__ = [
     "AR",
@@ -136,3 +141,5 @@ __all__ = [
     "logp",
     "transforms",
 ]
+
+__getattr__, __dir__ = on_first_use(__name__)

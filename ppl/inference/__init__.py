@@ -1,18 +1,23 @@
 """From a model to draws and estimates."""
 
-from ppl.inference.conjugate import conjugate_posterior
-from ppl.inference.find_map import find_MAP
-from ppl.inference.hessian import find_hessian
-from ppl.inference.many import sample_many
-from ppl.inference.predictive import (
-    fast_sample_posterior_predictive,
-    sample_posterior_predictive,
-    sample_posterior_predictive_w,
-    sample_prior_predictive,
-)
-from ppl.inference.rejection import rejection_sample
+from typing import TYPE_CHECKING
+
 from ppl.inference.sampling import sample
-from ppl.inference.states import sample_states
+from ppl.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from ppl.inference.conjugate import conjugate_posterior
+    from ppl.inference.find_map import find_MAP
+    from ppl.inference.hessian import find_hessian
+    from ppl.inference.many import sample_many
+    from ppl.inference.predictive import (
+        fast_sample_posterior_predictive,
+        sample_posterior_predictive,
+        sample_posterior_predictive_w,
+        sample_prior_predictive,
+    )
+    from ppl.inference.rejection import rejection_sample
+    from ppl.inference.states import sample_states
 
 __all__ = [
     "conjugate_posterior",
@@ -27,3 +32,5 @@ __all__ = [
     "sample_prior_predictive",
     "sample_states",
 ]
+
+__getattr__, __dir__ = on_first_use(__name__)

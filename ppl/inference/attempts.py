@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from ppl.inference.methods import with_target_accept
-from ppl.inference.remote import ChainJob, Remote
 from ppl.inference.run import Run, RunOptions
-from ppl.inference.stored import StoredRun, journal_for
 from ppl.steps.chain import Plan
 
 
@@ -42,11 +40,15 @@ class Attempts(contextlib.ExitStack):
 
     def first(self, tune: int, draws: int, executor: Any, storage: Storage | None) -> Run:
         if executor is not None:
+            from ppl.inference.remote import ChainJob, Remote
+
             job = ChainJob(self._options.model, self._plan.steps, self._backend)
             remote = self.enter_context(Remote(executor, job))
             self._options = dataclasses.replace(self._options, remote=remote)
         if storage is None:
             return Run(self._plan, self._states, self._seeds, tune, self._options)
+        from ppl.inference.stored import StoredRun, journal_for
+
         run = StoredRun(self._plan, self._states, self._seeds, tune, self._options)
         run.chains[0].snapshot()  # a state that cannot be stored is refused before a store is made
         self._journal = self.enter_context(
@@ -62,6 +64,8 @@ class Attempts(contextlib.ExitStack):
             self._options.remote.target_accept = target_accept
         if self._journal is None:
             return Run(plan, self._states, self._seeds, tune, self._options)
+        from ppl.inference.stored import StoredRun
+
         run = StoredRun(plan, self._states, self._seeds, tune, self._options)
         run.attach(self._journal, self._count)
         self._count += 1

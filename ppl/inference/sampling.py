@@ -13,22 +13,17 @@ import numpy as np
 
 from ppl.graph import ops, toposort
 from ppl.inference.attempts import Attempts, Storage
-from ppl.inference.dispatch import check_executor
 from ppl.inference.methods import choose_steps
 from ppl.inference.persistence import draw_until, retry_divergent
 from ppl.inference.run import RunOptions
 from ppl.inference.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
 from ppl.inference.starts import last_points, read_init, start_for_each, start_states
-from ppl.inference.stored import StoredRun, bounded_warnings, read_if_small
 from ppl.model import Joint, Model, modelcontext
 from ppl.model.points import by_name
 from ppl.native import single_threaded_blas
 from ppl.stats import convergence_warnings
 from ppl.steps.arguments import between, whole_number
 from ppl.steps.chain import Plan
-from ppl.store.files import read_path
-from ppl.store.identity import Digests, identify
-from ppl.store.journal import earlier_run
 from ppl.trace import Trace, to_inference_data
 from ppl.trace.draws import name_of
 
@@ -166,6 +161,11 @@ def sample(
     )
     storage = None
     if store is not None:
+        from ppl.inference.stored import StoredRun, bounded_warnings, read_if_small
+        from ppl.store.files import read_path
+        from ppl.store.identity import Digests, identify
+        from ppl.store.journal import earlier_run
+
         root = read_path(store)
         stored = earlier_run(root, resume)
         if stored and is_unseeded(random_seed) and stored["settings"]["chains"] == list(numbers):
@@ -208,12 +208,12 @@ def sample(
                 earlier.append(result)
                 result = earlier
             result.report.warnings = [shortfall] if shortfall else []
-            if isinstance(run, StoredRun):
+            if storage is not None:
                 result = read_if_small(result)
             if compute_convergence_checks:
                 check = bounded_warnings if run.is_stored else convergence_warnings
                 result.report.warnings += check(result)
-            if isinstance(run, StoredRun):
+            if storage is not None and isinstance(run, StoredRun):
                 run.finish(result)
     for warning in result.report.warnings:
         log.warning("%s", warning)
@@ -233,6 +233,8 @@ def _check_placement(
             "save the continued trace with pm.save_trace."
         )
     if executor is not None:
+        from ppl.inference.dispatch import check_executor
+
         check_executor(executor)
         if callback is not None:
             raise ValueError("callback cannot be used with executor: the draws are made elsewhere")

@@ -10,7 +10,7 @@ from ppl.distributions.drawing import generator
 from ppl.distributions.hidden_markov import HiddenMarkov
 from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, evaluate_batch, leaves, stabilise
-from ppl.inference.predictive import _model_of, _Posterior
+from ppl.inference.posterior import Posterior, model_of
 from ppl.model import Model
 from ppl.model.batches import chunks
 from ppl.model.joint import Joint
@@ -32,8 +32,8 @@ def sample_states(
 
     >>> turbulent = (pm.sample_states(trace, random_seed=1) == 1).mean(axis=0)
     """
-    model = _model_of(trace, model)
-    posterior, contents, rng = _Posterior(trace, model), model.contents(), generator(random_seed)
+    model = model_of(trace, model)
+    posterior, contents, rng = Posterior(trace, model), model.contents(), generator(random_seed)
     joint = Joint(contents, untransformed={variable.name for variable in contents.variables})
     term = _chosen(joint, var)
     assert isinstance(term.distribution, HiddenMarkov)
@@ -68,7 +68,7 @@ def _chosen(joint: Joint, var: Any) -> Term:
     return terms[name]
 
 
-def _draws_of(leaf: Any, posterior: _Posterior) -> np.ndarray:
+def _draws_of(leaf: Any, posterior: Posterior) -> np.ndarray:
     if leaf.name not in posterior.draws:
         raise ValueError(f"The states need draws of '{leaf.name}', which the trace lacks.")
     draws = posterior.draws[leaf.name]

@@ -1,23 +1,27 @@
 """Figures of draws, in matplotlib, under ArviZ's names and PyMC3's older ones."""
 
-from ppl.plots.comparison import plot_compare
-from ppl.plots.diagnostics import plot_autocorr, plot_energy, plot_rank
-from ppl.plots.distributions import plot_density, plot_dist, plot_kde
-from ppl.plots.forest import plot_forest
-from ppl.plots.pairs import plot_joint, plot_pair, plot_parallel
-from ppl.plots.posterior import plot_posterior
-from ppl.plots.predictive import plot_hdi, plot_ppc
-from ppl.plots.traces import plot_trace
+from typing import TYPE_CHECKING
 
-autocorrplot = plot_autocorr
-compareplot = plot_compare
-densityplot = plot_density
-energyplot = plot_energy
-forestplot = plot_forest
-kdeplot = plot_kde
-pairplot = plot_pair
-plot_hpd = plot_hdi
-traceplot = plot_trace
+from ppl.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from ppl.plots.comparison import plot_compare
+    from ppl.plots.comparison import plot_compare as compareplot
+    from ppl.plots.diagnostics import plot_autocorr, plot_energy, plot_rank
+    from ppl.plots.diagnostics import plot_autocorr as autocorrplot
+    from ppl.plots.diagnostics import plot_energy as energyplot
+    from ppl.plots.distributions import plot_density, plot_dist, plot_kde
+    from ppl.plots.distributions import plot_density as densityplot
+    from ppl.plots.distributions import plot_kde as kdeplot
+    from ppl.plots.forest import plot_forest
+    from ppl.plots.forest import plot_forest as forestplot
+    from ppl.plots.pairs import plot_joint, plot_pair, plot_parallel
+    from ppl.plots.pairs import plot_pair as pairplot
+    from ppl.plots.posterior import plot_posterior
+    from ppl.plots.predictive import plot_hdi, plot_ppc
+    from ppl.plots.predictive import plot_hdi as plot_hpd
+    from ppl.plots.traces import plot_trace
+    from ppl.plots.traces import plot_trace as traceplot
 
 __all__ = [
     "autocorrplot",
@@ -45,3 +49,5 @@ __all__ = [
     "plot_trace",
     "traceplot",
 ]
+
+__getattr__, __dir__ = on_first_use(__name__)

@@ -1,15 +1,14 @@
 """Step methods: the protocol, the built-in methods, and the chain that runs them."""
 
-from ppl.steps.differential import DEMetropolisZ
+from typing import TYPE_CHECKING
+
+from ppl.lazy import on_first_use
 from ppl.steps.finite import (
     BinaryGibbsMetropolis,
     BinaryMetropolis,
     CategoricalGibbsMetropolis,
     ElemwiseCategorical,
 )
-from ppl.steps.gibbs import Gibbs
-from ppl.steps.hastings import MetropolisHastings
-from ppl.steps.hmc import HamiltonianMC
 from ppl.steps.metropolis import Metropolis
 from ppl.steps.nuts import NUTS
 from ppl.steps.proposals import (
@@ -22,6 +21,12 @@ from ppl.steps.proposals import (
 )
 from ppl.steps.protocol import CompoundStep, StepContext, StepMethod
 from ppl.steps.slice import Slice
+
+if TYPE_CHECKING:
+    from ppl.steps.differential import DEMetropolisZ
+    from ppl.steps.gibbs import Gibbs
+    from ppl.steps.hastings import MetropolisHastings
+    from ppl.steps.hmc import HamiltonianMC
 
 __all__ = [
     "NUTS",
@@ -45,3 +50,5 @@ __all__ = [
     "StepMethod",
     "UniformProposal",
 ]
+
+__getattr__, __dir__ = on_first_use(__name__)
