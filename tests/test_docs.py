@@ -23,9 +23,8 @@ def python_blocks(page):
     ]
 
 
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if python_blocks(page)
-]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in MANUAL if python_blocks(page)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -38,6 +37,20 @@ def test_code_of_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
                 exec(compile(source, str(page), "exec"), namespace)
     finally:
         plt.close("all")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", BLOCK.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_links_of_a_page_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_coin_example_finds_the_exact_posterior_and_saves_its_figures(tmp_path):
