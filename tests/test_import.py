@@ -7,11 +7,11 @@ import pytest
 
 import ppl as pm
 
-SLOW_LIBRARIES = "arviz dask formulaic matplotlib numba pandas rich scipy.stats xarray zarr".split()
+SLOW_LIBRARIES = "arviz dask formulaic matplotlib numba pandas rich scipy.stats xarray zarr"
 ON_FIRST_USE = """
     compat.arviz compat.theano glm gp inference.dispatch inference.predictive inference.rejection
     inference.stored markov plots.canvas smc stats.table steps.gibbs store variational
-""".split()
+"""
 
 PLAIN_FIT = """
 import json, sys
@@ -34,7 +34,8 @@ def in_new_process(source):
 
 def test_import_loads_what_a_plain_fit_needs_and_leaves_the_rest():
     imported, by_fit = json.loads(in_new_process(PLAIN_FIT))
-    assert {*SLOW_LIBRARIES, *(f"ppl.{name}" for name in ON_FIRST_USE)} & set(imported) == set()
+    deferred = {*SLOW_LIBRARIES.split(), *(f"ppl.{name}" for name in ON_FIRST_USE.split())}
+    assert deferred & set(imported) == set()
     # Kernels' sources are imported only to fill an empty cache.
     assert "numba" in by_fit or [name for name in by_fit if name.startswith("ppl.")] == []
 

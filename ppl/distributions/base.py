@@ -6,12 +6,12 @@ import copy
 import functools
 import inspect
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.distributions import constraints, drawing, faults, transforms
 from ppl.distributions.arguments import as_shape, bind, blamed_on, fits
 from ppl.distributions.conditioning import draw_within
@@ -88,7 +88,7 @@ class Distribution:
             **options,
         )
         if has_start and options["observed"] is not None and variable.missing is None:
-            warnings.warn(f"'{name}' is observed, so its initval has no effect.", stacklevel=2)
+            warn(f"'{name}' is observed, so its initval has no effect.")
         return variable
 
     @classmethod
@@ -101,7 +101,7 @@ class Distribution:
             distribution = cls._build(args, kwargs)
         if found:
             distribution._fault = found[0]
-            warnings.warn(f"{cls.__name__}.dist: {found[0]}; its logp is -inf.", stacklevel=2)
+            warn(f"{cls.__name__}.dist: {found[0]}; its logp is -inf.")
         return distribution
 
     def check_constants(self) -> None:

@@ -81,6 +81,8 @@ class Interval(Constraint):
     """Real numbers between two bounds, each of which may be absent or random.
 
     The bounds belong to the set, unless it is `open_below` or `open_above`.
+
+    >>> support = constraints.Interval(-1, 1)
     """
 
     def __init__(
@@ -142,7 +144,10 @@ class Interval(Constraint):
 
 
 class Integers(Interval):
-    """Whole numbers between two inclusive bounds, each of which may be absent or random."""
+    """Whole numbers between two inclusive bounds, each of which may be absent or random.
+
+    >>> support = constraints.Integers(1, 6)
+    """
 
     def holds(self, x: Expr) -> Expr:
         x = as_expr(x)
@@ -173,7 +178,10 @@ class ExtendedReal(Constraint):
 
 
 class Vector(Constraint):
-    """Vectors, along the last axis, whose elements all meet another constraint."""
+    """Vectors, along the last axis, whose elements all meet another constraint.
+
+    >>> domains = {"rates": constraints.Vector(constraints.positive)}
+    """
 
     def __init__(self, element: Constraint) -> None:
         self.element = element

@@ -154,7 +154,10 @@ class LogOdds(Transform):
 
 
 class LowerBound(Transform):
-    """x = a + exp(u). The bound may be random."""
+    """x = a + exp(u). The bound may be random.
+
+    >>> pm.Normal("x", transform=pm.transforms.lowerbound(-1))
+    """
 
     name = "lowerbound"
 
@@ -175,7 +178,10 @@ class LowerBound(Transform):
 
 
 class UpperBound(Transform):
-    """x = b - exp(u). The bound may be random."""
+    """x = b - exp(u). The bound may be random.
+
+    >>> pm.Normal("x", transform=pm.transforms.upperbound(1))
+    """
 
     name = "upperbound"
 
@@ -196,7 +202,10 @@ class UpperBound(Transform):
 
 
 class Interval(Transform):
-    """x = a + (b - a) sigmoid(u). The bounds may be random, and constant ones infinite."""
+    """x = a + (b - a) sigmoid(u). The bounds may be random, and constant ones infinite.
+
+    >>> pm.Normal("x", transform=pm.transforms.interval(-1, 1))
+    """
 
     name = "interval"
 

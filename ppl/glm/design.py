@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.extras import import_extra
+
 log = logging.getLogger("ppl")
 
 
@@ -38,16 +40,12 @@ def namespace_of_caller(depth: int) -> Mapping[str, Any]:
 
 
 def read_design(formula: str, data: Any, namespace: Mapping[str, Any]) -> Design:
-    try:
-        import formulaic
-    except ImportError as error:
-        raise ImportError("Formulas need formulaic: pip install 'ppl[glm]'") from error
     import pandas as pd
 
+    formulaic = import_extra("formulaic", "A formula")
     table = pd.DataFrame(data).reset_index(drop=True)
-    for name in table.columns[
-        table.dtypes == np.dtype(object)
-    ]:  # None does not make numbers labels
+    # None does not make numbers labels.
+    for name in table.columns[table.dtypes == np.dtype(object)]:
         if pd.api.types.infer_dtype(table[name]) in ("integer", "floating", "mixed-integer-float"):
             table[name] = pd.to_numeric(table[name])
     try:

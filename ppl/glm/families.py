@@ -80,21 +80,30 @@ class Family:
 
 
 class Normal(Family):
-    """Normal errors, with `sd ~ HalfCauchy(10)`."""
+    """Normal errors, with `sd ~ HalfCauchy(10)`.
+
+    >>> pm.GLM(x, y, family=pm.glm.families.Normal(priors={"sd": pm.HalfNormal.dist(1)}))
+    """
 
     likelihood = distributions.Normal
     priors = {"sd": HalfCauchy.dist(10, initval=1.0)}
 
 
 class StudentT(Family):
-    """Student-t errors, with `nu = 1` and the precision `lam ~ HalfCauchy(10)`."""
+    """Student-t errors, with `nu = 1` and the precision `lam ~ HalfCauchy(10)`.
+
+    >>> pm.GLM(x, y, family=pm.glm.families.StudentT(priors={"nu": 4}))
+    """
 
     likelihood = distributions.StudentT
     priors = {"lam": HalfCauchy.dist(10, initval=1.0), "nu": 1}
 
 
 class Binomial(Family):
-    """Successes out of `n = 1` trials, with `p = sigmoid(predictor)`."""
+    """Successes out of `n = 1` trials, with `p = sigmoid(predictor)`.
+
+    >>> pm.GLM(x, successes, family=pm.glm.families.Binomial(priors={"n": 10}))
+    """
 
     likelihood = distributions.Binomial
     parent, link = "p", logit
@@ -102,14 +111,20 @@ class Binomial(Family):
 
 
 class Poisson(Family):
-    """Counts with mean `exp(predictor)`."""
+    """Counts with mean `exp(predictor)`.
+
+    >>> pm.GLM(x, counts, family=pm.glm.families.Poisson())
+    """
 
     likelihood = distributions.Poisson
     link = exp
 
 
 class NegativeBinomial(Family):
-    """Overdispersed counts with mean `exp(predictor)` and `alpha ~ HalfCauchy(10)`."""
+    """Overdispersed counts with mean `exp(predictor)` and `alpha ~ HalfCauchy(10)`.
+
+    >>> pm.GLM(x, counts, family=pm.glm.families.NegativeBinomial())
+    """
 
     likelihood = distributions.NegativeBinomial
     link = exp

@@ -184,5 +184,8 @@ class GLM(LinearComponent):
 
 
 def glm(formula: str, data: Any, **options: Any) -> GLM:
-    """`GLM.from_formula`, under its name in early PyMC3."""
+    """`GLM.from_formula`, under its name in early PyMC3.
+
+    >>> pm.glm.glm("y ~ x", table)
+    """
     return GLM.from_formula(formula, data, eval_env=1, **options)

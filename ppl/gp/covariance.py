@@ -163,6 +163,8 @@ class Kron(Covariance):
     """The product of covariance functions, each of its own run of `input_dim` columns.
 
     On the grid `pm.math.cartesian(*Xs)` its matrix is the Kronecker product of theirs.
+
+    >>> pm.gp.cov.Kron([pm.gp.cov.ExpQuad(1, 2.0), pm.gp.cov.Matern32(1, 0.5)])
     """
 
     def __init__(self, factor_list: Sequence[Covariance]) -> None:
@@ -186,7 +188,10 @@ class Kron(Covariance):
 
 
 class Constant(Covariance):
-    """`k(x, x') = c`: a random level with variance `c`."""
+    """`k(x, x') = c`: a random level with variance `c`.
+
+    >>> pm.gp.cov.Constant(4.0)
+    """
 
     def __init__(self, c: Any) -> None:
         super().__init__(1)
@@ -203,6 +208,8 @@ class WhiteNoise(Covariance):
     """Independent noise with standard deviation `sigma`, a scalar or one for each point.
 
     It is zero between `X` and `Xs`, even where they hold the same point.
+
+    >>> pm.gp.cov.WhiteNoise(0.1)
     """
 
     def __init__(self, sigma: Any) -> None:

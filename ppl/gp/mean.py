@@ -31,7 +31,10 @@ class Mean:
 
 
 class Constant(Mean):
-    """`m(x) = c`."""
+    """`m(x) = c`.
+
+    >>> pm.gp.mean.Constant(1.0)
+    """
 
     def __init__(self, c: Any = 0.0) -> None:
         self.c = numbers("c", c)
@@ -48,7 +51,10 @@ class Zero(Constant):
 
 
 class Linear(Mean):
-    """`m(x) = x · coeffs + intercept`, with a coefficient for each column."""
+    """`m(x) = x · coeffs + intercept`, with a coefficient for each column.
+
+    >>> pm.gp.mean.Linear(coeffs=[2.0], intercept=1.0)
+    """
 
     def __init__(self, coeffs: Any, intercept: Any = 0.0) -> None:
         self.coeffs, self.intercept = numbers("coeffs", coeffs), numbers("intercept", intercept)

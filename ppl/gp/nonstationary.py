@@ -12,7 +12,10 @@ from ppl.graph import Expr
 
 
 class Linear(Covariance):
-    """`(x - c) · (x' - c)`: straight lines that are zero at `c`."""
+    """`(x - c) · (x' - c)`: straight lines that are zero at `c`.
+
+    >>> pm.gp.cov.Linear(1, c=0.0)
+    """
 
     def __init__(self, input_dim: int, c: Any, active_dims: Any = None) -> None:
         super().__init__(input_dim, active_dims)
@@ -27,7 +30,10 @@ class Linear(Covariance):
 
 
 class Polynomial(Linear):
-    """`((x - c) · (x' - c) + offset) ** d`: polynomials of degree `d`."""
+    """`((x - c) · (x' - c) + offset) ** d`: polynomials of degree `d`.
+
+    >>> pm.gp.cov.Polynomial(1, c=0.0, d=3, offset=1.0)
+    """
 
     def __init__(
         self, input_dim: int, c: Any, d: Any, offset: Any, active_dims: Any = None
@@ -65,7 +71,10 @@ class _WithFunction(Covariance):
 
 
 class WarpedInput(_WithFunction):
-    """`cov_func(w(x), w(x'))`, where `w(X)` is `warp_func(X, *args)`."""
+    """`cov_func(w(x), w(x'))`, where `w(X)` is `warp_func(X, *args)`.
+
+    >>> pm.gp.cov.WarpedInput(1, pm.gp.cov.ExpQuad(1, 2.0), pm.math.tanh)
+    """
 
     def __init__(
         self,
@@ -87,7 +96,10 @@ class WarpedInput(_WithFunction):
 
 
 class ScaledCov(_WithFunction):
-    """`s(x) * cov_func(x, x') * s(x')`, where `s(X)` is `scaling_func(X, *args)`."""
+    """`s(x) * cov_func(x, x') * s(x')`, where `s(X)` is `scaling_func(X, *args)`.
+
+    >>> pm.gp.cov.ScaledCov(1, pm.gp.cov.ExpQuad(1, 2.0), pm.math.sigmoid)
+    """
 
     def __init__(
         self,
@@ -109,7 +121,10 @@ class ScaledCov(_WithFunction):
 
 
 class Gibbs(_WithFunction):
-    """`ExpQuad` of one column, with the varying length scale `lengthscale_func(X, *args)`."""
+    """`ExpQuad` of one column, with the varying length scale `lengthscale_func(X, *args)`.
+
+    >>> pm.gp.cov.Gibbs(1, lambda x: 1 + x**2)
+    """
 
     def __init__(
         self,
@@ -132,7 +147,10 @@ class Gibbs(_WithFunction):
 
 
 class Coregion(Covariance):
-    """`B[x, x']` for a column that numbers the outputs. Give `B`, or `W @ W.T + diag(kappa)`."""
+    """`B[x, x']` for a column that numbers the outputs. Give `B`, or `W @ W.T + diag(kappa)`.
+
+    >>> pm.gp.cov.Coregion(2, W=np.ones((3, 1)), kappa=np.ones(3), active_dims=[1])
+    """
 
     def __init__(
         self,

@@ -84,14 +84,20 @@ def _root(square: Expr) -> Expr:
 
 
 class ExpQuad(Stationary):
-    """`exp(-r**2 / 2)`: very smooth functions. Also known as RBF or squared exponential."""
+    """`exp(-r**2 / 2)`: very smooth functions. Also known as RBF or squared exponential.
+
+    >>> pm.gp.cov.ExpQuad(1, ls=2.0)
+    """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         return pmath.exp(-0.5 * self.square_dist(*self._slice(X, Xs)))
 
 
 class RatQuad(Stationary):
-    """`(1 + r**2 / (2 * alpha)) ** -alpha`: a mixture of `ExpQuad` over length scales."""
+    """`(1 + r**2 / (2 * alpha)) ** -alpha`: a mixture of `ExpQuad` over length scales.
+
+    >>> pm.gp.cov.RatQuad(1, alpha=2.0, ls=1.0)
+    """
 
     def __init__(
         self,
@@ -110,7 +116,10 @@ class RatQuad(Stationary):
 
 
 class Matern52(Stationary):
-    """`(1 + √5 r + 5 r**2 / 3) * exp(-√5 r)`: functions with two derivatives."""
+    """`(1 + √5 r + 5 r**2 / 3) * exp(-√5 r)`: functions with two derivatives.
+
+    >>> pm.gp.cov.Matern52(1, ls=2.0)
+    """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         z = math.sqrt(5) * self.euclidean_dist(*self._slice(X, Xs))
@@ -118,7 +127,10 @@ class Matern52(Stationary):
 
 
 class Matern32(Stationary):
-    """`(1 + √3 r) * exp(-√3 r)`: functions with one derivative."""
+    """`(1 + √3 r) * exp(-√3 r)`: functions with one derivative.
+
+    >>> pm.gp.cov.Matern32(1, ls=2.0)
+    """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         z = math.sqrt(3) * self.euclidean_dist(*self._slice(X, Xs))
@@ -126,21 +138,30 @@ class Matern32(Stationary):
 
 
 class Matern12(Stationary):
-    """`exp(-r)`: the Ornstein-Uhlenbeck process."""
+    """`exp(-r)`: the Ornstein-Uhlenbeck process.
+
+    >>> pm.gp.cov.Matern12(1, ls=2.0)
+    """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         return pmath.exp(-self.euclidean_dist(*self._slice(X, Xs)))
 
 
 class Exponential(Stationary):
-    """`exp(-r / 2)`: `Matern12` with twice the length scale."""
+    """`exp(-r / 2)`: `Matern12` with twice the length scale.
+
+    >>> pm.gp.cov.Exponential(1, ls=2.0)
+    """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         return pmath.exp(-0.5 * self.euclidean_dist(*self._slice(X, Xs)))
 
 
 class Cosine(Stationary):
-    """`cos(2 π r)`: a sinusoid whose period is `ls`."""
+    """`cos(2 π r)`: a sinusoid whose period is `ls`.
+
+    >>> pm.gp.cov.Cosine(1, ls=2.0)
+    """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         return pmath.cos(2 * math.pi * self.euclidean_dist(*self._slice(X, Xs)))
@@ -150,6 +171,8 @@ class Periodic(Stationary):
     """`exp(-sin(π (x - x') / period)**2 / (2 * ls**2))`, multiplied over the columns.
 
     Texts that write `exp(-2 sin(...)**2 / l**2)` have `l = 2 * ls`.
+
+    >>> pm.gp.cov.Periodic(1, period=12, ls=1.0)
     """
 
     def __init__(

@@ -29,7 +29,10 @@ SHOWN_SAMPLES = 30
 
 
 def stabilize(K: Any, jitter: float = JITTER) -> Expr:
-    """`K` with `jitter` added to its diagonal, so that it has a Cholesky factor."""
+    """`K` with `jitter` added to its diagonal, so that it has a Cholesky factor.
+
+    >>> pm.gp.util.cholesky(pm.gp.util.stabilize(np.ones((3, 3))))
+    """
     return with_jitter(numbers("K", K), jitter)
 
 
@@ -39,7 +42,10 @@ def solve_upper(U: Any, b: Any) -> Expr:
 
 
 def kmeans_inducing_points(n_inducing: int, X: Any, **options: Any) -> np.ndarray:
-    """Up to `n_inducing` centres of the rows of `X`; `options` go to SciPy's `kmeans`."""
+    """Up to `n_inducing` centres of the rows of `X`; `options` go to SciPy's `kmeans`.
+
+    >>> Xu = pm.gp.util.kmeans_inducing_points(5, X)
+    """
     from scipy.cluster.vq import kmeans
 
     data = points("X", X).eval()

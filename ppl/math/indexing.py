@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-import warnings
 import weakref
 from typing import Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.graph import (
     BOOL,
     FLOAT,
@@ -72,10 +72,9 @@ def _entry(entry: Any, x: Expr) -> Any:
         )
     value = constant_value(index)
     if value is not None and _may_be_codes(entry) and value.min(initial=0) == -1:
-        warnings.warn(
+        warn(
             f"An index into {x!r} holds -1, which picks the last element. If it is pandas' code "
-            "for a missing category, drop those rows or give them a category of their own.",
-            stacklevel=5,
+            "for a missing category, drop those rows or give them a category of their own."
         )
     if value is not None and index.dtype == INT and not index.ndim:
         return int(value)

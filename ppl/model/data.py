@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.model.arrays import read_array
 from ppl.model.coords import Coords, new_dimensions, read_dims, read_labels
 from ppl.model.errors import naming
@@ -100,10 +100,9 @@ def set_data(
             )
         columns = tuple(getattr(value, "columns", ()))
         if columns != container.columns and set(columns) == set(container.columns):
-            warnings.warn(
+            warn(
                 f"'{container.name}' had the columns {container.columns} and now has {columns}. "
-                "They are read by position, so put them in the same order.",
-                stacklevel=2,
+                "They are read by position, so put them in the same order."
             )
     labels = _new_labels(model, arrays, coords or {})
     for container, array in arrays.items():

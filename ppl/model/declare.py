@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.caller import warn
 from ppl.distributions.arguments import fits
 from ppl.distributions.base import FROM_SUPPORT
 from ppl.graph import Expr, as_expr, constant_value, freeze, ops, own_constant
@@ -50,10 +50,9 @@ def free_variable(
 def _warn_if_tied(variable: FreeVariable) -> None:
     usual = variable.distribution.support.transform()
     if usual is not None and math.prod(usual.transformed_shape(variable.shape)) < variable.size:
-        warnings.warn(
+        warn(
             f"'{variable.name}' has transform=None, but its elements are tied: it must be "
-            f"{variable.distribution.support}. Only a step method of your own can move it.",
-            stacklevel=5,
+            f"{variable.distribution.support}. Only a step method of your own can move it."
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ppl.extras import import_extra
 from ppl.model.display import kind_of, named_inputs, shown_variables
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import (
@@ -25,10 +26,7 @@ def model_to_graphviz(model: Model | None = None) -> Any:
     >>> pm.model_to_graphviz(model).render("model", format="svg")
     """
     model = modelcontext(model)
-    try:
-        import graphviz
-    except ImportError as error:
-        raise ImportError("model_to_graphviz needs graphviz: pip install graphviz") from error
+    graphviz = import_extra("graphviz", "model_to_graphviz")
 
     def label(*lines: str) -> str:
         """Users' text with no meaning left in its backslashes, entities and angle brackets."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import reprlib
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -212,12 +211,6 @@ def add_rug(
 
 def say_empty(ax: Axes, text: str = "no finite draws") -> None:
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center")
-
-
-def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if np.ndim(value) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} must be one of {listed}, not {reprlib.repr(value)}.")
 
 
 def check_count(name: str, value: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +47,7 @@ def plot_compare(
     look = {"color_ic": "C0", "color_dse": "0.5", "color_insample_dev": canvas.foreground()}
     look |= {"marker_ic": "o", "marker_dse": "^", "marker_insample_dev": "o"}
     for key in plot_kwargs or ():
-        canvas.check_choice("Each key of plot_kwargs", key, list(look))
+        check_choice("Each key of plot_kwargs", key, list(look))
     look |= plot_kwargs or {}
 
     table = comp_df.sort_values("rank") if order_by_rank else comp_df

@@ -20,6 +20,7 @@ from ppl.plots.selection import (
 )
 from ppl.stats import autocorr
 from ppl.stats import bfmi as missing_information
+from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,7 +106,7 @@ def plot_rank(
 
     >>> pm.plot_rank(trace, var_names=["tau"])
     """
-    canvas.check_choice("kind", kind, ("bars", "vlines"))
+    check_choice("kind", kind, ("bars", "vlines"))
     if bins is not None:
         canvas.check_count("bins", bins)
     notes = Notes()
@@ -186,7 +187,7 @@ def plot_energy(
 
     >>> pm.plot_energy(trace)
     """
-    canvas.check_choice("kind", kind, ("kde", "hist"))
+    check_choice("kind", kind, ("kde", "hist"))
     recorded = sampler_statistic(data, "energy")
     if recorded is None or recorded.shape[1] < 2:
         raise ValueError("plot_energy needs the statistic 'energy', which NUTS and HMC record.")

@@ -18,6 +18,7 @@ from ppl.plots.selection import (
 )
 from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
+from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -120,7 +121,7 @@ def plot_dist(
 
     >>> pm.plot_dist(trace["switchpoint"], color="C1")
     """
-    canvas.check_choice("kind", kind, ("auto", "kde", "hist"))
+    check_choice("kind", kind, ("auto", "kde", "hist"))
     notes = Notes()
     if kind == "hist" and values2 is not None:
         raise ValueError("kind='hist' takes one set of values; use kind='kde' with values2.")

@@ -19,6 +19,7 @@ from ppl.plots.selection import (
     finite_draws,
     named_datasets,
 )
+from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +71,7 @@ def plot_forest(
     if var_names is None and isinstance(kind, list | tuple):
         # Before ArviZ, the names came second.
         kind, var_names = "forestplot", kind
-    canvas.check_choice("kind", kind, ("forestplot", "ridgeplot"))
+    check_choice("kind", kind, ("forestplot", "ridgeplot"))
     probability = stats.interval_probability(hdi_prob)
     names, datasets = zip(*named_datasets(data, model_names, "model_names"), strict=True)
     palette = canvas.series_colors(colors, len(names))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.plots import estimates
-from ppl.plots.canvas import Notes, Options, check_choice, foreground, line_style
+from ppl.plots.canvas import Notes, Options, foreground, line_style
+from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -21,6 +21,7 @@ from ppl.plots.selection import (
     fit_elements,
 )
 from ppl.plots.thinning import scatter_subset
+from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +70,7 @@ def plot_pair(
         group, var_names = "posterior", group
     kinds = [kind] if isinstance(kind, str) else list(kind)
     for each in kinds:
-        canvas.check_choice("kind", each, ("scatter", "kde", "hexbin"))
+        check_choice("kind", each, ("scatter", "kde", "hexbin"))
     estimate = drawing.point_estimate_name(point_estimate)
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords, group)
@@ -140,7 +141,7 @@ def plot_joint(
 
     >>> pm.plot_joint(trace, var_names=["alpha", "beta"], kind="kde")
     """
-    canvas.check_choice("kind", kind, ("scatter", "kde", "hexbin"))
+    check_choice("kind", kind, ("scatter", "kde", "hexbin"))
     variables = choose(data, var_names, kwargs.get("filter_vars"), kwargs.get("coords"), group)
     if (count := sum(variable.size for variable in variables)) != 2:
         raise ValueError(
@@ -179,7 +180,7 @@ def plot_parallel(
     """
     from matplotlib.collections import LineCollection
 
-    canvas.check_choice("norm_method", norm_method, (None, "normal", "minmax", "rank"))
+    check_choice("norm_method", norm_method, (None, "normal", "minmax", "rank"))
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords)
     elements = fit_elements(variables, ("max_variables", max_variables), notes)

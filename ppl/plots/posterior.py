@@ -20,6 +20,7 @@ from ppl.plots.selection import (
     fit_elements,
 )
 from ppl.stats import hdi, interval_probability
+from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,7 +66,7 @@ def plot_posterior(
 
     >>> pm.plot_posterior(trace, var_names=["effect"], ref_val=0, rope=(-0.1, 0.1))
     """
-    canvas.check_choice("kind", kind, (None, "kde", "hist"))
+    check_choice("kind", kind, (None, "kde", "hist"))
     if kind == "kde" and bins is not None:
         canvas.logger.warning("No effect with kind='kde': bins.")
     probability = None if hdi_prob == "hide" else interval_probability(hdi_prob)

@@ -13,6 +13,7 @@ from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
 from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
+from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
 
 if TYPE_CHECKING:
@@ -56,8 +57,8 @@ def plot_ppc(
 
     >>> pm.plot_ppc(pm.sample_posterior_predictive(trace, model=model), num_pp_samples=50)
     """
-    canvas.check_choice("kind", kind, ("kde", "cumulative", "scatter"))
-    canvas.check_choice("group", group, ("posterior", "prior"))
+    check_choice("kind", kind, ("kde", "cumulative", "scatter"))
+    check_choice("group", group, ("posterior", "prior"))
     canvas.check_count("max_panels", max_panels)
     if num_pp_samples is not None:
         canvas.check_count("num_pp_samples", num_pp_samples)

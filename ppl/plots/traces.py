@@ -24,6 +24,7 @@ from ppl.plots.selection import (
     note_left_out,
 )
 from ppl.plots.thinning import envelope, scatter_subset
+from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 from ppl.trace.draws import is_hidden, name_of
 
@@ -76,8 +77,8 @@ def plot_trace(
 
     >>> pm.plot_trace(trace, lines={"theta": 0.3}, priors={"theta": pm.Beta.dist(12, 12)})
     """
-    canvas.check_choice("kind", kind, ("trace", "rank_bars", "rank_vlines"))
-    canvas.check_choice("divergences", divergences, ("auto", "bottom", "top", True, False, None))
+    check_choice("kind", kind, ("trace", "rank_bars", "rank_vlines"))
+    check_choice("divergences", divergences, ("auto", "bottom", "top", True, False, None))
     if axes is not None and ax is not None:
         raise TypeError("Pass either axes or ax, not both.")
     given = ax if axes is None else axes

@@ -114,6 +114,8 @@ def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
 
     `y_pred` has the shape of `y_true`, after any axes of draws. Gives a Series of the mean `r2`
     and the sd `r2_std` over the draws: `pm.r2_score(y, predictive["y"])`.
+
+    >>> pm.r2_score(y, pm.sample_posterior_predictive(trace)["y"])
     """
     import pandas as pd
 

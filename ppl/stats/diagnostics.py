@@ -111,6 +111,8 @@ def mcse(
     """The Monte Carlo standard error of the `mean`, `sd`, `median` or `quantile` at `prob`.
 
     For example, `pm.mcse(trace, method="quantile", prob=0.05)["mu"]`.
+
+    >>> pm.mcse(trace, method="sd")["mu"]
     """
     check_choice("method", method, tuple(MCSE_METHODS))
     probs = _probabilities(method, prob)
@@ -127,6 +129,8 @@ def bfmi(data: Any) -> np.ndarray:
 
     Below 0.3, momentum moves the chain between energy levels too slowly to explore the tails.
     `data` is a trace, an InferenceData or the energies as `(chains, draws)`: `pm.bfmi(trace)`.
+
+    >>> pm.bfmi(trace).min()
     """
     if is_bare_array(data):
         energy = np.atleast_2d(as_numbers("energy", data))

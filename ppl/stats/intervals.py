@@ -72,6 +72,8 @@ def hpd(
     """`hdi` as early PyMC3 had it: `alpha` (default 0.05) is the mass *outside* the interval.
 
     `pm.hpd(x, alpha=0.11)` is `pm.hdi(x, 0.89)`. Other keywords are `hdi`'s.
+
+    >>> low, high = pm.hpd(trace["mu"], alpha=0.11)
     """
     if hdi_prob is not None and alpha is not None:
         raise ValueError("Give hpd either alpha or hdi_prob, not both.")

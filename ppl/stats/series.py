@@ -14,7 +14,10 @@ from ppl.trace.selection import as_numbers, is_bare_array
 
 
 def autocov(ary: Any, axis: int = -1) -> Any:
-    """The autocovariance at every lag, with divisor n. See `autocorr` for the shapes."""
+    """The autocovariance at every lag, with divisor n. See `autocorr` for the shapes.
+
+    >>> pm.stats.autocov(trace.array("mu")[0])[:10]
+    """
     return _along_draws(ary, axis, _covariances)
 
 

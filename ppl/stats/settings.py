@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import reprlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -26,6 +28,7 @@ def interval_probability(hdi_prob: float | None) -> float:
     return float(prob)
 
 
-def check_choice(argument: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{argument} must be one of {', '.join(choices)}; got {value!r}.")
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if getattr(value, "ndim", 0) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, not {reprlib.repr(value)}.")

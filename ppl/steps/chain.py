@@ -119,11 +119,6 @@ class Chain:
             raise RuntimeError("a step's kernel failed and left no exception")
         return status == OK
 
-    def move_to(self, position: np.ndarray) -> None:
-        """Set the position between blocks; the steps recompute what they had kept of it."""
-        self.position[:] = position
-        self._state["stale"] = 1
-
     def snapshot(self) -> list[dict[str, np.ndarray]]:
         """All that a chain of the same plan needs to continue from here, as plain arrays."""
         stream = self.generator.bit_generator.state

@@ -18,35 +18,50 @@ class Proposal:
 
 
 class NormalProposal(Proposal):
-    """Normal jumps with standard deviations `s`."""
+    """Normal jumps with standard deviations `s`.
+
+    >>> pm.Metropolis(proposal_dist=pm.NormalProposal)
+    """
 
     def __call__(self, rng: Any = None) -> np.ndarray:
         return np.random.default_rng(rng).normal(scale=self.s)
 
 
 class UniformProposal(Proposal):
-    """Jumps uniform on (-s, s)."""
+    """Jumps uniform on (-s, s).
+
+    >>> pm.Metropolis(proposal_dist=pm.UniformProposal)
+    """
 
     def __call__(self, rng: Any = None) -> np.ndarray:
         return np.random.default_rng(rng).uniform(-self.s, self.s)
 
 
 class CauchyProposal(Proposal):
-    """Cauchy jumps with scales `s`."""
+    """Cauchy jumps with scales `s`.
+
+    >>> pm.Metropolis(proposal_dist=pm.CauchyProposal)
+    """
 
     def __call__(self, rng: Any = None) -> np.ndarray:
         return self.s * np.random.default_rng(rng).standard_cauchy(self.s.shape)
 
 
 class LaplaceProposal(Proposal):
-    """Laplace jumps with scales `s`."""
+    """Laplace jumps with scales `s`.
+
+    >>> pm.Metropolis(proposal_dist=pm.LaplaceProposal)
+    """
 
     def __call__(self, rng: Any = None) -> np.ndarray:
         return np.random.default_rng(rng).laplace(scale=self.s)
 
 
 class PoissonProposal(Proposal):
-    """Jumps of `Poisson(s) - s`, with a random sign that makes them symmetric."""
+    """Jumps of `Poisson(s) - s`, with a random sign that makes them symmetric.
+
+    >>> pm.Metropolis(proposal_dist=pm.PoissonProposal)
+    """
 
     def __call__(self, rng: Any = None) -> np.ndarray:
         rng = np.random.default_rng(rng)
@@ -54,7 +69,10 @@ class PoissonProposal(Proposal):
 
 
 class MultivariateNormalProposal(Proposal):
-    """Normal jumps with covariance matrix `s`."""
+    """Normal jumps with covariance matrix `s`.
+
+    >>> pm.Metropolis(S=np.eye(2), proposal_dist=pm.MultivariateNormalProposal)
+    """
 
     def __call__(self, rng: Any = None) -> np.ndarray:
         return np.linalg.cholesky(self.s) @ np.random.default_rng(rng).normal(size=len(self.s))

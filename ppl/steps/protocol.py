@@ -95,7 +95,10 @@ class StepMethod:
 
 
 class CompoundStep:
-    """Step methods applied in turn in each draw; the same as a list of them."""
+    """Step methods applied in turn in each draw; the same as a list of them.
+
+    >>> pm.sample(step=pm.CompoundStep([pm.Slice([mu]), pm.Metropolis([sigma])]))
+    """
 
     def __init__(self, methods: Any) -> None:
         self.methods = flatten(methods)

@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Mapping, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from ppl.extras import import_extra
 from ppl.trace.draws import SAMPLE_DIMS, Draws
 
 DATA_GROUPS = ("observed_data", "constant_data")
-
-
-def import_extra(module: str, purpose: str) -> ModuleType:
-    """Import xarray or ArviZ, or say how to install them."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        # Not `pip install ppl[arviz]`: that name on PyPI is not this project.
-        raise ImportError(
-            f"{purpose} needs {module}, which could not be imported ({error}). Install it with "
-            "`pip install 'arviz<1' xarray`, or with `pip install -e '.[arviz]'` in your clone "
-            "of ppl."
-        ) from error
 
 
 def to_dataset(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.trace.datasets import import_extra
+from ppl.extras import import_extra
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group
 from ppl.trace.origin import Origin
@@ -172,6 +172,8 @@ def trace_to_dataframe(
     """A row for each draw, chains end to end, and columns `s`, `a__0`, `a__1`, `m__0_1`.
 
     `chains` and `varnames` choose a part: `pm.trace_to_dataframe(trace, varnames=["mu"])`.
+
+    >>> pm.trace_to_dataframe(trace).corr()
     """
     import pandas as pd
 

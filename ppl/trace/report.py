@@ -14,6 +14,8 @@ class Report:
     `n_tune` and `n_draws` count for each chain, and `n_gradients` for all chains, warm-up
     included. `t_sampling` and `t_compile` are in seconds.
     `log_marginal_likelihood` has one estimate for each chain, where the method gives one.
+
+    >>> trace.report.ok, trace.report.warnings
     """
 
     n_tune: int | None = None

@@ -145,6 +145,8 @@ class MeanField(Approximation):
     """Independent normals with mean `mu` and standard deviation `softplus(rho)`.
 
     `start_sigma` gives the first standard deviations, on the unconstrained scale.
+
+    >>> pm.fit(method="advi").std.eval()
     """
 
     def __init__(
@@ -174,7 +176,10 @@ class MeanField(Approximation):
 
 
 class FullRank(Approximation):
-    """A normal with mean `mu` and covariance `L @ L.T`, for at most 2,000 elements."""
+    """A normal with mean `mu` and covariance `L @ L.T`, for at most 2,000 elements.
+
+    >>> pm.fit(method="fullrank_advi").cov.eval()
+    """
 
     def __init__(
         self, model: Model | None = None, *, start: Point | None = None, random_seed: Any = None
@@ -199,5 +204,8 @@ class FullRank(Approximation):
 
 
 def sample_approx(approx: Any, draws: int = 100, include_transformed: bool = True) -> Trace:
-    """The same as `approx.sample`; `approx` may also be the `ADVI` that holds it."""
+    """The same as `approx.sample`; `approx` may also be the `ADVI` that holds it.
+
+    >>> trace = pm.sample_approx(pm.fit(), 1000)
+    """
     return getattr(approx, "approx", approx).sample(draws, include_transformed)

@@ -31,7 +31,10 @@ LARGEST_MISFIT = 0.5
 
 
 class Inference:
-    """An approximation, `approx`, and the state of the optimiser that fits it."""
+    """An approximation, `approx`, and the state of the optimiser that fits it.
+
+    >>> approx = pm.ADVI().fit(10_000)
+    """
 
     def __init__(self, approx: Approximation) -> None:
         self.approx = approx

@@ -60,6 +60,9 @@ def sample_vp(
     random_seed: Any = None,
     hide_transformed: bool = True,
 ) -> Trace:
-    """Draws of what `advi` returned."""
+    """Draws of what `advi` returned.
+
+    >>> trace = pm.variational.sample_vp(pm.variational.advi(), draws=1000)
+    """
     approx = MeanField(model, start=vparams.means, start_sigma=vparams.stds)
     return approx.sample(draws, not hide_transformed, random_seed)

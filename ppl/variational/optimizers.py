@@ -44,40 +44,61 @@ def read_optimizer(value: Any) -> Optimizer:
 
 
 def sgd(*, learning_rate: float = 1e-3) -> Optimizer:
-    """Steps of `learning_rate` times the gradient."""
+    """Steps of `learning_rate` times the gradient.
+
+    >>> pm.fit(obj_optimizer=pm.sgd(learning_rate=0.001))
+    """
     return Optimizer(layout.SGD, learning_rate)
 
 
 def momentum(*, learning_rate: float = 1e-3, momentum: float = 0.9) -> Optimizer:
-    """`sgd`, plus `momentum` times the step before."""
+    """`sgd`, plus `momentum` times the step before.
+
+    >>> pm.fit(obj_optimizer=pm.momentum(learning_rate=0.001))
+    """
     return Optimizer(layout.MOMENTUM, learning_rate, momentum)
 
 
 def nesterov_momentum(*, learning_rate: float = 1e-3, momentum: float = 0.9) -> Optimizer:
-    """`momentum`, with the gradient taken one step ahead."""
+    """`momentum`, with the gradient taken one step ahead.
+
+    >>> pm.fit(obj_optimizer=pm.nesterov_momentum(learning_rate=0.001))
+    """
     return Optimizer(layout.NESTEROV, learning_rate, momentum)
 
 
 def adagrad(*, learning_rate: float = 1.0, epsilon: float = 1e-6) -> Optimizer:
-    """The gradient over the root of the sum of all its squares so far."""
+    """The gradient over the root of the sum of all its squares so far.
+
+    >>> pm.fit(obj_optimizer=pm.adagrad(learning_rate=0.1))
+    """
     return Optimizer(layout.ADAGRAD, learning_rate, epsilon=epsilon)
 
 
 def adagrad_window(
     *, learning_rate: float = 1e-3, epsilon: float = 0.1, n_win: int = 10
 ) -> Optimizer:
-    """`adagrad` over the last `n_win` gradients; PyMC3's default."""
+    """`adagrad` over the last `n_win` gradients; PyMC3's default.
+
+    >>> pm.fit(obj_optimizer=pm.adagrad_window(learning_rate=0.01))
+    """
     window = whole_number("n_win", n_win, least=1)
     return Optimizer(layout.WINDOW, learning_rate, epsilon=epsilon, window=window)
 
 
 def rmsprop(*, learning_rate: float = 1.0, rho: float = 0.9, epsilon: float = 1e-6) -> Optimizer:
-    """The gradient over the root of its mean square, which forgets at the rate `1 - rho`."""
+    """The gradient over the root of its mean square, which forgets at the rate `1 - rho`.
+
+    >>> pm.fit(obj_optimizer=pm.rmsprop(learning_rate=0.01))
+    """
     return Optimizer(layout.RMSPROP, learning_rate, decay2=rho, epsilon=epsilon)
 
 
 def adadelta(*, learning_rate: float = 1.0, rho: float = 0.95, epsilon: float = 1e-6) -> Optimizer:
-    """`rmsprop`, times the root mean square of recent steps."""
+    """`rmsprop`, times the root mean square of recent steps.
+
+    >>> pm.fit(obj_optimizer=pm.adadelta(learning_rate=1.0))
+    """
     return Optimizer(layout.ADADELTA, learning_rate, decay2=rho, epsilon=epsilon)
 
 
@@ -94,5 +115,8 @@ def adam(
 def adamax(
     *, learning_rate: float = 2e-3, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8
 ) -> Optimizer:
-    """`adam` with a decaying maximum in place of the root mean square."""
+    """`adam` with a decaying maximum in place of the root mean square.
+
+    >>> pm.fit(obj_optimizer=pm.adamax(learning_rate=0.01))
+    """
     return Optimizer(layout.ADAMAX, learning_rate, beta1, beta2, epsilon)

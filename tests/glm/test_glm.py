@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from tests.steps import harness
 
 import ppl as pm
-from tests.steps import harness
 
 families = pm.glm.families
 TABLE = pd.DataFrame(
@@ -127,5 +127,5 @@ def test_refusals(formula, options, message):
 
 def test_absent_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "formulaic", None)
-    with pm.Model(), pytest.raises(ImportError, match=r"pip install 'ppl\[glm\]'"):
+    with pm.Model(), pytest.raises(ImportError, match="pip install formulaic"):
         pm.GLM.from_formula("y ~ x", TABLE)

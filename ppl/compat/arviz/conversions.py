@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppl.compat.arviz.data import InferenceData
+from ppl.extras import import_extra
 from ppl.trace import Draws, Trace, groups, select
-from ppl.trace.datasets import DATA_GROUPS, import_extra, to_dataset
+from ppl.trace.datasets import DATA_GROUPS, to_dataset
 from ppl.trace.draws import SAMPLE_DIMS, name_of
 from ppl.trace.export import collect_groups
 from ppl.trace.grouped import Group, has_groups, read_group
