@@ -94,7 +94,7 @@ def _draw_matrix(matrix: csr_array, states: Sequence[Hashable], ax: Axes) -> Non
     label = "probability" if cells == size else "largest probability in the cell"
     ax.figure.colorbar(shown, ax=ax, label=label)
     ticks = np.arange(size) if size <= 30 else np.linspace(0, size - 1, 6).astype(int)
-    names = [str(states[tick]) for tick in ticks]
+    names = [str(states[int(tick)]) for tick in ticks]
     ax.set_xticks(ticks, names, rotation=90, parse_math=False)
     ax.set_yticks(ticks, names, parse_math=False)
     ax.set(xlabel="to", ylabel="from")

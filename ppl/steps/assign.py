@@ -25,7 +25,8 @@ def default_method(variable: FreeVariable, has_gradient: bool) -> type[StepMetho
         return NUTS if has_gradient else Slice
     if not isinstance(variable.distribution, _LABELS):
         return Metropolis
-    is_binary = single_value(variable.distribution.support.upper) == 1
+    upper = variable.distribution.support.upper
+    is_binary = upper is not None and single_value(upper) == 1
     return BinaryGibbsMetropolis if is_binary else CategoricalGibbsMetropolis
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from tests.steps import harness
 
 import ppl as pm
+from tests.steps import harness
 
 families = pm.glm.families
 TABLE = pd.DataFrame(
