@@ -6,9 +6,10 @@ import copy
 import difflib
 import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ppl.inference.progress import report_stream
 from ppl.inference.starts import Init
 from ppl.model import FreeVariable, Model
 from ppl.model.marginal import marginalise
@@ -30,12 +31,17 @@ def choose_steps(
     keywords: Mapping[str, Any],
     reparameterize: bool = True,
     marginalize: bool = True,
+    progressbar: bool = False,
+    own_keywords: Iterable[str] = (),
 ) -> tuple[list[StepMethod], list[FreeVariable]]:
-    """The user's steps followed by assigned ones, and the variables whose start is jittered."""
+    """The user's steps followed by assigned ones, and the variables whose start is jittered.
+
+    `own_keywords` are those of `sample`, to suggest in place of a misspelt one.
+    """
     steps = [] if step is None else flatten(step)
     groups = assign_methods(model, steps)
-    exact = _sum_out(model, groups, keywords) if marginalize and step is None else None
-    settings = _settings(list(groups), keywords)
+    settings = _settings(list(groups), keywords, own_keywords)
+    exact = _sum_out(model, groups, settings, progressbar) if marginalize and step is None else None
     if NUTS in groups and "scaling" not in settings[NUTS]:
         settings[NUTS].setdefault("reparameterize", reparameterize)
         settings[NUTS].setdefault("refine_steps", reparameterize)
@@ -51,8 +57,8 @@ def choose_steps(
         steps = with_target_accept(steps, between("target_accept", target_accept, high=1.0))
         if not any(isinstance(step, HamiltonianStep) for step in steps):
             log.warning("target_accept has no effect, as no variable is sampled with NUTS.")
-    if log.isEnabledFor(logging.INFO):
-        _announce_centring(model, steps)
+    if progressbar or log.isEnabledFor(logging.INFO):
+        _announce_centring(model, steps, progressbar)
     return steps, groups.get(NUTS, []) if init.jitter else []
 
 
@@ -66,16 +72,20 @@ def with_target_accept(steps: list[StepMethod], target_accept: float) -> list[St
 
 
 def _sum_out(
-    model: Model, groups: dict[type[StepMethod], list[FreeVariable]], keywords: Mapping[str, Any]
+    model: Model,
+    groups: dict[type[StepMethod], list[FreeVariable]],
+    settings: Mapping[type[StepMethod], Mapping[str, Any]],
+    progressbar: bool,
 ) -> ExactDraw | None:
     """The step for the variables that can be summed out, which are taken out of `groups`."""
     discrete = [method for method, group in groups.items() if group[0].is_discrete]
-    settings = _settings(list(groups), keywords)
     if not discrete or any(settings[method] for method in discrete):
         return None  # settings for a step method ask for that method
     marginal = marginalise(model.joint())
-    if line := marginal.describe():
-        log.log(logging.WARNING if marginal.is_costly else logging.INFO, "%s", line)
+    if marginal.is_costly:
+        log.warning("%s", marginal.describe())
+    elif line := marginal.describe():
+        _announce(line, progressbar)
     for method in discrete:
         groups[method] = [v for v in groups[method] if v.name not in marginal.draws]
         if not groups[method]:
@@ -91,19 +101,27 @@ def _with_exact_draw(steps: list[StepMethod], exact: ExactDraw) -> list[StepMeth
     return [*first, exact, *(step for step in steps if step not in first)]
 
 
-def _announce_centring(model: Model, steps: list[StepMethod]) -> None:
+def _announce_centring(model: Model, steps: list[StepMethod], progressbar: bool) -> None:
     hamiltonian = [step for step in steps if isinstance(step, HamiltonianStep)]
     names = [x.name for step in hamiltonian for x in step.priors_to_centre(model.joint())]
     if names:
-        log.info(
-            "Reparameterising %s: warm-up learns how far to centre each element "
+        listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        _announce(
+            f"Reparameterising {listed}: warm-up learns how far to centre each element "
             "(reparameterize=False turns this off).",
-            ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else ""),
+            progressbar,
         )
 
 
+def _announce(line: str, progressbar: bool) -> None:
+    """Log what a repair did, and show it beside the progress report if the log will not."""
+    log.info("%s", line)
+    if progressbar and not (log.isEnabledFor(logging.INFO) and log.hasHandlers()):
+        print(line, file=report_stream(), flush=True)
+
+
 def _settings(
-    methods: list[type[StepMethod]], keywords: Mapping[str, Any]
+    methods: list[type[StepMethod]], keywords: Mapping[str, Any], own_keywords: Iterable[str]
 ) -> dict[type[StepMethod], dict[str, Any]]:
     """Share out the keywords that `sample` does not know among the methods that it assigns."""
     settings: dict[type[StepMethod], dict[str, Any]] = {method: {} for method in methods}
@@ -117,7 +135,9 @@ def _settings(
         takers = [method for method in methods if key in _arguments(method)]
         if not takers:
             known = [*by_name, *(name for method in methods for name in _arguments(method))]
-            close = difflib.get_close_matches(key, [*known, "target_accept"], n=1)
+            known += own_keywords
+            close = difflib.get_close_matches(key, known, n=1)
+            close = close or [name for name in known if key in name.split("_")]
             assigned = ", ".join(method.__name__ for method in methods) or "none"
             raise TypeError(
                 f"sample() has no argument {key!r}, nor has a step method that it assigned "

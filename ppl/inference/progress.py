@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import sys
 import time
+from typing import TextIO
 
 LOG_INTERVAL = 10.0  # seconds between lines, where a line cannot be redrawn
 BAR_WIDTH = 24
@@ -14,11 +15,9 @@ class Progress:
     """One line, redrawn in a terminal or notebook, and repeated now and then in a log."""
 
     def __init__(self, total: int) -> None:
-        in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
-        # A notebook paints stderr red.
-        self._stream = sys.stdout if in_notebook else sys.stderr
+        self._stream = report_stream()
         in_terminal = self._stream is not None and self._stream.isatty()
-        self._redraws = in_notebook or in_terminal
+        self._redraws = _in_notebook() or in_terminal
         self._columns = shutil.get_terminal_size().columns - 1 if in_terminal else 200
         self._total = total
         self._began = self._shown = time.monotonic()
@@ -40,6 +39,15 @@ class Progress:
             line = f"[{bar}] {line}"[: self._columns]
             line, self._length = "\r" + line.ljust(self._length), len(line)
         print(line, end="\n" if last or not self._redraws else "", file=self._stream, flush=True)
+
+
+def report_stream() -> TextIO:
+    """Where progress is written: stderr, except in a notebook, which paints that red."""
+    return sys.stdout if _in_notebook() else sys.stderr
+
+
+def _in_notebook() -> bool:
+    return type(sys.stdout).__module__.startswith("ipykernel")
 
 
 def _duration(seconds: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import logging
 import os
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.extras import import_extra
 from ppl.graph import ops, toposort
 from ppl.inference.attempts import Attempts, Storage
 from ppl.inference.methods import choose_steps
@@ -128,6 +130,8 @@ def sample(
         raise TypeError(f"callback must be a function, not {callback!r}")
     if idata_kwargs and not return_inferencedata:
         raise ValueError("idata_kwargs needs return_inferencedata=True")
+    if return_inferencedata:
+        import_extra("arviz", "return_inferencedata=True")  # before there are draws to lose
     points = [point for point in (start, initvals) if point is not None]
     if isinstance(init, Mapping | list | tuple):  # early PyMC3 had `start` third
         points, init = [*points, init], "auto"
@@ -145,7 +149,15 @@ def sample(
     starts = start_for_each(start, len(numbers))
     seeds = chain_seeds(random_seed, numbers, len(earlier or ()))
     steps, jittered = choose_steps(
-        model, step, how, target_accept, step_settings, reparameterize, marginalize
+        model,
+        step,
+        how,
+        target_accept,
+        step_settings,
+        reparameterize,
+        marginalize,
+        progressbar,
+        own_keywords=_KEYWORDS,
     )
     nodes = toposort(term.logp for term in joint.terms)
     has_callback = any(node.op is ops.callback for node in nodes)
@@ -218,6 +230,9 @@ def sample(
     for warning in result.report.warnings:
         log.warning("%s", warning)
     return to_inference_data(result, **(idata_kwargs or {})) if return_inferencedata else result
+
+
+_KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "step_settings"]
 
 
 def _check_placement(

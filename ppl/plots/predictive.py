@@ -176,9 +176,11 @@ def _observed_and_predicted(
 ) -> list[tuple[Draws, Draws]]:
     predictive = f"{group}_predictive"
     if missing := [name for name in (predictive, "observed_data") if name not in groups(data)]:
+        is_prior = group != "prior" and "prior_predictive" in groups(data)
         raise ValueError(
             f"plot_ppc needs {' and '.join(missing)}, but the data has only {groups(data)}. "
-            f"Pass the result of sample_{predictive}."
+            f"Pass the result of sample_{predictive}"
+            + (', or group="prior" for a prior check.' if is_prior else ".")
         )
     of_data = {dim: at for dim, at in (coords or {}).items() if dim not in ("chain", "draw")}
     seen = choose(data, var_names, filter_vars, of_data, "observed_data")

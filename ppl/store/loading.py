@@ -54,7 +54,7 @@ def load_trace(directory: Any, model: Model | None = None) -> Trace:
             raise ValueError(f"The store {root} is not of this model: {difference}.")
     elif open_models():
         model = modelcontext()
-        if _other_variables(trace, model) or not _has_same_data(trace, model):
+        if not _fits(trace, model):
             model = None
     if model is not None:
         own = Origin.of(model)
@@ -100,6 +100,13 @@ def _report(manifest: Manifest) -> Report:
             *report.warnings,
         ]
     return report
+
+
+def _fits(trace: Trace, model: Model) -> bool:
+    try:
+        return not _other_variables(trace, model) and _has_same_data(trace, model)
+    except (ValueError, IndexError):  # its data were set for prediction, so it has no density
+        return False
 
 
 def _other_variables(trace: Trace, model: Model) -> str | None:
