@@ -250,3 +250,17 @@ def test_is_calibrated_with_the_repairs_on():
             ranks.append([(x[1:] < x[0]).sum() for x in (*values, thetas[:, 4], likelihoods)])
     for column in np.transpose(ranks):
         assert stats.chisquare(np.bincount(column // 4, minlength=5)).pvalue > 1e-3
+
+
+def test_a_scale_lost_to_rounding_does_not_trap_the_chain():
+    grid = np.linspace(-80, 12, 5000)
+    variances = np.exp(2 * grid)[:, None] + ERRORS**2
+    precision, pull = (1 / variances).sum(1) + 1 / 25, (EFFECTS / variances).sum(1)
+    misfit = (np.log(variances) + EFFECTS**2 / variances).sum(1) + (grid / 10) ** 2
+    weights = np.exp((pull**2 / precision - np.log(precision) - misfit) / 2)
+    with pm.Model():
+        scale = pm.math.exp(pm.Normal("log_scale", 0, 10))
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), scale, shape=8)
+        pm.Normal("y", theta, ERRORS, observed=EFFECTS)
+        trace = pm.sample(2000, random_seed=1, progressbar=False)
+    assert trace["log_scale"].mean() == pytest.approx(np.average(grid, weights=weights), abs=0.5)

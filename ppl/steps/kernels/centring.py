@@ -5,6 +5,8 @@ See `centring_layout`. Each export takes the chain, a Hamiltonian step's state a
 
 from __future__ import annotations
 
+import math
+
 from ppl.native.kernel import Doubles, Memory, Record, export, kernel, record_of
 from ppl.steps.kernels import centring_fit, centring_maps
 from ppl.steps.kernels.centring_layout import COUNT, EVIDENCE_ROWS, LAG, LEVEL, SD, START
@@ -79,6 +81,8 @@ def evaluate_recentred(chain_memory: Memory, memory: Memory, point: Doubles) -> 
         if state.active[index]:
             start = block[START]
             jacobian += centring_maps.log_jacobian(state, block)
+            if centring_maps.is_lost_to_rounding(state, block, state.natural + start):
+                point[LOGP] = -math.inf
             centring_maps.pull_back(state, block, state.natural + start, gradient + start)
             is_waiting |= pass_on(state, index, gradient)
         if is_waiting and (index == 0 or block_at(state, index - 1)[LEVEL] < block[LEVEL]):

@@ -35,6 +35,8 @@ from ppl.steps.kernels.centring_layout import (
 )
 from ppl.steps.kernels.centring_parameters import copy, row
 
+RESOLUTION = 1e-14  # the least sd, as a share of the value
+
 
 @kernel
 def _condition_elements(state: Record, block: Integers) -> None:
@@ -137,6 +139,15 @@ def to_values(state: Record, block: Integers, u: Doubles, z: Doubles) -> None:
         while t < block[COUNT]:
             value = z[t] = z[t] + slope[t] * shrinkage[t] * value
             t += lag
+
+
+@kernel
+def is_lost_to_rounding(state: Record, block: Integers, z: Doubles) -> bool:
+    """Whether some z is too coarse to follow its u, which would then drift and trap the chain."""
+    sd, count = row(state, state.sheet, block, SD), 0
+    for i in range(block[COUNT]):
+        count += sd[i] < RESOLUTION * abs(z[i])
+    return count > 0
 
 
 @kernel
