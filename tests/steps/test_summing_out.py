@@ -78,7 +78,8 @@ def labelled_groups():
 )
 def test_exact_posteriors(target, caplog):
     with caplog.at_level(logging.INFO, "ppl"):
-        harness.assert_samples(target, draws=4000)
+        # A switch on the first days is rare, and `early` lingers in its tail once there.
+        harness.assert_samples(target, draws=30_000 if target is switch_point_with_gaps else 4000)
     assert caplog.text.count("Summed out") == 1
 
 
