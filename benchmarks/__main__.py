@@ -26,6 +26,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
     add("--seeds", nargs="+", type=int, default=[1, 2, 3], help="default: 1 2 3")
     add("--cores", type=int, default=min(4, len(os.sched_getaffinity(0))))
+    add("--chains", type=int, default=4, help="default: 4")
     add("--cut", type=int, default=300, metavar="SECONDS", help="limit on one run (300)")
     add(
         "--reuse-compile",
@@ -97,9 +98,11 @@ def main() -> None:
     output = options.output.resolve()
     output.mkdir(parents=True, exist_ok=True)
     results = output / "results.jsonl"
-    if any(record["cores"] != options.cores for record in read_records(results)):
-        parser.error(f"{results} was measured on another number of cores; choose another --output")
-    settings = Settings(cores=options.cores)
+    if any(
+        (r["cores"], r["chains"]) != (options.cores, options.chains) for r in read_records(results)
+    ):
+        parser.error(f"{results} was measured with other cores or chains; choose another --output")
+    settings = Settings(chains=options.chains, cores=options.cores)
     harness = Harness(folder, cases, settings, results, output / "caches", options.cut)
     try:
         run_missing(harness, choose_models(options, cases), options)

@@ -42,7 +42,7 @@ def _optimiser(fmin: Any) -> Keywords:
     return {"method": names.get(fmin.__name__, fmin.__name__.removeprefix("fmin_"))}
 
 
-_CHOICE: dict[str, Meaning] = {"trace": "data", "varnames": "var_names"}
+_CHOICE: dict[str, Meaning] = {"trace": "data", "varnames": "var_names", "var_name": "var_names"}
 _INTERVAL: dict[str, Meaning] = {"credible_interval": "hdi_prob", "ci_prob": "hdi_prob"}
 _DIAGNOSTIC: dict[str, Meaning] = {**_CHOICE, "mtrace": "data", "include_transformed": NO_EFFECT}
 _CRITERION: dict[str, Meaning] = {"trace": "data", "progressbar": NO_EFFECT}
@@ -211,6 +211,7 @@ _GRID = "pm.plot_rank and the ESS columns of pm.summary"
 
 # Names of PyMC3, Theano and ArviZ that ppl lacks, and what to use.
 MISSING: dict[str, str] = {
+    "Gaussian": "pm.Normal",
     "DEMetropolis": "pm.DEMetropolisZ",
     "EllipticalSlice": _NUTS,
     "MLDA": "pm.DEMetropolisZ",

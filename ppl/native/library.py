@@ -7,6 +7,7 @@ when the cache has no object for these sources and this processor.
 from __future__ import annotations
 
 import ctypes
+import functools
 import hashlib
 import importlib.util
 import json
@@ -223,9 +224,14 @@ def _write(path: Path, payload: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        log.warning(
-            "Could not cache compiled kernels in %s (%s), so every process compiles them again. "
-            "Set PPL_CACHE_DIR to a writable directory.",
-            path.parent,
-            error.strerror,
-        )
+        _warn_once(path.parent, error.strerror)
+
+
+@functools.cache
+def _warn_once(directory: Path, cause: str) -> None:
+    log.warning(
+        "Could not cache compiled kernels in %s (%s), so every process compiles them again. "
+        "Set PPL_CACHE_DIR to a writable directory.",
+        directory,
+        cause,
+    )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.caller import warn
+from ppl.model import Model
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, group_names, has_groups, read_dataset, read_group
@@ -84,6 +85,8 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 
 
 def _read(data: Any, group: str) -> Group:
+    if isinstance(data, Model):
+        raise TypeError("Expected draws, but got a Model. Pass the trace that pm.sample returns.")
     available = groups(data)
     if has_groups(data):
         if group == "posterior":

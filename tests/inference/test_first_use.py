@@ -59,3 +59,9 @@ def test_a_trace_loads_while_the_open_model_holds_new_rows(regression, tmp_path)
 def test_plotting_a_prior_check_names_the_keyword(regression):
     with pytest.raises(ValueError, match='group="prior"'):
         pm.plot_ppc(pm.sample_prior_predictive(5, random_seed=1))
+
+
+@pytest.mark.parametrize("function", ["summary", "sample_posterior_predictive"])
+def test_a_model_in_place_of_a_trace_is_named(regression, function):
+    with pytest.raises(TypeError, match="got a Model"):
+        getattr(pm, function)(regression)
