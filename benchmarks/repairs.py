@@ -111,9 +111,10 @@ def main() -> None:
     print("| model | form | ESS per 1,000 gradients | ESS per second | divergences |")
     print("|---|---|---|---|---|")
     for case in arguments.names or CASES:
-        for form in FORMS:
-            runs = [measure(case, form, seed) for seed in range(arguments.seeds)]
-            per_gradient, per_second, divergences = np.median(runs, axis=0)
+        # The forms take turns, so that a drift in the machine's speed falls on all alike.
+        runs = [[measure(case, form, seed) for form in FORMS] for seed in range(arguments.seeds)]
+        for form, medians in zip(FORMS, np.median(runs, axis=0), strict=True):
+            per_gradient, per_second, divergences = medians
             figures = f"{per_gradient:.3g} | {per_second:,.0f} | {divergences:.0f}"
             print(f"| {case} | {form} | {figures} |", flush=True)
 
