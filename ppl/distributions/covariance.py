@@ -271,7 +271,10 @@ def WishartBartlett(
             raise ValueError("give only one of initval and testval")
         below, squares, normals = np.tril_indices(n, -1), None, None
         if (start := testval if initval is None else initval) is not None:
-            start = pmath.cholesky(checked("initval", start, positive_definite))
+            start = checked("initval", start, positive_definite)
+            if start.shape != S.shape:
+                raise ValueError(f"initval has shape {start.shape}, but S has shape {S.shape}")
+            start = pmath.cholesky(start)
             start = pmath.solve_triangular(scale, start, lower=True)
             squares, normals = ops.square(pmath.extract_diag(start)), start[below]
 
