@@ -1,7 +1,7 @@
 """Expressions, the core operations on them, and their values and derivatives."""
 
 from ppl.graph import ops
-from ppl.graph.callback import Callback, NoGradient
+from ppl.graph.callback import Callback, NoGradient, calls_python
 from ppl.graph.derivative import AUTOGRAD_LOCK, gradient, without_gradient
 from ppl.graph.elementwise import Elementwise
 from ppl.graph.evaluator import evaluate, evaluate_batch
@@ -32,6 +32,7 @@ __all__ = [
     "as_array",
     "as_expr",
     "broadcast_shapes",
+    "calls_python",
     "compact",
     "constant",
     "constant_value",

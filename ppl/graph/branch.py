@@ -37,6 +37,9 @@ class _Branch(Op):
                 )
         return body.result.shape, FLOAT
 
+    def subgraphs(self, **attrs: Any) -> Sequence[Expr]:
+        return (attrs["body"].result,)
+
     def differentiates(self, position: int) -> bool:
         return position > 0
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ppl.graph.expr import FLOAT, Shape
+from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.op import Op, shape_of
+from ppl.graph.walk import dependents, toposort
 
 
 class NoGradient(TypeError):
@@ -68,3 +69,21 @@ callback = _CallbackOp(
     lambda *inputs, call: (call.shape, call.dtype),
     lambda *inputs, call: call(*inputs),
 )
+
+
+def callbacks_of(node: Expr) -> Iterator[Callback]:
+    """The Python functions that this one node calls, itself or within a loop or a branch."""
+    if node.op is callback:
+        yield node.attrs["call"]
+    elif bodies := node.op.subgraphs(**node.attrs):
+        for inner in toposort(bodies):
+            yield from callbacks_of(inner)
+
+
+def calls_python(graph: Iterable[Expr], on: Iterable[Expr] | None = None) -> bool:
+    """Whether computing these outputs calls a Python function, in loops and branches too.
+
+    With `on`, only calls that depend on one of those nodes count.
+    """
+    nodes = toposort(graph) if on is None else dependents(graph, on)
+    return any(any(callbacks_of(node)) for node in nodes)

@@ -9,7 +9,7 @@ from typing import Any
 from autograd.core import VJPNode, backward_pass
 from autograd.tracer import isbox, new_box, trace_stack
 
-from ppl.graph.callback import callback
+from ppl.graph.callback import callbacks_of
 from ppl.graph.evaluator import apply, run
 from ppl.graph.expr import FLOAT, Expr
 from ppl.graph.op import as_expr
@@ -51,8 +51,8 @@ def without_gradient(outputs: Sequence[Expr]) -> dict[Expr, str]:
     """The nodes that feed a Python function with no gradient, each with that function's name."""
     blocked: dict[Expr, str] = {}
     for node in toposort(outputs):
-        if node.op is callback and node.attrs["call"].gradient is None:
-            blocked.update(dict.fromkeys(toposort(node.inputs), node.attrs["call"].name))
-        elif "body" in node.attrs and (inner := without_gradient([node.attrs["body"].result])):
-            blocked.update(dict.fromkeys(toposort(node.inputs), next(iter(inner.values()))))
+        for call in callbacks_of(node):
+            if call.gradient is None:
+                blocked.update(dict.fromkeys(toposort(node.inputs), call.name))
+                break
     return blocked

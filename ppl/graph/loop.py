@@ -68,6 +68,9 @@ class _Scan(Op):
                 )
         return (_step_count(inputs[1 : 1 + rows]), body.state.size), FLOAT
 
+    def subgraphs(self, **attrs: Any) -> Sequence[Expr]:
+        return (attrs["body"].result,)
+
     def differentiates(self, position: int) -> bool:
         return True
 

@@ -70,6 +70,10 @@ class Op:
         """The value for constant inputs."""
         return self.compute(*values, **attrs)
 
+    def subgraphs(self, **attrs: Any) -> Sequence[Expr]:
+        """The results of the graphs that a node holds in its attributes, such as a loop's body."""
+        return ()
+
     def differentiates(self, position: int) -> bool:
         """Whether a change in this input moves the result smoothly."""
         return position < len(self.rules) and self.rules[position] is not None

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ppl.extras import import_extra
-from ppl.graph import ops, toposort
+from ppl.graph import calls_python, toposort
 from ppl.inference.attempts import Attempts, Storage
 from ppl.inference.methods import choose_steps
 from ppl.inference.persistence import draw_until, retry_divergent
@@ -160,7 +160,7 @@ def sample(
         own_keywords=_KEYWORDS,
     )
     nodes = toposort(term.logp for term in joint.terms)
-    has_callback = any(node.op is ops.callback for node in nodes)
+    has_callback = calls_python(term.logp for term in joint.terms)
     options = RunOptions(
         model,
         numbers,

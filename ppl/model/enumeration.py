@@ -19,6 +19,7 @@ from ppl.graph import (
     Elementwise,
     Expr,
     as_expr,
+    calls_python,
     dependents,
     ops,
     rebuild,
@@ -85,8 +86,7 @@ class Enumeration:
         support = lowest.reshape(variable.shape), (lowest + counts - 1).reshape(variable.shape)
         guards = index_guards(terms, variable, support)
         parts, self.rest = summands(_clamped([*terms, *guards], variable, support), variable)
-        moved = dependents(parts, [variable])
-        if any(node.op is ops.callback for node in moved):
+        if calls_python(parts, on=[variable]):
             raise NotSummable("a Python function depends on it")
         self._groups, owners = _group(parts, variable, lowest.astype(np.int64), counts)
         owned = [self._owned(*pair) for pair in zip(parts, owners, strict=True)]

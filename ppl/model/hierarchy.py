@@ -10,7 +10,17 @@ from typing import Any, Literal
 
 from ppl import distributions
 from ppl.distributions import transforms
-from ppl.graph import Expr, Placeholder, all_values, as_expr, ops, single_value, stabilise, toposort
+from ppl.graph import (
+    Expr,
+    Placeholder,
+    all_values,
+    as_expr,
+    calls_python,
+    ops,
+    single_value,
+    stabilise,
+    toposort,
+)
 from ppl.model.joint import Joint
 from ppl.model.terms import Unknown
 
@@ -67,7 +77,7 @@ def scaled_priors(
         if family != "series" and not any(names.get(x) in moved for x in toposort(parameters[1:2])):
             continue
         nodes = toposort(parameters)
-        if not any(x.op is ops.callback or names.get(x) in barred for x in nodes):
+        if not any(names.get(x) in barred for x in nodes) and not calls_python(parameters):
             found[unknown.leaf.name] = ScaledPrior(
                 unknown.variable.name,
                 unknown.leaf,
