@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ppl.caller import warn
+from ppl.common.seeds import generator
 from ppl.distributions import constraints, drawing, faults, transforms
 from ppl.distributions.arguments import as_shape, bind, blamed_on, fits
 from ppl.distributions.conditioning import draw_within
@@ -379,7 +380,7 @@ class Distribution:
 
         Random parameters take their values from `point`, or else are drawn too.
         """
-        rng, leading = drawing.generator(random_seed), drawing.as_size(size)
+        rng, leading = generator(random_seed), drawing.as_size(size)
         with blamed_on(type(self).__name__):
             self.check_constants()
             count = math.prod(leading)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.seeds import generator
 from ppl.distributions import constraints, drawing
 from ppl.distributions.arguments import Shape
 from ppl.distributions.base import Distribution
@@ -70,7 +71,7 @@ class DensityDist(Distribution):
         """Draws of shape `size + shape`, from the function given as `random`."""
         if self.arguments or self.sampler is None:
             return super().random(point, size, random_seed)
-        leading, rng = drawing.as_size(size), drawing.generator(random_seed)
+        leading, rng = drawing.as_size(size), generator(random_seed)
         sampler = self.sampler
 
         def at_point(size: Any, **ignored: Any) -> Any:

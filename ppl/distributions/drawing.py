@@ -1,4 +1,4 @@
-"""Random draws outside a sampler: generators, and values for the parameters' ancestors."""
+"""Random draws outside a sampler: values for the parameters' ancestors."""
 
 from __future__ import annotations
 
@@ -13,13 +13,6 @@ from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, leaves
 Array = np.ndarray
 # For each leaf, its values along a leading axis of draws.
 Values = Mapping[Expr, np.ndarray]
-
-
-def generator(random_seed: Any) -> np.random.Generator:
-    """A generator from a seed. With none it follows `np.random.seed`, as PyMC3's draws did."""
-    if random_seed is None:
-        random_seed = np.random.randint(2**32, size=4, dtype=np.uint32)
-    return np.random.default_rng(random_seed)
 
 
 def as_size(size: Any) -> Shape:

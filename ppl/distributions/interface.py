@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ppl.common.seeds import generator
 from ppl.distributions import drawing
 from ppl.distributions.base import Distribution
 from ppl.distributions.memory import check_result_size
@@ -37,7 +38,7 @@ def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
     items = [
         x if isinstance(x, Distribution) else as_expr(x) for x in (vars if is_list else [vars])
     ]
-    (count,), rng = drawing.as_size([draws]), drawing.generator(random_seed)
+    (count,), rng = drawing.as_size([draws]), generator(random_seed)
     check_result_size("The draws", count, {repr(item): item.shape for item in items})
     inputs = [x for item in items for x in ([item] if isinstance(item, Expr) else item.inputs)]
     values = drawing.leaf_values(inputs, None, rng, count)

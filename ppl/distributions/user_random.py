@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common import seeds
 from ppl.distributions.arguments import fits
 from ppl.distributions.drawing import (
     Values,
     as_size,
     evaluated,
-    generator,
     leaf_values,
     variables_under,
 )
@@ -67,7 +67,7 @@ def draw_values(params: Sequence[Any], point: Any = None, size: Any = None) -> l
     """
     outputs, leading = [as_expr(parameter) for parameter in params], as_size(size)
     count = math.prod(leading)
-    values = leaf_values(outputs, point, generator(None), count)
+    values = leaf_values(outputs, point, seeds.generator(None), count)
     results = []
     for output, value in zip(outputs, evaluated(outputs, values, count), strict=True):
         is_drawn = any(variable.name not in (point or {}) for variable in variables_under([output]))

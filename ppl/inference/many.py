@@ -12,11 +12,11 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ppl.common.seeds import fit_seeds, is_unseeded
 from ppl.inference.dispatch import Dispatcher, check_executor
 from ppl.inference.machine import usable_cores
 from ppl.inference.progress import Progress
 from ppl.inference.sampling import sample
-from ppl.inference.seeds import fit_seeds, is_unseeded
 from ppl.inference.threads import ABANDONED
 from ppl.model import Model
 from ppl.steps.arguments import whole_number

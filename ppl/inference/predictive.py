@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ppl.caller import warn
+from ppl.common.seeds import generator
 from ppl.distributions.arguments import one_of
-from ppl.distributions.drawing import generator
 from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr
 from ppl.inference.posterior import Posterior, model_of
@@ -44,7 +44,7 @@ def sample_prior_predictive(
     targets = _targets(model, var_names, model.unobserved_RVs + model.observed_RVs)
     _warn_of_potentials(model, "prior")
     simulation = Simulation(targets, {}, model.contents().resolver())
-    values = simulation.run(generator(random_seed), samples)
+    values = simulation.run(generator(random_seed, "prior"), samples)
     observed = {variable.name for variable in model.observed_RVs}
     grouped = {
         "prior": {name: x[None] for name, x in values.items() if name not in observed},
@@ -97,7 +97,7 @@ def sample_posterior_predictive(
     _warn_of_potentials(model, "posterior")
     check_result_size("The draws", count * repeats, {k: x.shape for k, x in targets.items()})
     rows = None if count * repeats == posterior.size == count else np.arange(count).repeat(repeats)
-    values = posterior.predict(targets, rows, generator(random_seed), as_data)
+    values = posterior.predict(targets, rows, generator(random_seed, "prediction"), as_data)
     if size is not None:
         values = {name: x.reshape(count, repeats, *x.shape[1:]) for name, x in values.items()}
     batch = posterior.batch if count == posterior.size else (1, count)
@@ -158,7 +158,7 @@ def sample_posterior_predictive_w(
     posteriors = [Posterior(trace, model) for trace, model in zip(traces, models, strict=True)]
     if samples is None:
         samples = min(posterior.size for posterior in posteriors)
-    samples, rng = whole_number("samples", samples, least=1), generator(random_seed)
+    samples, rng = whole_number("samples", samples, least=1), generator(random_seed, "prediction")
     names = _targets(models[0], None, models[0].observed_RVs)
     check_result_size("The draws", samples, {name: x.shape for name, x in names.items()})
     picks = rng.choice(len(traces), size=samples, p=shares / shares.sum())

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.seeds import generator
 from ppl.distributions import Distribution
 from ppl.graph import Expr
 
@@ -54,7 +55,7 @@ def rejection_sample(
     if log_bound is not None and not math.isfinite(log_bound):
         raise ValueError(f"log_bound must be finite, but is {log_bound!r}.")
     draws = int(draws)
-    ratio = _Ratio(logp, proposal, np.random.default_rng(random_seed))
+    ratio = _Ratio(logp, proposal, generator(random_seed))
     if draws * 8 * ratio.event_size > MAX_DRAW_BYTES:
         raise ValueError(f"{draws:,} draws need more than {MAX_DRAW_BYTES >> 30} GiB.")
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
 from ppl.extras import import_extra
 from ppl.graph import calls_python, toposort
 from ppl.inference.attempts import Attempts, Storage
 from ppl.inference.methods import choose_steps
 from ppl.inference.persistence import draw_until, retry_divergent
 from ppl.inference.run import RunOptions
-from ppl.inference.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
 from ppl.inference.starts import last_points, read_init, start_for_each, start_states
 from ppl.model import Joint, Model, modelcontext
 from ppl.model.points import by_name

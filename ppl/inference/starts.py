@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.inference.seeds import branch
+from ppl.common.seeds import branch
 from ppl.model import Joint, SamplingError
 from ppl.steps.chain import Chain
 from ppl.trace import Trace

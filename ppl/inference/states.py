@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.drawing import generator
+from ppl.common.seeds import generator
 from ppl.distributions.hidden_markov import HiddenMarkov
 from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, evaluate_batch, leaves, stabilise
@@ -33,7 +33,8 @@ def sample_states(
     >>> turbulent = (pm.sample_states(trace, random_seed=1) == 1).mean(axis=0)
     """
     model = model_of(trace, model)
-    posterior, contents, rng = Posterior(trace, model), model.contents(), generator(random_seed)
+    posterior, contents = Posterior(trace, model), model.contents()
+    rng = generator(random_seed, "hidden states")
     joint = Joint(contents, untransformed={variable.name for variable in contents.variables})
     term = _chosen(joint, var)
     assert isinstance(term.distribution, HiddenMarkov)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.seeds import generator
 from ppl.markov import diagram, evolution, inputs, reduction
 from ppl.markov.structure import Structure, search
 from ppl.native import Library
@@ -102,7 +103,7 @@ class MarkovChain:
                 f"A path of n={n:,} states needs more than {MAX_PATH_BYTES >> 30} GiB. "
                 "Simulate it in parts, each starting where the last ended."
             )
-        rng = np.random.default_rng(random_seed)
+        rng = generator(random_seed)
         path = np.empty(n, dtype=np.int64)
         path[:1] = rng.integers(len(self._states)) if start is None else self._find(start, "start")
         words = np.random.SFC64(rng.integers(2**63, size=4)).state["state"]["state"]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.seeds import generator
 from ppl.distributions import drawing
 from ppl.distributions.context import current_model
 from ppl.graph import Expr, as_expr, stabilise
@@ -235,7 +236,7 @@ class Model(Declarations):
                     array = read_value(name, array, root.named_vars[name])
                 known[name] = np.broadcast_to(array, (count, *array.shape))
         simulation = Simulation({variable.name: variable}, known, root.contents().resolver())
-        draws = simulation.run(drawing.generator(random_seed), count)[variable.name]
+        draws = simulation.run(generator(random_seed), count)[variable.name]
         return draws.reshape(leading + draws.shape[1:])[()]
 
     def __repr__(self) -> str:

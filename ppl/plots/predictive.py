@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.seeds import generator
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
@@ -69,7 +70,7 @@ def plot_ppc(
         note_left_out(notes, f"{max_panels} of {len(pairs)} variables", cut, "max_panels")
     pairs = pairs[:max_panels]
     show_data = group == "posterior" if observed is None else observed
-    rng = np.random.default_rng(random_seed)
+    rng = generator(random_seed)
 
     axes, panels = canvas.panel_grid(len(pairs), ax, grid, figsize, (5, 3.6))
     for panel, (seen, predicted) in zip(panels, pairs, strict=True):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.seeds import chain_seeds
 from ppl.inference.machine import require_memory, usable_cores
 from ppl.inference.progress import Progress
-from ppl.inference.seeds import chain_seeds
 from ppl.model import Model, modelcontext
 from ppl.native import single_threaded_blas
 from ppl.smc.bridge import Bridge

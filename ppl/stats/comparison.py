@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ppl.caller import warn
+from ppl.common.seeds import generator
 from ppl.stats.criteria import SCALES, loo, waic
 from ppl.stats.settings import check_choice, defaults
 from ppl.trace import groups, select
@@ -153,7 +154,7 @@ def _stacking_weights(log_densities: np.ndarray) -> np.ndarray:
 def _bootstrap_totals(densities: np.ndarray, count: int, alpha: float, seed: Any) -> np.ndarray:
     if count < 1 or not alpha > 0:
         raise ValueError(f"b_samples and alpha must be positive, got {count} and {alpha}.")
-    rng, concentration = np.random.default_rng(seed), np.full(len(densities), float(alpha))
+    rng, concentration = generator(seed), np.full(len(densities), float(alpha))
     return len(densities) * np.array(
         [rng.dirichlet(concentration) @ densities for _ in range(count)]
     )

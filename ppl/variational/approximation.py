@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.drawing import generator
+from ppl.common.seeds import generator
 from ppl.graph import Expr, Shared, as_expr, freeze, own_constant, stabilise, substitute
 from ppl.inference.machine import require_memory
 from ppl.model import Joint, Model, modelcontext

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.seeds import generator
 from ppl.inference.machine import require_memory
 from ppl.inference.progress import Progress
 from ppl.model import Model
@@ -251,7 +252,7 @@ def fit(
         if model is method.approx.model:
             del settings["model"]
         if random_seed is not None:
-            method.approx.rng = np.random.default_rng(settings.pop("random_seed"))
+            method.approx.rng = generator(settings.pop("random_seed"))
         if settings:
             raise TypeError(f"Give {', '.join(settings)} to {type(method).__name__} itself.")
         return method.fit(n, **options)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.seeds import branch
 from ppl.graph import without_gradient
-from ppl.inference.seeds import branch
 from ppl.model import Model
 from ppl.model.points import Point
 from ppl.steps.arguments import whole_number

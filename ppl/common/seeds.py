@@ -1,14 +1,36 @@
-"""A random stream for each chain."""
+"""The one reader of `random_seed`: a random stream for each chain and for each purpose."""
 
 from __future__ import annotations
 
+import numbers
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from ppl.steps.arguments import whole_number
+
+def generator(random_seed: Any, purpose: str | None = None) -> np.random.Generator:
+    """A generator from a seed. With none, or -1, it follows `np.random.seed`, as PyMC3 did.
+
+    Scripts pass one seed to every call, so noise that is added to earlier draws needs a `purpose`.
+    Its stream is independent of other purposes, of the chains and of `default_rng(random_seed)`.
+    A generator is used as it is.
+    """
+    if isinstance(random_seed, np.random.Generator | np.random.BitGenerator):
+        return np.random.default_rng(random_seed)
+    entropy: Any
+    key: tuple[int, ...] = ()
+    if is_unseeded(random_seed):
+        entropy = np.random.randint(2**32, size=4, dtype=np.uint32)
+    elif np.ndim(random_seed):
+        entropy = [_as_seed(seed) for seed in np.ravel(np.array(random_seed, object))]
+    else:
+        entropy, key = _entropy(random_seed)
+    if purpose is not None:
+        key = (*key, zlib.crc32(purpose.encode()))
+    return np.random.default_rng(SeedSequence(entropy, spawn_key=key))
 
 
 def chain_seeds(
@@ -64,9 +86,20 @@ def branch(seed: SeedSequence, number: int) -> SeedSequence:
 def _entropy(seed: Any) -> tuple[Any, tuple[int, ...]]:
     if isinstance(seed, SeedSequence):
         return seed.entropy, seed.spawn_key
+    if isinstance(seed, np.random.BitGenerator):
+        seed = np.random.default_rng(seed)
     if isinstance(seed, np.random.Generator | np.random.RandomState):
         return int.from_bytes(seed.bytes(16), "little"), ()
     if is_unseeded(seed):
         # As in PyMC3, `np.random.seed` fixes a run that has no seed of its own.
         return int.from_bytes(np.random.bytes(16), "little"), ()
-    return (seed if type(seed) is int and seed >= 0 else whole_number("random_seed", seed)), ()
+    return _as_seed(seed), ()
+
+
+def _as_seed(seed: Any) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Real):
+        raise TypeError(f"random_seed must be a whole number or a NumPy generator, not {seed!r}")
+    number: Any = seed
+    if not 0 <= number < np.inf or number != int(number):
+        raise ValueError(f"random_seed must be a whole number of at least 0, not {seed!r}")
+    return int(number)
