@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,17 +10,6 @@ import numpy as np
 from ppl.distributions.constraints import checked, positive
 from ppl.graph import Expr, Shape, as_expr
 from ppl.graph.walk import names_under
-
-
-@contextmanager
-def blamed_on(label: str) -> Iterator[None]:
-    """Put `label` at the start of the message of an error about bad input."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if type(error) in (TypeError, ValueError):
-            error.args = (f"{label}: {error}",)
-        raise
 
 
 def bind(signature: inspect.Signature, args: tuple, kwargs: dict) -> inspect.BoundArguments:

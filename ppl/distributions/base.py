@@ -12,14 +12,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ppl.caller import warn
+from ppl.common.errors import naming
+from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
 from ppl.distributions import constraints, drawing, faults, transforms
-from ppl.distributions.arguments import as_shape, bind, blamed_on, fits
+from ppl.distributions.arguments import as_shape, bind, fits
 from ppl.distributions.conditioning import draw_within
 from ppl.distributions.constraints import Constraint, all_of, always, checked
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Values
-from ppl.distributions.memory import check_result_size
 from ppl.distributions.special import as_number, log1mexp
 from ppl.distributions.transforms import Transform
 from ppl.distributions.user_random import draw_by_point
@@ -76,7 +77,7 @@ class Distribution:
         if (total_size := kwargs.pop("total_size", None)) is not None:
             options["total_size"] = total_size
         has_start = any(kwargs.get(key) is not None for key in ("initval", "testval"))
-        with blamed_on(f"{cls.__name__} '{name}'"):
+        with naming(name, family=cls.__name__):
             model = current_model(kwargs.pop("model", None))
             distribution = cls._build(args, kwargs)
             transform = distribution.transform
@@ -98,7 +99,7 @@ class Distribution:
 
         An invalid constant parameter gives a warning, and a log-density of -inf.
         """
-        with blamed_on(f"{cls.__name__}.dist"), faults.collected() as found:
+        with naming(None, family=f"{cls.__name__}.dist"), faults.collected() as found:
             distribution = cls._build(args, kwargs)
         if found:
             distribution._fault = found[0]
@@ -381,7 +382,7 @@ class Distribution:
         Random parameters take their values from `point`, or else are drawn too.
         """
         rng, leading = generator(random_seed), drawing.as_size(size)
-        with blamed_on(type(self).__name__):
+        with naming(None, family=type(self).__name__):
             self.check_constants()
             count = math.prod(leading)
             check_result_size("The draws", count, {type(self).__name__: self.shape})

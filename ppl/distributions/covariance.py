@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.errors import naming
 from ppl.distributions import transforms
-from ppl.distributions.arguments import Shape, as_shape, blamed_on, fits
+from ppl.distributions.arguments import Shape, as_shape, fits
 from ppl.distributions.base import Continuous
 from ppl.distributions.components import check_component, conditions_of, joint_shape
 from ppl.distributions.constraints import always, checked, positive
@@ -132,7 +133,7 @@ class LKJCholeskyCov(Continuous):
             (compute_corr, store_in_trace), args = (*args[3:], store_in_trace)[:2], args[:3]
         if not compute_corr:
             return super().__new__(cls, name, *args, **kwargs)
-        with blamed_on(f"{cls.__name__} '{name}'"):
+        with naming(name, family=cls.__name__):
             model = current_model(kwargs.get("model"))
             _check_unused(model, [f"{name}_stds", f"{name}_corr"] if store_in_trace else [])
         packed = super().__new__(cls, name, *args, **kwargs)
@@ -258,7 +259,7 @@ def WishartBartlett(
 
         precision = pm.WishartBartlett("precision", S=np.eye(3), nu=4)
     """
-    with blamed_on(f"WishartBartlett '{name}'"):
+    with naming(name, family="WishartBartlett"):
         model = current_model(model)
         _check_unused(model, [name, f"{name}_c", f"{name}_c_log__", f"{name}_z"])
         S, nu = checked("S", S, cholesky_factor if is_cholesky else positive_definite), as_expr(nu)

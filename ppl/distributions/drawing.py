@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.arguments import as_shape, blamed_on, fits
+from ppl.common.errors import naming
+from ppl.distributions.arguments import as_shape, fits
 from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, leaves
 
 Array = np.ndarray
@@ -45,7 +46,7 @@ def leaf_values(
         elif parents := [v for v in variables_under(distribution.inputs) if v not in values]:
             pending += parents
         else:
-            with blamed_on(f"'{variable.name}'"):
+            with naming(variable.name):
                 values[variable] = _value_of(variable, point, rng, draws, values)
     return values
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
 from ppl.distributions import drawing
 from ppl.distributions.base import Distribution
-from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, as_expr
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.arguments import Shape, blamed_on
+from ppl.common.errors import naming
+from ppl.distributions.arguments import Shape
 from ppl.distributions.base import Distribution
 from ppl.distributions.components import check_component, conditions_of, joint_shape
 from ppl.distributions.constraints import Integers, Interval, checked, extended_real
@@ -239,7 +240,7 @@ class _BoundMaker:
         return {"dist": base, "lower": self.lower, "upper": self.upper, **options}
 
     def __call__(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        with blamed_on(f"Bound '{name}'"):
+        with naming(name, family="Bound"):
             arguments = self._arguments(args, kwargs)
         return Bound(name, **arguments)
 

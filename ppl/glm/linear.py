@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.arrays import first_offender
 from ppl.distributions import Distribution, Flat, Normal
 from ppl.glm.design import namespace_of_caller, read_design
 from ppl.glm.families import read_family
 from ppl.graph import Expr, as_expr, constant_value
 from ppl.model import Model
-from ppl.model.arrays import first_offender
 from ppl.model.declare import read_expression
 
 ByLabel = Mapping[str, Any] | None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.steps.arguments import whole_number
+from ppl.common.arguments import whole_number
 
 
 def plot_posterior_predictive_glm(

@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.arguments import whole_number
 from ppl.gp.inputs import for_each_pair, for_each_point, numbers, points
 from ppl.graph import Expr
-from ppl.steps.arguments import whole_number
 
 log = logging.getLogger("ppl")
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.arrays import first_offender
 from ppl.graph import Expr, constant_value
-from ppl.model.arrays import first_offender
 from ppl.model.declare import read_expression
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.arguments import whole_number
+from ppl.common.arrays import read_array
 from ppl.gp.inputs import numbers, points
 from ppl.gp.process import JITTER, solve_lower, with_jitter
 from ppl.graph import Expr
 from ppl.math import cholesky
-from ppl.model.arrays import read_array
-from ppl.steps.arguments import whole_number
 
 __all__ = [
     "cholesky",

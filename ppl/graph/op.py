@@ -10,7 +10,8 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import box_types, getval
 
-from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape
+from ppl.common.arrays import read_array
+from ppl.graph.expr import INT, Expr, Shape
 from ppl.graph.lengths import FromLengths, Length, live_lengths
 
 OPS: dict[str, Op] = {}
@@ -139,20 +140,7 @@ length = Op(
 
 def as_array(value: Any) -> np.ndarray:
     """A float64, int64 or bool copy of a user's numbers; masked and missing entries are NaN."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        return np.ma.filled(value.astype(FLOAT), np.nan)
-    array = np.array(value.toarray() if hasattr(value, "toarray") else value, order="C")
-    if array.dtype.kind == "O":
-        if hasattr(value, "isna"):
-            array[np.asarray(value.isna())] = None
-        array = np.array([np.nan if x is None else x for x in array.flat]).reshape(array.shape)
-    if array.dtype.kind not in "fiubO":
-        raise TypeError(
-            f"Expected numbers, but got {array.dtype} values such as {array.ravel()[:1].tolist()}. "
-            "Convert text, categories and dates to numbers first (for example with pd.factorize)."
-        )
-    dtype = {"i": INT, "u": INT, "b": BOOL}.get(array.dtype.kind, FLOAT)
-    return array.astype(dtype, copy=False)
+    return read_array("The data", value)
 
 
 def own_constant(array: np.ndarray) -> Expr:

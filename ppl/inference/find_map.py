@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ppl.caller import warn
+from ppl.common.arguments import whole_number
 from ppl.graph import constant_value
 from ppl.inference.ascent import Ascent, gains
 from ppl.model import Density, Joint, Model, Slot, modelcontext
-from ppl.steps.arguments import whole_number
 
 _log = logging.getLogger("ppl")
 

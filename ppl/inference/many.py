@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ppl.common.arguments import whole_number
 from ppl.common.seeds import fit_seeds, is_unseeded
 from ppl.inference.dispatch import Dispatcher, check_executor
 from ppl.inference.machine import usable_cores
@@ -19,7 +20,6 @@ from ppl.inference.progress import Progress
 from ppl.inference.sampling import sample
 from ppl.inference.threads import ABANDONED
 from ppl.model import Model
-from ppl.steps.arguments import whole_number
 from ppl.store.files import is_vacant, read_path
 from ppl.trace.draws import listing
 

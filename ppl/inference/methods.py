@@ -9,11 +9,11 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ppl.common.arguments import between
 from ppl.inference.progress import report_stream
 from ppl.inference.starts import Init
 from ppl.model import FreeVariable, Model
 from ppl.model.marginal import marginalise
-from ppl.steps.arguments import between
 from ppl.steps.assign import assign_methods
 from ppl.steps.hamiltonian import HamiltonianStep
 from ppl.steps.marginal import ExactDraw

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl.distributions.memory import memory_limit
+from ppl.common.memory import memory_limit
 from ppl.inference.run import Run
 from ppl.stats import ess, rhat
 from ppl.trace import Trace

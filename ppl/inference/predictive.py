@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from ppl.caller import warn
+from ppl.common.arguments import whole_number
+from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
 from ppl.distributions.arguments import one_of
-from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr
 from ppl.inference.posterior import Posterior, model_of
 from ppl.model import Model, modelcontext
 from ppl.model.forward import Simulation
 from ppl.model.layout import as_list
-from ppl.steps.arguments import whole_number
 from ppl.trace import Predictive, extend, to_inference_data
 from ppl.trace.grouped import has_groups
 

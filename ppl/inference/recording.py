@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.inference.machine import require_memory
+from ppl.common.memory import require_memory
 from ppl.steps.chain import Chain, Plan
 
 # Naming the variables copies them, so states beyond this number of values are named in blocks.

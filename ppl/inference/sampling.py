@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import between, whole_number
 from ppl.common.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
 from ppl.extras import import_extra
 from ppl.graph import calls_python, toposort
@@ -24,7 +25,6 @@ from ppl.model import Joint, Model, modelcontext
 from ppl.model.points import by_name
 from ppl.native import single_threaded_blas
 from ppl.stats import convergence_warnings
-from ppl.steps.arguments import between, whole_number
 from ppl.steps.chain import Plan
 from ppl.trace import Trace, to_inference_data
 from ppl.trace.draws import name_of

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
 from ppl.distributions.hidden_markov import HiddenMarkov
-from ppl.distributions.memory import check_result_size
 from ppl.graph import Expr, evaluate_batch, leaves, stabilise
 from ppl.inference.posterior import Posterior, model_of
 from ppl.model import Model

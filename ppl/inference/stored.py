@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.memory import memory_limit
+from ppl.common.memory import memory_limit
 from ppl.inference.pace import Pace
 from ppl.inference.recording import Recording
 from ppl.inference.run import Run, RunOptions

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl.common.arrays import first_offender
 from ppl.distributions.arguments import fits
 from ppl.graph import Expr, Shape, constant_value, own_constant, toposort
-from ppl.model.arrays import first_offender
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppl.caller import warn
-from ppl.model.arrays import read_array
+from ppl.common.arrays import read_array
+from ppl.common.errors import naming
 from ppl.model.coords import Coords, new_dimensions, read_dims, read_labels
-from ppl.model.errors import naming
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import DataContainer
 

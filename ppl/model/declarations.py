@@ -7,12 +7,13 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from ppl.common.errors import naming
 from ppl.distributions.context import open_models, pop_model, push_model
 from ppl.graph import Expr, as_expr, substitute
 from ppl.model.checks import check_no_nan_data, holds_nan
 from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_labels, shape_from_dims
 from ppl.model.declare import free_variable, observed_variable
-from ppl.model.errors import check_elements, naming
+from ppl.model.errors import check_elements
 from ppl.model.inventory import Inventory
 from ppl.model.variables import (
     DeterministicVariable,

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.caller import warn
+from ppl.common.arrays import read_array
 from ppl.distributions.arguments import fits
 from ppl.distributions.base import FROM_SUPPORT
 from ppl.graph import Expr, as_expr, constant_value, freeze, ops, own_constant
 from ppl.graph.op import holds_nodes
-from ppl.model.arrays import read_array
 from ppl.model.checks import (
     check_counted_once,
     check_observations,

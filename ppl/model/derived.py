@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.model.errors import naming
+from ppl.common.errors import naming
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import DeterministicVariable, PotentialTerm
 

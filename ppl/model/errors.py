@@ -1,8 +1,6 @@
 """Errors of a model, and the sizes past which one is refused."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 MAX_ELEMENTS = 100_000_000
 """In one variable or Deterministic, and in all free variables together."""
@@ -29,14 +27,3 @@ def check_elements(name: str, shape: tuple[int, ...]) -> None:
             f"'{name}' has shape {shape}, which is {math.prod(shape):,} elements; "
             f"the limit for one variable is {MAX_ELEMENTS:,}."
         )
-
-
-@contextmanager
-def naming(name: str, hint: str = "") -> Iterator[None]:
-    """Put a variable's name in front of the errors that its distribution or graph raises."""
-    try:
-        yield
-    except (ValueError, TypeError, IndexError) as error:
-        message = str(error) if f"'{name}'" in str(error) else f"'{name}': {error}"
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{message.rstrip('. ')}. {hint}".rstrip()) from error

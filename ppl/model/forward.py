@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ppl.distributions.memory import check_result_size
+from ppl.common.errors import naming
+from ppl.common.memory import check_result_size
 from ppl.graph import Expr, Placeholder, constant_value, leaves, stabilise, toposort
 from ppl.model.batches import Stages, chunks
-from ppl.model.errors import check_elements, naming
+from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
 from ppl.model.variables import (

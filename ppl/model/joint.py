@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.errors import naming
 from ppl.compiler import compile_density
 from ppl.graph import Expr, Placeholder, Shared, as_expr, evaluate, stabilise, toposort
 from ppl.model.batches import evaluate_draws
 from ppl.model.coords import Coords
 from ppl.model.density import Density
-from ppl.model.errors import MAX_ELEMENTS, check_elements, naming
+from ppl.model.errors import MAX_ELEMENTS, check_elements
 from ppl.model.gaps import has_point_masses
 from ppl.model.layout import Layout
 from ppl.model.points import Point, Points, by_name

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.arrays import read_array
 from ppl.common.seeds import generator
 from ppl.distributions import drawing
 from ppl.distributions.context import current_model
 from ppl.graph import Expr, as_expr, stabilise
 from ppl.model import display, reference
-from ppl.model.arrays import read_array
 from ppl.model.declarations import Declarations
 from ppl.model.density import Density
 from ppl.model.forward import Simulation

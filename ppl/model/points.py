@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arrays import read_array
+from ppl.common.errors import naming
 from ppl.graph import Expr, Placeholder, evaluate, ops, stabilise
-from ppl.model.arrays import read_array
-from ppl.model.errors import naming
 from ppl.model.layout import Layout
 from ppl.model.resolver import Resolver, fresh_leaf
 from ppl.model.terms import Unknown

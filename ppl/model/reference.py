@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from autograd.tracer import getval, isbox
 
-from ppl.distributions.memory import check_result_size
+from ppl.common.memory import check_result_size
 from ppl.graph import Expr, evaluate, gradient, leaves, stabilise
 from ppl.model.batches import evaluate_draws
 from ppl.model.joint import Joint

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.memory import check_result_size
+from ppl.common.memory import check_result_size
 from ppl.distributions.series import TimeSeries
 from ppl.graph import Expr, Placeholder, constant_value, leaves, stabilise
 from ppl.model.batches import evaluate_draws

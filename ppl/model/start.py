@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.arrays import first_offender
 from ppl.graph import Expr, constant_value, evaluate, stabilise
-from ppl.model.arrays import first_offender
 from ppl.model.checks import on_an_edge, why_impossible
 from ppl.model.errors import SamplingError
 from ppl.model.points import Point, Values, by_name, read_value

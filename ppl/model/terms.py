@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from ppl.common.errors import naming
 from ppl.graph import FLOAT, Expr, Placeholder, as_expr, constant_value, own_constant
 from ppl.model.checks import check_observations, onto_bounds
-from ppl.model.errors import check_elements, naming
+from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
 from ppl.model.variables import FreeVariable, ObservedVariable, PotentialTerm, RandomVariable

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import between, whole_number
+from ppl.common.memory import require_memory
 from ppl.common.seeds import chain_seeds
-from ppl.inference.machine import require_memory, usable_cores
+from ppl.inference.machine import usable_cores
 from ppl.inference.progress import Progress
 from ppl.model import Model, modelcontext
 from ppl.native import single_threaded_blas
 from ppl.smc.bridge import Bridge
 from ppl.smc.population import KERNELS, Population, Settings, Stopped
 from ppl.stats import convergence_warnings
-from ppl.steps.arguments import between, whole_number
 from ppl.trace import Trace, to_inference_data
 from ppl.trace.report import Report
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import between, whole_number
 from ppl.model import Density, Model
 from ppl.steps import proposals
-from ppl.steps.arguments import between, positive_vector, whole_number
+from ppl.steps.arguments import positive_vector
 from ppl.steps.chain import Chain
 from ppl.steps.finite import BLOCKED_KERNELS
 from ppl.steps.kernels import metropolis_layout as kinds

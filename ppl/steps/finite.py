@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import between, whole_number
 from ppl.model import Density, Joint, Model
 from ppl.model.conjugacy import MAX_VALUES, finite_support
 from ppl.native import Library
-from ppl.steps.arguments import between, whole_number
 from ppl.steps.chain import Chain
 from ppl.steps.kernels import sweep_layout as layout
 from ppl.steps.kernels.blocked_layout import BINARY

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import between
 from ppl.model import Density, Joint, Model
 from ppl.model.hierarchy import ScaledPrior, scaled_priors
 from ppl.native import Library
 from ppl.native.struct import padded
-from ppl.steps.arguments import between, cholesky_factor, positive_vector
+from ppl.steps.arguments import cholesky_factor, positive_vector
 from ppl.steps.centring import Centring
 from ppl.steps.kernels import hamiltonian_layout as layout
 from ppl.steps.protocol import StepMethod

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ppl.common.arguments import between, whole_number
 from ppl.native import Library
-from ppl.steps.arguments import between, whole_number
 from ppl.steps.chain import Chain
 from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep, Prepared
 from ppl.steps.kernels.hmc_layout import HMC

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import whole_number
 from ppl.model import Density, Joint, Model
 from ppl.native import Library
 from ppl.steps import proposals, sweep
-from ppl.steps.arguments import cholesky_factor, positive_vector, whole_number
+from ppl.steps.arguments import cholesky_factor, positive_vector
 from ppl.steps.chain import Chain
 from ppl.steps.kernels import metropolis_layout as kinds
 from ppl.steps.kernels.sweep_layout import WALK

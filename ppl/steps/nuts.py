@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 from typing import Any
 
+from ppl.common.arguments import whole_number
 from ppl.native import Library
-from ppl.steps.arguments import whole_number
 from ppl.steps.chain import Chain
 from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep, Prepared
 from ppl.steps.kernels import hamiltonian_layout as layout

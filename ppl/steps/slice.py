@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import whole_number
 from ppl.model import Joint, Model
-from ppl.steps.arguments import positive_vector, whole_number
+from ppl.steps.arguments import positive_vector
 from ppl.steps.chain import Chain
 from ppl.steps.kernels.sweep_layout import SEARCH, SLICE
 from ppl.steps.protocol import StepMethod, Transition

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.caller import warn
+from ppl.common.arrays import read_array
 from ppl.model import Model
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of
@@ -66,22 +67,7 @@ def is_bare_array(data: Any) -> bool:
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """An array of real numbers with NaN for gaps, or an error that names the variable."""
-    try:
-        if np.ma.isMaskedArray(values):
-            return np.ma.filled(values.astype(float), np.nan)
-        array = np.asarray(values)
-        if array.dtype.kind == "O":
-            import pandas as pd
-
-            array = np.where(pd.isna(array), np.nan, array).astype(float)
-    except (TypeError, ValueError) as error:
-        raise TypeError(
-            f"{name!r} must be numbers in an array of regular shape, but is a "
-            f"{type(values).__name__} that is not: {error}"
-        ) from error
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name!r} must be real numbers, but has dtype {array.dtype}.")
-    return array
+    return read_array(repr(name), values, copy=False)
 
 
 def _read(data: Any, group: str) -> Group:

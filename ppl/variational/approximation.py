@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.arguments import whole_number
+from ppl.common.memory import require_memory
 from ppl.common.seeds import generator
 from ppl.graph import Expr, Shared, as_expr, freeze, own_constant, stabilise, substitute
-from ppl.inference.machine import require_memory
 from ppl.model import Joint, Model, modelcontext
 from ppl.model.batches import evaluate_draws
 from ppl.model.declare import read_expression
 from ppl.model.points import Point, by_name, read_value
-from ppl.steps.arguments import whole_number
 from ppl.trace import Trace
 from ppl.trace.origin import Origin
 from ppl.variational.ascent import unconstrained

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.inference.machine import require_memory
+from ppl.common.memory import require_memory
 from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
 from ppl.variational import kernel_layout as layout

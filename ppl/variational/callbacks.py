@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.steps.arguments import between, whole_number
+from ppl.common.arguments import between, whole_number
 
 __all__ = ["Callback", "CheckParametersConvergence", "Tracker"]
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import between, whole_number
+from ppl.common.memory import require_memory
 from ppl.common.seeds import generator
-from ppl.inference.machine import require_memory
 from ppl.inference.progress import Progress
 from ppl.model import Model
 from ppl.model.points import Point
 from ppl.native import single_threaded_blas
-from ppl.steps.arguments import between, whole_number
 from ppl.variational.approximation import Approximation, FullRank, MeanField
 from ppl.variational.ascent import Ascent
 from ppl.variational.callbacks import Callback

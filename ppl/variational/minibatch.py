@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import whole_number
+from ppl.common.arrays import first_offender, read_array
 from ppl.graph import Shared
-from ppl.model.arrays import first_offender, read_array
-from ppl.steps.arguments import whole_number
 
 
 class Minibatch(Shared):

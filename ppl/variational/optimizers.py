@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ppl.steps.arguments import between, whole_number
+from ppl.common.arguments import between, whole_number
 from ppl.variational import kernel_layout as layout
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.arguments import whole_number
 from ppl.common.seeds import branch
 from ppl.graph import without_gradient
 from ppl.model import Model
 from ppl.model.points import Point
-from ppl.steps.arguments import whole_number
 from ppl.variational.ascent import Ascent
 from ppl.variational.optimizers import NATURAL
 from ppl.variational.target import target_of

@@ -90,7 +90,7 @@ def test_a_bad_choice_is_named(options, mention):
 
 @pytest.mark.parametrize("values", [["a", "b"], [[1, 2], [3]], object()])
 def test_what_is_not_numbers_is_named(values):
-    with pytest.raises(TypeError, match="'v'"):
+    with pytest.raises((TypeError, ValueError), match="'v'"):
         select({"v": values})
 
 

@@ -1,26 +1,65 @@
-"""Data as users hold it, read into plain arrays."""
+"""Data as users hold it, read into plain arrays and the labels of their axes."""
 
 from __future__ import annotations
 
 import numbers
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+_HINT = " Turn labels into codes first, as `series.astype('category').cat.codes` does."
 
-def read_array(what: str, data: Any) -> np.ndarray:
+
+class Labelled(NamedTuple):
+    """Values and, for each axis, its labels and its name, or None where it has none."""
+
+    values: np.ndarray
+    labels: tuple[Any, ...]
+    names: tuple[Any, ...]
+
+
+def read_labelled(what: str, data: Any, *, copy: bool = True) -> Labelled:
+    """`read_array`, with the labels of a pandas or xarray object, or a polars frame's columns.
+
+    pandas' default index 0, 1, 2, ... numbers the rows and does not label them.
+    """
+    values = read_array(what, data, copy=copy)
+    labels, names = axes_of(data)
+    unlabelled = (None,) * (values.ndim - len(labels))  # a column's cells may be rows
+    return Labelled(values, labels + unlabelled, names + unlabelled)
+
+
+def axes_of(data: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The labels and the names of the axes of `data`; both are empty for plain arrays."""
+    kind = type(data)
+    if hasattr(kind, "indexes") and hasattr(kind, "dims"):
+        return tuple(data.indexes.get(dim) for dim in data.dims), tuple(data.dims)
+    if hasattr(kind, "iloc"):
+        labels = tuple(None if _is_default(index) else index for index in data.axes)
+        return labels, tuple(index.name for index in data.axes)
+    if hasattr(kind, "get_column"):
+        return (None, tuple(data.columns)), (None, None)
+    return (), ()
+
+
+def _is_default(index: Any) -> bool:
+    return type(index).__name__ == "RangeIndex" and index.start == 0 and index.step == 1
+
+
+def read_array(what: str, data: Any, *, copy: bool = True) -> np.ndarray:
     """A new bool, int64 or float64 array, read by position, with NaN in the gaps.
 
-    Gaps are NaN, None, `pd.NA` and masked entries. `what` begins the error messages.
+    Gaps are NaN, None, `pd.NA` and masked entries. `what` begins the error messages. With
+    `copy=False`, an array of real numbers is returned as it is, in its own dtype.
     """
-    if isinstance(data, list | tuple) and any(np.ma.isMaskedArray(item) for item in data):
+    if isinstance(data, list | tuple) and _holds_masked(data):
         data = [read_array(what, item) for item in data]
-    if np.ma.isMaskedArray(data):
+    if isinstance(data, np.ma.MaskedArray):
         gaps = np.ma.getmaskarray(data)
         values = read_array(what, np.where(gaps, np.zeros((), data.dtype), np.ma.getdata(data)))
         return np.where(gaps, np.nan, values) if gaps.any() else values
-    if hasattr(data, "toarray"):
+    if hasattr(type(data), "toarray"):
         data = data.toarray()
     try:
         array = np.asarray(data)
@@ -32,26 +71,38 @@ def read_array(what: str, data: Any) -> np.ndarray:
         array = _read_objects(what, array)
     if array.dtype.kind not in "biuf":
         example = f" such as '{array.flat[0]}'" if array.size else ""
-        kind = "text" if array.dtype.kind in "SU" else array.dtype.name
+        kind = "text" if array.dtype.kind in "SUT" else array.dtype.name
         hint = _HINT if kind == "text" else ""
         raise TypeError(f"{what} must be real numbers, not {kind}{example}.{hint}")
+    if not copy:
+        return array
     if array.dtype == np.uint64 and array.size and array.max() > np.iinfo(np.int64).max:
         return array.astype(np.float64, order="C")
     dtype = {"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64)
     return np.array(array, dtype=dtype, order="C")
 
 
-_HINT = " Turn labels into codes first, as `series.astype('category').cat.codes` does."
+def _holds_masked(items: list | tuple) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    nested = list in kinds or tuple in kinds
+    return nested and any(_holds_masked(row) for row in items if isinstance(row, list | tuple))
 
 
 def _read_objects(what: str, array: np.ndarray) -> np.ndarray:
     # Data can hold pd.NA only if pandas has been imported already.
     not_available = getattr(sys.modules.get("pandas"), "NA", None)
-    items = []
+    items: list[float] = []
     for item in array.flat:
         if item is None or item is not_available or item is np.ma.masked:
             items.append(np.nan)
-        elif isinstance(item, numbers.Integral | np.bool_) and abs(int(item)) < 2**63:
+            continue
+        if isinstance(item, np.ndarray | np.bool_) and not item.ndim:
+            item = item.item()
+        if isinstance(item, bool):
+            items.append(item)
+        elif isinstance(item, numbers.Integral) and abs(int(item)) < 2**63:
             items.append(int(item))
         elif isinstance(item, numbers.Number) and not isinstance(item, complex):
             items.append(float(item))  # type: ignore[arg-type]
