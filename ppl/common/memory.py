@@ -40,8 +40,5 @@ def check_result_size(what: str, draws: int, shapes: Mapping[str, tuple[int, ...
     sizes = {name: math.prod(map(int, shape)) for name, shape in shapes.items()}
     if sizes:
         largest = max(sizes, key=sizes.__getitem__)
-        advice = (
-            f"Most of it is for {draws:,} draws of '{largest}' with shape {shapes[largest]}. "
-            "Use fewer draws or variables."
-        )
-        require_memory(8 * draws * sum(sizes.values()), what, advice)
+        what = f"{what}, mostly {draws:,} draws of '{largest}' with shape {shapes[largest]},"
+        require_memory(8 * draws * sum(sizes.values()), what, "Use fewer draws or variables.")
