@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
 import threading
 import weakref
 from typing import Any
@@ -60,6 +62,18 @@ def _in_child() -> None:
     _after_fork()
     for lock in _locks:
         lock._renew()
+    if sys.version_info < (3, 12):
+        _renew_cached_properties()
+
+
+def _renew_cached_properties() -> None:
+    """Before Python 3.12, each has one lock for all instances, held while a value is computed."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("ppl.")]
+    members = (x for module in modules for x in getattr(module, "__dict__", {}).values())
+    for owner in {x for x in members if isinstance(x, type)}:
+        for attribute in vars(owner).values():
+            if isinstance(attribute, functools.cached_property):
+                vars(attribute)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

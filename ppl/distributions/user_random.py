@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common import seeds
+from ppl.common.locks import Lock
 from ppl.distributions.arguments import fits
 from ppl.distributions.drawing import (
     Values,
@@ -21,7 +21,7 @@ from ppl.distributions.drawing import (
 )
 from ppl.graph import Shape, as_expr
 
-_GLOBAL_GENERATOR_LOCK = threading.RLock()
+_GLOBAL_GENERATOR_LOCK = Lock()
 
 
 def draw_by_point(

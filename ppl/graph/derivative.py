@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 from autograd.core import VJPNode, backward_pass
 from autograd.tracer import isbox, new_box, trace_stack
 
+from ppl.common.locks import Lock
 from ppl.graph.callback import callbacks_of
 from ppl.graph.evaluator import apply, run
 from ppl.graph.expr import FLOAT, Expr
@@ -17,7 +17,7 @@ from ppl.graph.structure import broadcast_to, zeros
 from ppl.graph.walk import toposort
 
 # autograd numbers its traces with one global counter.
-AUTOGRAD_LOCK = threading.RLock()
+AUTOGRAD_LOCK = Lock()
 
 
 def gradient(output: Expr, inputs: Sequence[Expr], cotangent: Any = 1.0) -> list[Expr]:

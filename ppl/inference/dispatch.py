@@ -10,13 +10,13 @@ import logging
 import os
 import pickle
 import queue
-import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ppl.common.locks import Lock
 from ppl.inference.machine import usable_cores
 from ppl.inference.threads import REPORT_SECONDS
 from ppl.model import Joint
@@ -28,7 +28,7 @@ MOST_IN_FLIGHT = 2048
 _MOST_KEPT = 4
 
 _kept: collections.OrderedDict[str, Callable[..., Any]] = collections.OrderedDict()
-_kept_lock = threading.Lock()
+_kept_lock = Lock()
 
 
 def check_executor(executor: Any) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-import threading
 from collections.abc import Iterator
 from typing import Any
 
-_lock = threading.Lock()
+from ppl.common.locks import NO_FORK
+
 _limits = contextlib.ExitStack()
 _users = 0
 
@@ -18,13 +18,13 @@ _users = 0
 def single_threaded_blas() -> Iterator[None]:
     """The setting belongs to the process, so it is restored when the last user leaves."""
     global _users
-    with _lock:
+    with NO_FORK:  # the search for libraries holds the dynamic linker's lock
         _limits.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
         _users += 1
     try:
         yield
     finally:
-        with _lock:
+        with NO_FORK:
             _users -= 1
             if not _users:
                 _limits.close()

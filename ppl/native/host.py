@@ -5,24 +5,26 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-import threading
 from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ppl.common.locks import NO_FORK, hold_during_forks
+
 if TYPE_CHECKING:
     from llvmlite.binding import ExecutionEngine, ModuleRef, TargetMachine
 
-# LLVM's global context and symbol table are not thread-safe.
-LLVM_LOCK = threading.RLock()
+# LLVM's global context and symbol table are not thread-safe, and a fork must find them at rest.
+LLVM_LOCK = NO_FORK
 
 
 @functools.cache
 def binding() -> ModuleType:
     """`llvmlite.binding`, imported on first use and initialised for the host."""
-    import llvmlite.binding as llvm
-
     with LLVM_LOCK:
+        import llvmlite.binding as llvm
+
+        hold_during_forks(llvm.ffi.lib._lock)  # any thread takes it to free an LLVM object
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
     return llvm

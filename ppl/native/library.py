@@ -14,6 +14,7 @@ import json
 import logging
 import os
 import re
+import stat
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -22,6 +23,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.files import replacing
+from ppl.common.locks import NO_FORK, Lock
 from ppl.native.host import LoadedCode, host_target, load_object
 
 log = logging.getLogger("ppl")
@@ -52,7 +55,7 @@ class Library:
 
     def __init__(self, module: str) -> None:
         self.module = module
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._code: LoadedCode | None = None
         self._signatures: dict[str, list[str]] = {}
         self._functions: dict[str, Callable[..., Any]] = {}
@@ -198,16 +201,39 @@ def _build(module: str) -> bytes:
     environment["NUMBA_OPT"] = "0"
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     command = [sys.executable, "-P", "-c", _BUILDER, module]
-    done = subprocess.run(command, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
-    if done.returncode:
-        raise RuntimeError(f"could not compile {module}:\n{done.stderr.decode(errors='replace')}")
-    return bytes.fromhex(done.stdout.split()[-1].decode())
+    with NO_FORK:  # a process forked now would keep the pipes open
+        child = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+    with child:
+        try:
+            output, errors = child.communicate()
+        except BaseException:
+            child.kill()
+            raise
+    if child.returncode:
+        raise RuntimeError(f"could not compile {module}:\n{errors.decode(errors='replace')}")
+    return bytes.fromhex(output.split()[-1].decode())
+
+
+def _is_trusted(status: os.stat_result) -> bool:
+    """Whether only this user, or root, can have written a file."""
+    if not hasattr(os, "geteuid"):
+        return True
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _read(path: Path) -> bytes | None:
-    """The cached payload, unless it is absent or damaged: damaged code would crash."""
+    """The cached payload, unless it is absent, damaged or open to others: it is run as code."""
     try:
-        stored = path.read_bytes()
+        with path.open("rb") as file:
+            if not _is_trusted(os.fstat(file.fileno())):
+                return None
+            stored = file.read()
     except OSError:
         return None
     payload = stored[_DIGEST_SIZE:]
@@ -215,23 +241,25 @@ def _read(path: Path) -> bytes | None:
 
 
 def _write(path: Path, payload: bytes) -> None:
-    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
+    directory = path.parent
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+        # A directory that the user chose keeps its permissions.
+        if not os.environ.get("PPL_CACHE_DIR") and not _is_trusted(directory.stat()):
+            directory.chmod(0o700)
+        with replacing(path, 0o644) as partial:
             partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        if not _is_trusted(path.stat()):
+            _warn_once(directory, "other users can change its files")
     except OSError as error:
-        _warn_once(path.parent, error.strerror)
+        _warn_once(directory, error.strerror)
 
 
 @functools.cache
 def _warn_once(directory: Path, cause: str) -> None:
     log.warning(
         "Could not cache compiled kernels in %s (%s), so every process compiles them again. "
-        "Set PPL_CACHE_DIR to a writable directory.",
+        "Set PPL_CACHE_DIR to a writable directory of your own.",
         directory,
         cause,
     )

@@ -1,4 +1,5 @@
 import ctypes
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -115,3 +116,17 @@ def test_the_cache_key_follows_imported_kernels(tmp_path, monkeypatch):
         (package / "inner.py").write_text(f"LIMIT = {value}\n")
         paths.add(library._cache_path("some_kernels.outer"))
     assert len(paths) == 2
+
+
+def test_the_cache_is_private_and_code_that_others_can_change_is_not_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("PPL_CACHE_DIR", str(tmp_path / "cache"))
+    path, umask = library.cache_directory() / "kernels.bin", os.umask(0)
+    try:
+        library._write(path, b"code")
+    finally:
+        os.umask(umask)
+    assert path.parent.stat().st_mode & 0o077 == 0 and library._read(path) == b"code"
+    path.chmod(0o664)
+    assert library._read(path) is None
+    library._write(path, b"code")
+    assert path.stat().st_mode & 0o022 == 0

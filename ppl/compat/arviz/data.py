@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from ppl.common.files import replacing
 from ppl.trace.grouped import Group, Grouped
 from ppl.trace.origin import Origin
 
@@ -64,8 +66,11 @@ class InferenceData(Grouped):
 
     def to_netcdf(self, filename: Any) -> Any:
         """Write a netCDF file that ArviZ reads too, and return its name."""
-        for index, name in enumerate(self.groups()):
-            self[name].to_netcdf(filename, mode="a" if index else "w", group=name)
+        if not self.groups():
+            raise ValueError(f"There is no group to write to {filename}.")
+        with replacing(Path(filename).expanduser().resolve()) as partial:
+            for index, name in enumerate(self.groups()):
+                self[name].to_netcdf(partial, mode="a" if index else "w", group=name)
         return filename
 
     def map(

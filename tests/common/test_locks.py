@@ -1,0 +1,57 @@
+import contextlib
+import os
+import signal
+import threading
+
+import pytest
+
+import ppl as pm
+from ppl.distributions import user_random
+from ppl.graph import AUTOGRAD_LOCK
+from ppl.model import Joint
+from ppl.native import LLVM_LOCK
+from ppl.steps.chain import RUNNER
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def fit():
+    with pm.Model():
+        pm.Normal("y", pm.math.tanh(pm.Gumbel("x", 0, 1)), 1, observed=0.5)
+        pm.sample(2, tune=2, chains=1, progressbar=False, compute_convergence_checks=False)
+
+
+def test_a_process_forked_while_another_thread_holds_every_lock_can_fit():
+    pm.sample(1, tune=1, model=_plain(), progressbar=False, compute_convergence_checks=False)
+    held, forked, compiled = threading.Event(), threading.Event(), []
+    locks = [AUTOGRAD_LOCK, RUNNER._lock, user_random._GLOBAL_GENERATOR_LOCK]
+    locks += [x.lock for x in [Joint.outputs] if hasattr(x, "lock")]  # Python 3.11
+
+    def hold():
+        with contextlib.ExitStack() as stack:
+            for lock in locks:
+                stack.enter_context(lock)
+            with LLVM_LOCK:
+                held.set()
+                forked.wait(0.2)
+                compiled.append(True)
+            forked.wait()
+
+    (thread := threading.Thread(target=hold)).start()
+    held.wait()
+    if not (child := os.fork()):
+        try:
+            signal.alarm(60)
+            fit()
+            os._exit(0 if compiled else 2)  # the fork waited for LLVM
+        finally:
+            os._exit(1)
+    forked.set()
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def _plain():
+    with pm.Model() as model:
+        pm.Normal("x")
+    return model
