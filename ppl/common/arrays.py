@@ -44,7 +44,8 @@ def axes_of(data: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
 
 
 def _is_default(index: Any) -> bool:
-    return type(index).__name__ == "RangeIndex" and index.start == 0 and index.step == 1
+    is_range = type(index).__name__ == "RangeIndex" and index.name is None
+    return is_range and index.start == 0 and index.step == 1
 
 
 def read_array(what: str, data: Any, *, copy: bool = True) -> np.ndarray:

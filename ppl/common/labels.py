@@ -73,3 +73,14 @@ def mention(labels: Iterable[Any]) -> str:
     """The first few labels, for a message."""
     first = list(itertools.islice(labels, 6))
     return ", ".join(map(repr, first[:5])) + (", ..." if len(first) > 5 else "")
+
+
+def permutation(given: Any, wanted: Any) -> np.ndarray | None:
+    """As `label_order`, but None unless both hold the same distinct labels in different orders."""
+    if len(given) != len(wanted) or same_labels(given, wanted):
+        return None
+    given, wanted = as_index(given), as_index(wanted)
+    if not (given.is_unique and wanted.is_unique):
+        return None
+    order = given.get_indexer(wanted)
+    return order if (order >= 0).all() else None

@@ -50,6 +50,8 @@ class Elementwise(Op):
     the address of a C function of doubles that the compiler calls for each element.
     """
 
+    is_elementwise = True
+
     def __init__(
         self,
         name: str,

@@ -10,8 +10,9 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import box_types, getval
 
-from ppl.common.arrays import read_array
+from ppl.common.arrays import read_array, read_labelled
 from ppl.graph.expr import INT, Expr, Shape
+from ppl.graph.labelled import LabelledConstant, folded_labels, out_of_order, with_labels
 from ppl.graph.lengths import FromLengths, Length, live_lengths
 
 OPS: dict[str, Op] = {}
@@ -30,6 +31,8 @@ class Op:
     `rules[i](g, result, *inputs, **attrs)` gives input `i`'s cotangent; None means that it has
     none. `batch(*arrays, **attrs)`, where given, is `compute` over a leading axis of every input.
     """
+
+    is_elementwise = False
 
     def __init__(
         self,
@@ -94,10 +97,14 @@ class Op:
         if found is not None:
             return found
         shape, dtype = self.infer(*inputs, **attrs)
-        if not lengths and all(node.op is CONSTANT for node in inputs):
+        folds = not lengths and all(node.op is CONSTANT for node in inputs)
+        labelled = [x for x in inputs if isinstance(x, LabelledConstant)] if folds else []
+        if folds and not (labelled and out_of_order(labelled)):
             with np.errstate(all="ignore"):
                 value = self.fold(*[node.attrs["value"] for node in inputs], **attrs)
             made = own_constant(np.asarray(value, dtype))
+            if labelled:
+                made = with_labels(made, folded_labels(self, labelled, attrs, made.shape))
         else:
             made = Expr(self, inputs, attrs, shape, dtype)
         _interned[key] = made
@@ -158,7 +165,8 @@ def own_constant(array: np.ndarray) -> Expr:
 
 def constant(value: Any) -> Expr:
     """A constant that holds a copy of `value`."""
-    return own_constant(as_array(value))
+    array, labels, _ = read_labelled("The data", value)
+    return with_labels(own_constant(array), labels)
 
 
 def constant_value(node: Expr) -> np.ndarray | None:

@@ -109,7 +109,9 @@ class TermBuilder:
 
     def _logp(self, variable: RandomVariable, distribution: Distribution, value: Expr) -> Expr:
         # A user's density function closes over expressions of the old shapes: do not call it again.
-        same = distribution is variable.distribution or hasattr(distribution, "takes_named_values")
+        same = distribution is variable.distribution or getattr(
+            distribution, "takes_named_values", False
+        )
         return self.resolve(variable.logp_elemwiset if same else distribution.logp(value))
 
     def _known(self, expression: Expr) -> np.ndarray | None:
