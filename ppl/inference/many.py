@@ -15,10 +15,10 @@ from typing import Any
 from ppl.common.arguments import whole_number
 from ppl.common.seeds import fit_seeds, is_unseeded
 from ppl.inference.dispatch import Dispatcher, check_executor
-from ppl.inference.machine import usable_cores
 from ppl.inference.progress import Progress
 from ppl.inference.sampling import sample
 from ppl.inference.threads import ABANDONED
+from ppl.inference.turns import Turn, thread_count
 from ppl.model import Model
 from ppl.store.files import is_vacant, read_path
 from ppl.trace.draws import listing
@@ -55,7 +55,8 @@ def sample_many(
     Parameters
     ----------
     executor : a `dask.distributed.Client` or a `concurrent.futures.Executor`, on which each fit is
-        one task. By default the fits run in local threads, as many as `cores`.
+        one task. By default the fits run in local threads, as many as `cores`. Within a
+        process, `build` and all other Python code run in one thread at a time.
     sample_arguments : those of `sample`, with three differences. `random_seed` gives each fit a
         stream of its own; a list has one seed for each dataset. `step` is a function without
         arguments, called inside each model. `store` is a directory, for the stores `0`, `1`, ...
@@ -90,7 +91,8 @@ def sample_many(
     with contextlib.ExitStack() as stack:
         if executor is None:
             cores = arguments.pop("cores", None)
-            cores = usable_cores() if cores is None else whole_number("cores", cores, least=1)
+            cores = None if cores is None else whole_number("cores", cores, least=1)
+            cores = thread_count(cores, calls_python=False)  # the fits take turns for theirs
             executor = stack.enter_context(ThreadPoolExecutor(cores))
             arguments["cores"] = max(cores // max(len(datasets), 1), 1)
         check_executor(executor)
@@ -108,7 +110,11 @@ def sample_many(
 
 
 class _Fit:
-    """One fit, wherever it runs. It returns the trace, and the warnings that were held back."""
+    """One fit, wherever it runs. It returns the trace, and the warnings that were held back.
+
+    It holds the turn from `build` until its chains run in machine code. By then it has all that it
+    needs of the model, to which the next `build` may give other data.
+    """
 
     abandoned: threading.Event | None = None
 
@@ -121,10 +127,14 @@ class _Fit:
     ) -> None:
         self.build, self.arguments = build, arguments
         self.store, self.is_unseeded = store, is_unseeded
+        self.turn = Turn()
 
     def __call__(self, index: int, dataset: Any, seed: Any) -> tuple[Any, list[str]]:
         # An empty context: no model is open in it, even if an earlier build left one open.
-        return contextvars.Context().run(self._fit, index, dataset, seed)
+        with self.turn:
+            if self.abandoned is not None and self.abandoned.is_set():
+                raise CancelledError
+            return contextvars.Context().run(self._fit, index, dataset, seed)
 
     def _fit(self, index: int, dataset: Any, seed: Any) -> tuple[Any, list[str]]:
         log.addFilter(_is_outside_a_fit)
@@ -142,7 +152,8 @@ class _Fit:
         with model:
             if arguments.get("step") is not None:
                 arguments["step"] = arguments["step"]()
-            return sample(random_seed=seed, progressbar=False, **arguments), messages
+            with self.turn.offered():
+                return sample(random_seed=seed, progressbar=False, **arguments), messages
 
 
 def _gather(dispatcher: Dispatcher, count: int, shows_progress: bool) -> list[Any]:

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ppl.common.locks import Lock
 from ppl.common.memory import require_memory
+from ppl.graph import calls_python
 from ppl.steps.chain import Chain, Plan
 
 # Naming the variables copies them, so states beyond this number of values are named in blocks.
 WHOLE_VALUES = 2**20
 BLOCK_VALUES = 2**17
+
+
+def python_outputs(plan: Plan, names: Sequence[str] | None) -> list[str]:
+    """The recorded variables whose values come from a Python function."""
+    outputs = plan.joint.outputs
+    chosen = [name for name in (outputs if names is None else names) if name in outputs]
+    if not calls_python(outputs[name] for name in chosen):
+        return []
+    return [name for name in chosen if calls_python([outputs[name]])]
 
 
 class Recording:
@@ -30,6 +42,7 @@ class Recording:
         if not self._in_blocks:
             self._states = np.empty((*shape, joint.layout.size))
         else:
+            self._expanding = Lock() if python_outputs(plan, names) else contextlib.nullcontext()
             example = joint.expand(joint.start_state()[None], names)
             self._values = {k: np.empty(shape + v.shape[1:], v.dtype) for k, v in example.items()}
 
@@ -58,7 +71,9 @@ class Recording:
     def _finish(self, index: int, states: np.ndarray) -> None:
         rows = slice(self.lengths[index], self.lengths[index] + len(states))
         if self._in_blocks and len(states):
-            for name, block in self.plan.joint.expand(states, self.names).items():
+            with self._expanding:
+                blocks = self.plan.joint.expand(states, self.names)
+            for name, block in blocks.items():
                 self._values[name][index, rows] = block
         self.lengths[index] = rows.stop
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,14 +15,13 @@ from ppl.inference.methods import with_target_accept
 from ppl.inference.pace import Pace
 from ppl.inference.recording import Recording
 from ppl.inference.run import Run
+from ppl.inference.turns import Turn, others_may_run
 from ppl.model import Model
 from ppl.native import single_threaded_blas
 from ppl.steps.chain import Chain, Plan
 from ppl.steps.protocol import StepMethod
 
 MOST_VALUES = 2**22  # that one task sends back
-
-_compiling = threading.Lock()
 
 
 class Stretch(NamedTuple):
@@ -40,6 +38,7 @@ class ChainJob:
     def __init__(self, model: Model, steps: Sequence[StepMethod], backend: str) -> None:
         self.model, self.steps, self.backend = model, list(steps), backend
         self._plans: dict[float | None, Plan] = {}
+        self.turn = Turn()
 
     def __call__(
         self,
@@ -48,24 +47,26 @@ class ChainJob:
         snapshot: list[dict[str, np.ndarray]],
         draws: int,
         is_kept: bool,
+        in_python: bool,
     ) -> Stretch:
-        with single_threaded_blas():
+        with self.turn, self.turn.offered(), single_threaded_blas():
             plan = self._plan(target_accept)
             chain = Chain(plan, snapshot[0]["position"], seed, int(snapshot[0]["tune"]))
             chain.restore(snapshot)
             states = np.empty((draws, chain.position.size)) if is_kept else None
             stats = np.empty((draws, plan.n_stats)) if is_kept else None
-            clock = time.perf_counter()
-            chain.advance(draws, states, stats)
-            return Stretch(chain.snapshot(), states, stats, draws, time.perf_counter() - clock)
+            with others_may_run(not in_python):
+                clock = time.perf_counter()
+                chain.advance(draws, states, stats)
+                seconds = time.perf_counter() - clock
+            return Stretch(chain.snapshot(), states, stats, draws, seconds)
 
     def _plan(self, target_accept: float | None) -> Plan:
-        with _compiling:
-            if target_accept not in self._plans:
-                steps = self.steps
-                steps = steps if target_accept is None else with_target_accept(steps, target_accept)
-                self._plans[target_accept] = Plan(self.model.joint(), steps, self.backend)
-            return self._plans[target_accept]
+        if target_accept not in self._plans:
+            steps = self.steps
+            steps = steps if target_accept is None else with_target_accept(steps, target_accept)
+            self._plans[target_accept] = Plan(self.model.joint(), steps, self.backend)
+        return self._plans[target_accept]
 
 
 class Remote(contextlib.AbstractContextManager):
@@ -73,6 +74,7 @@ class Remote(contextlib.AbstractContextManager):
 
     def __init__(self, executor: Any, job: ChainJob) -> None:
         self.target_accept: float | None = None  # of the present retry
+        self._turn = job.turn
         self._dispatcher = Dispatcher(executor, job, "The model and its step methods")
         self._paces: dict[tuple[float | None, int], Pace] = defaultdict(Pace)
 
@@ -88,7 +90,8 @@ class Remote(contextlib.AbstractContextManager):
                     raise stretch
                 run.chains[index].restore(stretch.snapshot)
                 if stretch.states is not None:
-                    recording.put(index, stretch.states, stretch.stats)
+                    with self._turn if run.python_outputs else contextlib.nullcontext():
+                        recording.put(index, stretch.states, stretch.stats)
                 self._paces[self.target_accept, index].update(stretch.draws, stretch.seconds)
                 self._send(run, recording, index, stretch.snapshot)
         finally:
@@ -102,4 +105,4 @@ class Remote(contextlib.AbstractContextManager):
             draws = min(draws, 1 + MOST_VALUES // (chain.position.size + run.plan.n_stats))
         if draws:
             task = self.target_accept, run.seeds[index], snapshot, draws, is_kept
-            self._dispatcher.add(index, *task)
+            self._dispatcher.add(index, *task, run.draws_call_python)

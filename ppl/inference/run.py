@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.inference.callback import call_back
-from ppl.inference.machine import usable_cores
 from ppl.inference.progress import Progress
-from ppl.inference.recording import Recording
+from ppl.inference.recording import Recording, python_outputs
 from ppl.inference.starts import require_finite_gradients
 from ppl.inference.threads import FIRST_BLOCK, Workers
+from ppl.inference.turns import others_may_run, thread_count
 from ppl.model import Model
 from ppl.steps.chain import Chain, Plan
 from ppl.trace import Report, Trace
+from ppl.trace.origin import Origin
 
 if TYPE_CHECKING:
     from ppl.inference.remote import Remote
@@ -41,6 +42,11 @@ class RunOptions:
     callback: Callable[..., Any] | None = None
     density_calls_python: bool = False
     remote: Remote | None = None
+    origin: Origin | None = None  # taken at the start, as the model's data may change meanwhile
+
+    def __post_init__(self) -> None:
+        if self.origin is None:
+            object.__setattr__(self, "origin", Origin.of(self.model))
 
 
 class Run:
@@ -66,6 +72,19 @@ class Run:
         ]
         for chain in self.chains:
             require_finite_gradients(chain)
+        self.python_outputs = python_outputs(plan, options.names)
+        self.draws_call_python = options.density_calls_python or any(
+            t.calls_python for t in self.chains[0].transitions
+        )
+
+    def as_trace(
+        self, draws: tuple[Any, Any], numbers: Sequence[int], report: Report | None = None
+    ) -> Trace:
+        """Values and statistics, with the labels and data that the run began with."""
+        assert self.options.origin is not None
+        trace = Trace(*draws, chains=numbers, report=report)
+        trace.model, trace.origin = self.options.model, self.options.origin
+        return trace
 
     def draw(self, draws: int) -> Trace:
         """The next `draws` draws of each chain, or after Ctrl-C as many as were finished."""
@@ -106,7 +125,7 @@ class Run:
             slice(None) if everyone else chosen, slice(kept - first, length)
         )
         numbers = [options.numbers[i] for i in chosen]
-        return Trace(values, stats, model=options.model, chains=numbers, report=report)
+        return self.as_trace((values, stats), numbers, report)
 
     def extend(self, trace: Trace, draws: int) -> Trace:
         """`trace`, which this run made, with `draws` more in each chain."""
@@ -128,11 +147,10 @@ class Run:
             after_draw = functools.partial(
                 call_back, options.callback, chains, options.numbers, recording, end, self.is_stored
             )
-        # Threads gain nothing on Python code, and a user's may not be safe in them.
-        in_python = options.density_calls_python or after_draw is not None
-        in_python = in_python or any(t.calls_python for t in chains[0].transitions)
-        cores = options.cores or (1 if in_python else usable_cores())
-        Workers(chains, recording, self._stop, self._blocks, after_draw).run(cores, report)
+        in_python = self.draws_call_python or after_draw is not None
+        cores = thread_count(options.cores, in_python)
+        with others_may_run(not in_python and not self.python_outputs):
+            Workers(chains, recording, self._stop, self._blocks, after_draw).run(cores, report)
 
     @contextlib.contextmanager
     def _progress(
@@ -144,14 +162,20 @@ class Run:
             return
         chains = self.chains
         progress = Progress(len(chains) * (end - begun))
+        due = 0.0
 
         def report(last: bool = False) -> None:
+            nonlocal due
+            if (clock := time.perf_counter()) < due and not last:
+                return
             note = f"{len(chains)} chain{'s' * (len(chains) > 1)}"
             if any(chain.draw < self.tune for chain in chains):
                 note += ", warming up"
             if count := divergences():
                 note += f", {count:,} divergent"
             progress.update(sum(chain.draw - begun for chain in chains), note, last)
+            # A report visits every chain, so many chains are reported less often.
+            due = clock + 20 * (time.perf_counter() - clock)
 
         try:
             yield report

@@ -44,7 +44,7 @@ def journal_for(
     """The store of a run like `run`, which has not begun."""
     plan, options = run.plan, run.options
     nothing = Recording(plan, len(run.chains), 0, 0, options.names).read(slice(None), slice(0))
-    empty = Trace(*nothing, model=options.model, chains=options.numbers)
+    empty = run.as_trace(nothing, options.numbers)
     chunk_draws = min(_longest_stretch(plan, options), 1 << (draws - 1).bit_length())
     try:
         with open_journal(root, resume, identity, empty, max(chunk_draws, 1024)) as journal:
@@ -112,11 +112,9 @@ class StoredRun(Run):
                 raise KeyboardInterrupt
             log.warning("Sampling was interrupted at %d draws in each chain; %s.", length, advice)
         self._length = length
-        values, stats = self._journal.draws(self._number)
         kept = max(self._first + length - self.tune, 0)
         report = dataclasses.replace(self._report, n_tune=self.tune, n_draws=kept)
-        options = self.options
-        return Trace(values, stats, model=options.model, chains=options.numbers, report=report)[
+        return self.as_trace(self._journal.draws(self._number), self.options.numbers, report)[
             :length
         ]
 
@@ -177,7 +175,7 @@ class StoredRun(Run):
                     self._pace.update(stop - begun, now - clock, self._overhead)
                     writing = save(recording, with_state=is_due, commit=is_due)
                     divergences, recording = count(), None
-                    if stop == end or options.density_calls_python:  # it may not be thread-safe
+                    if stop == end or self.python_outputs:  # the writer calls those functions
                         writing.result()
                     if stop == end:
                         return
@@ -215,13 +213,14 @@ def _size(trace: Trace) -> int:
 
 
 def _in_memory(values: Trace, stats: Trace, without: str = "") -> Trace:
-    return Trace(
+    trace = Trace(
         {name: np.asarray(x) for name, x in _sources(values).items()},
         [{k: np.asarray(x) for k, x in step.items() if k != without} for step in stats.step_stats],
-        model=values.model,
         chains=values.chains,
         report=values.report,
     )
+    trace.model, trace.origin = values.model, values.origin
+    return trace
 
 
 def read_if_small(trace: Trace) -> Trace:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import heapq
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -47,7 +48,7 @@ class Workers:
         self._chains, self._recording, self._stop = chains, recording, stop
         self._after_draw = after_draw
         self._lock = threading.Lock()
-        self._idle = list(range(len(chains)))
+        self._idle = sorted((chain.draw, index) for index, chain in enumerate(chains))  # a heap
         self._blocks = blocks
         self._errors: list[BaseException] = []
         self._working = 0
@@ -106,12 +107,10 @@ class Workers:
         """Hand a chain back, and take the next."""
         with self._lock:
             if index is not None and self._chains[index].draw < self._recording.end:
-                self._idle.append(index)
+                heapq.heappush(self._idle, (self._chains[index].draw, index))
             if self._stop[0] or not self._idle:
                 return None
-            index = min(self._idle, key=lambda i: self._chains[i].draw)
-            self._idle.remove(index)
-            return index
+            return heapq.heappop(self._idle)[1]
 
     def _run_block(self, index: int) -> None:
         chain = self._chains[index]

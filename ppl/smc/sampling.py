@@ -12,8 +12,9 @@ import numpy as np
 from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
 from ppl.common.seeds import chain_seeds
-from ppl.inference.machine import usable_cores
+from ppl.graph import calls_python
 from ppl.inference.progress import Progress
+from ppl.inference.turns import thread_count
 from ppl.model import Model, modelcontext
 from ppl.native import single_threaded_blas
 from ppl.smc.bridge import Bridge
@@ -62,7 +63,8 @@ def sample_smc(
         their positions are uncorrelated with those before.
     threshold : the share of the effective sample size that each reweighting keeps. Higher values
         give more stages and a better marginal likelihood.
-    cores, parallel : threads; by default all cores, or one with `parallel=False`.
+    cores, parallel : threads; by default all cores, or one with `parallel=False` or if the model
+        calls a Python function.
     random_seed, progressbar, compute_convergence_checks, return_inferencedata : as in `sample`.
 
     >>> first, second = pm.sample_smc(model=one), pm.sample_smc(model=other)
@@ -83,9 +85,10 @@ def sample_smc(
     if chains is None:
         chains = len(random_seed) if np.ndim(random_seed) else DEFAULT_CHAINS
     chains = whole_number("chains", chains, least=1)
-    if cores is None:
-        cores = usable_cores() if parallel else 1
-    cores, joint = whole_number("cores", cores, least=1), model.joint()
+    if cores is not None:
+        cores = whole_number("cores", cores, least=1)
+    joint = model.joint()
+    cores = thread_count(cores, not parallel or calls_python(term.logp for term in joint.terms))
     if not joint.layout.size:
         raise ValueError("The model has no free variables, so there is nothing to sample.")
     require_memory(chains * settings.draws * (64 * joint.layout.size + joint.bytes_per_draw()))
