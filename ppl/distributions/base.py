@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
@@ -21,10 +21,12 @@ from ppl.distributions.conditioning import draw_within
 from ppl.distributions.constraints import Constraint, all_of, always, checked
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Values
-from ppl.distributions.special import as_number, log1mexp
+from ppl.distributions.special import as_number, is_random, log1mexp
 from ppl.distributions.transforms import Transform
 from ppl.distributions.user_random import draw_by_point
 from ppl.graph import Expr, Shape, as_expr, compact, constant_value, evaluate_batch, ops, substitute
+
+log = logging.getLogger("ppl")
 
 FROM_SUPPORT = "auto"
 
@@ -48,6 +50,8 @@ class Distribution:
     event_ndim: Any = 0
     discrete: Any = False
     support: Any = constraints.real
+    has_point_masses: Any = False  # continuous, but with atoms: see `has_atom_at`
+    is_normalised: Any = True  # if not, `log_total_mass` says what the density integrates to
     # Edges of the support at which the density is 0 or infinite, unless this parameter is 1.
     edge_powers: ClassVar[Mapping[float, str]] = {}
     data_advice: ClassVar[str] = ""  # said when data are outside the support
@@ -90,7 +94,7 @@ class Distribution:
             **options,
         )
         if has_start and options["observed"] is not None and variable.missing is None:
-            warn(f"'{name}' is observed, so its initval has no effect.")
+            log.warning("'%s' is observed, so its initval has no effect.", name)
         return variable
 
     @classmethod
@@ -103,7 +107,7 @@ class Distribution:
             distribution = cls._build(args, kwargs)
         if found:
             distribution._fault = found[0]
-            warn(f"{cls.__name__}.dist: {found[0]}; its logp is -inf.")
+            log.warning("%s.dist: %s; its logp is -inf.", cls.__name__, found[0])
         return distribution
 
     def check_constants(self) -> None:
@@ -246,6 +250,13 @@ class Distribution:
         other._check_shape()
         return other
 
+    def check_unpacking(self, name: str) -> None:
+        """Raise if `a, b, c = variable` would be a mistake."""
+
+    def observing(self, data: Expr) -> Self:
+        """The distribution that a variable with these observations gets."""
+        return self
+
     def _batch_shape(self) -> Shape:
         params = self.params
         batches = {p.shape[: p.ndim - self.domains[name].event_ndim] for name, p in params.items()}
@@ -277,6 +288,23 @@ class Distribution:
         self._check_value_shape(x)
         return self._masked(self.log_density(x, **self._numbers()), x, self.support.holds(x))
 
+    def has_atom_at(self, x: Expr) -> Expr:
+        """Whether `logp(x)` is the logarithm of a probability, and not of a density."""
+        if not self.discrete:
+            return as_expr(False)
+        # With random parameters the atoms must not move when a probability underflows.
+        return self.support.holds(x) if any(map(is_random, self.inputs)) else self.logp(x) > -np.inf
+
+    def log_mass(self, value: Any) -> Expr:
+        """log P(X = value)."""
+        x = as_number(value)
+        logp = self.logp(x)
+        return logp if self.discrete else ops.where(self.has_atom_at(x), logp, -math.inf)
+
+    def log_total_mass(self, rng: np.random.Generator, draws: int, values: Values) -> np.ndarray:
+        """For each draw, the logarithm of the density's integral or of an unbiased estimate."""
+        return np.zeros(draws)
+
     def logcdf(self, value: Any) -> Expr:
         """log P(X <= value)."""
         return self._log_tail(value, self.log_cdf, self.log_sf, below=-math.inf, above=0.0)
@@ -302,7 +330,7 @@ class Distribution:
         support = self.support
         lower = -math.inf if support.lower is None else support.lower
         upper = math.inf if support.upper is None else support.upper
-        is_below = x < lower if self.discrete else x <= lower
+        is_below = x < lower if self.discrete or self.has_point_masses else x <= lower
         for outside, limit in ((is_below, below), (x >= upper, above)):
             if not always(ops.logical_not(outside)):
                 result = ops.where(outside, limit, result)
@@ -415,11 +443,11 @@ class Distribution:
                 f"its {transform.name} transform ties its elements together, and "
                 f"{type(self).__name__} cannot be drawn from under that condition"
             )
-        if transform.sorts and self._is_exchangeable():
+        if transform.sorts and self.is_exchangeable():
             return draw_within(transform, lambda: np.sort(draw(), axis=-1), values, shape)
         return draw_within(transform, draw, values, shape)
 
-    def _is_exchangeable(self) -> bool:
+    def is_exchangeable(self) -> bool:
         """Whether the elements along the last axis are independent, with one distribution."""
         if self.event_ndim or self.implied_shape[-1:] in ((), (1,)):
             return not self.event_ndim

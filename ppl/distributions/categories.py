@@ -79,24 +79,35 @@ class Categorical(Discrete):
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, p: Array, logit_p: Array | None = None) -> Array:
-        cdf = np.cumsum(p, axis=-1)
-        if not (cdf[..., -1] > 0).all():
+        if not p.any(axis=-1).all():
             raise ValueError("p must not be all zero, but is so in some draw")
-        return _count_up_to(cdf[..., :-1], rng.random(shape) * cdf[..., -1])
+        return draw_labels(rng, shape, p)
 
     @staticmethod
     def start(p: Expr, logit_p: Expr | None = None) -> Expr:
         return pmath.argmax(p, axis=-1)
 
 
+def draw_labels(rng: Generator, shape: Shape, weights: Array) -> Array:
+    """Categories, with probabilities in proportion to the last axis of `weights`."""
+    cdf = np.cumsum(weights, axis=-1)
+    return _count_up_to(cdf[..., :-1], rng.random(shape) * cdf[..., -1])
+
+
 def _count_up_to(thresholds: Array, x: Array) -> Array:
-    """How many thresholds, along the last axis, are at most `x`."""
-    if thresholds.size == thresholds.shape[-1]:
-        return np.searchsorted(thresholds.ravel(), x, side="right")
-    count = np.zeros(x.shape, np.int64)
-    for threshold in np.moveaxis(thresholds, -1, 0):
-        count += threshold <= x
-    return count
+    """How many of the thresholds, which increase along the last axis, are at most `x`."""
+    *batch, length = thresholds.shape
+    flat = thresholds.ravel()
+    if flat.size == length:
+        return np.searchsorted(flat, x, side="right")
+    # Bisection of all rows at once, since `searchsorted` takes only one.
+    first = np.broadcast_to(length * np.arange(math.prod(batch)).reshape(batch), x.shape)
+    place = first.copy()
+    while length > 1:
+        half = length // 2
+        place += half * (flat[place + half] <= x)
+        length -= half
+    return place - first + (flat[place] <= x)
 
 
 class _Ordinal(Discrete):

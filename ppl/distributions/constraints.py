@@ -15,6 +15,7 @@ import numpy as np
 
 from ppl import math as pmath
 from ppl.distributions import faults, transforms
+from ppl.distributions.ordered_between import OrderedBetween
 from ppl.distributions.special import unaliased
 from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Op, as_expr, constant_value, ops
@@ -121,13 +122,13 @@ class Interval(Constraint):
 
     def ordered_transform(self) -> Transform:
         bounds = [bound for bound in (self.lower, self.upper) if bound is not None]
-        if not bounds or any(bound.shape[-1:] not in ((), (1,)) for bound in bounds):
-            # Bounds that differ along the vector would not keep its order; the mask holds them.
+        if not bounds:
             return transforms.ordered
-        increasing = transforms.Interval(
-            -math.inf if self.lower is None else self.lower,
-            math.inf if self.upper is None else self.upper,
-        )
+        lower = -math.inf if self.lower is None else self.lower
+        upper = math.inf if self.upper is None else self.upper
+        if any(bound.shape[-1:] not in ((), (1,)) for bound in bounds):
+            return OrderedBetween(lower, upper)
+        increasing = transforms.Interval(lower, upper)
         return transforms.Chain([increasing, transforms.ordered], name="ordered")
 
     def __str__(self) -> str:

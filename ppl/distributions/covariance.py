@@ -11,7 +11,7 @@ from ppl.common.errors import naming
 from ppl.distributions import transforms
 from ppl.distributions.arguments import Shape, as_shape, fits
 from ppl.distributions.base import Continuous
-from ppl.distributions.components import check_component, conditions_of, joint_shape
+from ppl.distributions.components import as_prior_component, conditions_of, has_atoms, joint_shape
 from ppl.distributions.constraints import always, checked, positive
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Values
@@ -149,13 +149,20 @@ class LKJCholeskyCov(Continuous):
     @staticmethod
     def parametrise(eta: Any, n: Any, sd_dist: Any) -> dict[str, Any]:
         n = _dimension(n, 1)
-        check_component("sd_dist", sd_dist, scalar=True)
-        if sd_dist.discrete or not fits(sd_dist.shape[-1:], (n,)):
+        sd_dist = as_prior_component("sd_dist", sd_dist, scalar=True)
+        if has_atoms(sd_dist) or not fits(sd_dist.shape[-1:], (n,)):
             raise ValueError(
-                f"sd_dist must be continuous, with shape () or ({n},), but it is {sd_dist!r} "
-                f"with shape {sd_dist.shape}"
+                f"sd_dist must be continuous, with no point mass and shape () or ({n},), but it "
+                f"is {sd_dist!r} with shape {sd_dist.shape}"
             )
         return {"eta": eta, "n": n, "sd_dist": sd_dist}
+
+    def check_unpacking(self, name: str) -> None:
+        if self.shape == (3,):
+            raise TypeError(
+                f"'{name}' is the packed factor alone. For (chol, corr, stds), give "
+                f"LKJCholeskyCov compute_corr=True; for its elements, write {name}[0] and so on."
+            )
 
     @property
     def support(self) -> PackedCholeskyFactor:

@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.base import Continuous, Discrete
+from ppl.common.errors import naming
+from ppl.distributions.base import Continuous, Discrete, Distribution
 from ppl.distributions.constraints import (
     Integers,
     Interval,
+    always,
+    checked,
     positive,
     real,
     whole,
 )
+from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Array
+from ppl.distributions.special import is_random
 from ppl.graph import Expr, Shape, as_expr, ops
 
 
@@ -125,17 +130,50 @@ class DiscreteUniform(Discrete):
         return (lower + upper) // 2
 
 
-class Constant(Discrete):
-    """`Constant(c)`: always the whole number `c`. Useful as a component of a mixture.
+class Constant(Distribution):
+    """`Constant(c)`: always `c`. Useful as a component of a mixture.
+
+    It is discrete if `c` is a whole number, and else a point mass among the real numbers.
 
     >>> pm.Constant.dist(0)
     """
 
-    domains = {"c": whole}
+    domains = {"c": real}
+
+    def __new__(cls, name: Any = None, *args: Any, **kwargs: Any) -> Any:
+        options = {key: kwargs.pop(key, None) for key in ("observed", "dims", "model")}
+        if not isinstance(name, str) or options["observed"] is not None:
+            return super().__new__(cls, name, *args, **kwargs, **options)
+        with naming(name, family=cls.__name__):
+            point, model = cls._build(args, dict(kwargs)), current_model(options["model"])
+        if point.discrete:
+            return super().__new__(cls, name, *args, **kwargs, **options)
+        # A sampler has nothing to move.
+        dims, shape = options["dims"], point.given_shape
+        if shape is None and dims is not None:
+            listed = [dims] if isinstance(dims, str) else dims
+            shape = tuple(len(model.coords.get(dim, [None])) for dim in listed)
+        c = point.params["c"]
+        value = c if shape is None else c + np.zeros(shape)
+        return model.add_deterministic(name, value, dims)
+
+    @staticmethod
+    def parametrise(c: Any) -> dict[str, Any]:
+        c = checked("c", c, real, masked=True)
+        is_whole = c.dtype.kind != "f" or (not is_random(c) and bool(np.all(c.eval() % 1 == 0)))
+        return {"c": c, "discrete": is_whole, "has_point_masses": not is_whole}
+
+    def relations(self, c: Expr) -> dict[str, Expr]:
+        if not self.discrete or always(is_whole := whole.holds(c)):
+            return {}
+        return {"c must be a whole number, as it was when the model was built": is_whole}
 
     @property
-    def support(self) -> Integers:
-        return Integers(self.params["c"], self.params["c"])
+    def support(self) -> Interval:
+        return (Integers if self.discrete else Interval)(self.params["c"], self.params["c"])
+
+    def has_atom_at(self, x: Expr) -> Expr:
+        return x == self.params["c"]
 
     @staticmethod
     def log_density(x: Expr, c: Expr) -> Expr:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl import math as pmath
 from ppl.distributions import forward_algorithm
-from ppl.distributions.components import check_component, conditions_of, joint_shape
+from ppl.distributions.components import as_component, conditions_of, joint_shape
 from ppl.distributions.constraints import Constraint, Vector, checked, every, real, simplex
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.mixture import Mixture
@@ -47,14 +47,14 @@ class HiddenMarkov(TimeSeries):
             raise ValueError(f"each row of P must be {simplex}, but one is {row}")
         count = P.shape[-1]
         emission = _read_emission(emission, count)
-        first = emission[0] if isinstance(emission, list) else emission
+        any_state = _mixture(emission, count)
         return {
             "P": P,
             "initial": _read_initial(initial, P),
             "emission": emission,
-            "step_ndim": first.event_ndim,
-            "discrete": first.discrete,
-            "has_point_masses": _mixture(emission, count).has_point_masses,
+            "step_ndim": any_state.event_ndim,
+            "discrete": any_state.discrete,
+            "has_point_masses": any_state.has_point_masses,
         }
 
     @property
@@ -95,10 +95,9 @@ class HiddenMarkov(TimeSeries):
 
     def _evidence(self, x: Expr) -> Expr:
         """As the forward algorithm takes it."""
-        if isinstance(self.emission, list):
-            densities = pmath.stack([part.logp(x) for part in self.emission], axis=-1)
-        else:
-            densities = self.emission.logp(pmath.expand_dims(x, -1 - self.step_ndim))
+        densities = self._any_state.component_logps(x)
+        if isinstance(densities, list):
+            densities = pmath.stack(pmath.broadcast_arrays(*densities), axis=-1)
         initial = at_least(self.params["initial"], self.event_ndim - self.step_ndim + 1)[0]
         densities = pmath.moveaxis(densities, x.ndim - self.event_ndim, 0)
         return ops.concatenate(densities[:1] + ops.log(initial), densities[1:], axis=0)
@@ -125,10 +124,7 @@ class HiddenMarkov(TimeSeries):
         path = forward_algorithm.prior_states(ops.log(self.params["initial"]), self._moves(), noise)
         given = {**values, noise: rng.gumbel(size=(draws, *noise.shape))}
         (states,) = evaluate_batch([path], given, draws)
-        # A mixture whose weights are all on the state that was drawn.
-        weights = Placeholder("weights", noise.shape)
-        given[weights] = states[..., None] == np.arange(noise.shape[-1])
-        return Mixture.dist(weights, self.emission).draw_batch(rng, draws, given, self.shape)
+        return self._any_state.draw_given(states.astype(np.int64), rng, values, self.shape)
 
 
 def _mixture(emission: Any, count: int) -> Any:
@@ -136,11 +132,8 @@ def _mixture(emission: Any, count: int) -> Any:
 
 
 def _read_emission(emission: Any, count: int) -> Any:
-    parts = list(emission) if isinstance(emission, list | tuple) else [emission]
-    for part in parts:
-        check_component("emission", part)
-    if len({part.discrete for part in parts}) > 1:
-        raise ValueError("emission must be discrete in all states or in none")
+    given = emission if isinstance(emission, list | tuple) else [emission]
+    parts = [as_component("emission", part) for part in given]
     if isinstance(emission, list | tuple):
         if len(parts) != count:
             raise ValueError(f"P has {count} states, but emission lists {len(parts)}")
@@ -151,7 +144,7 @@ def _read_emission(emission: Any, count: int) -> Any:
             f"{' before those of a value' if emission.event_ndim else ''}, "
             f"but it has shape {emission.shape}"
         )
-    return emission
+    return parts[0]
 
 
 def _read_initial(initial: Any, P: Expr) -> Expr:

@@ -12,7 +12,9 @@ import numpy as np
 from ppl import math as pmath
 from ppl.distributions.arguments import Shape, as_shape, scale_from
 from ppl.distributions.base import Distribution
-from ppl.distributions.components import check_component, conditions_of, joint_shape
+from ppl.distributions.categories import draw_labels
+from ppl.distributions.chosen import draw_from_axis, draw_from_list
+from ppl.distributions.components import as_component, conditions_of, has_atoms, joint_shape
 from ppl.distributions.constraints import (
     Constraint,
     Integers,
@@ -24,7 +26,7 @@ from ppl.distributions.constraints import (
 )
 from ppl.distributions.drawing import Values
 from ppl.distributions.normal import Normal
-from ppl.distributions.special import HALF_LOG_TWO_PI
+from ppl.distributions.special import HALF_LOG_TWO_PI, is_random
 from ppl.graph import Expr, as_expr, ops
 
 # PyMC3's. It admits the weights of a truncated stick-breaking process.
@@ -51,8 +53,8 @@ class Mixture(Distribution):
     its last, or for a multivariate one the last before those of a value. The last axis of `w`
     is over the components too, and sums to 1.
 
-    Where discrete and continuous components are mixed, as in a hurdle model, a value that a
-    discrete component can take is credited to the discrete components alone.
+    Where some components have point masses and others a density, as in a hurdle model, a value
+    that has a point mass is credited to the point masses alone.
 
         pm.Mixture("y", w=[0.9, 0.1], comp_dists=[pm.Normal.dist(0, 1), pm.Cauchy.dist(0, 5)])
         pm.Mixture("counts", w=w, comp_dists=pm.Poisson.dist(mu=rates), observed=counts)
@@ -64,20 +66,18 @@ class Mixture(Distribution):
     @staticmethod
     def parametrise(w: Any, comp_dists: Any) -> dict[str, Any]:
         listed = isinstance(comp_dists, Iterable) and not isinstance(comp_dists, Expr | str)
-        parts = list(comp_dists) if listed else [comp_dists]
-        for part in parts:
-            check_component("each of comp_dists", part)
+        given = comp_dists if listed else [comp_dists]
+        parts = [as_component("each of comp_dists", part) for part in given]
         events = [part.shape[len(part.shape) - part.event_ndim :] for part in parts]
         if len(set(events)) != 1:
             raise ValueError(f"comp_dists must have values of one shape, but they have {events}")
-        kinds = {part.discrete for part in parts}
-        has_masses = len(kinds) > 1 or any(getattr(p, "has_point_masses", False) for p in parts)
+        discrete = all(part.discrete for part in parts)
         return {
             "w": w,
-            "comp_dists": parts if listed else comp_dists,
+            "comp_dists": parts if listed else parts[0],
             "event_ndim": parts[0].event_ndim,
-            "discrete": kinds == {True},
-            "has_point_masses": has_masses,
+            "discrete": discrete,
+            "has_point_masses": not discrete and any(map(has_atoms, parts)),
         }
 
     @staticmethod
@@ -140,13 +140,40 @@ class Mixture(Distribution):
         bound = reduce(of_two, bounds)
         return of_axis(bound, axis=-1) if self._is_batched and bound.ndim else bound
 
-    def _weighted(self, method: str, x: Expr) -> Any:
-        """log(w) plus a method of each component: a list, or with a last axis if batched."""
+    def _of_each(self, method: str, x: Expr) -> Any:
+        """A method of each component: a list, or with a last axis if batched."""
+        if self._is_batched:
+            return getattr(self.comp_dists, method)(pmath.expand_dims(x, self._axis))
+        return [getattr(part, method)(x) for part in self.comp_dists]
+
+    def _weighted(self, terms: Any) -> Any:
         log_w = ops.log(self.params["w"])
         if self._is_batched:
-            spread = pmath.expand_dims(x, -1 - self.event_ndim)
-            return log_w + getattr(self.comp_dists, method)(spread)
-        return [log_w[..., k] + getattr(part, method)(x) for k, part in enumerate(self.comp_dists)]
+            return log_w + terms
+        return [log_w[..., k] + term for k, term in enumerate(terms)]
+
+    def has_atom_at(self, x: Expr) -> Expr:
+        if not has_atoms(self):
+            return as_expr(False)
+        w, atoms = self.params["w"], self._of_each("has_atom_at", x)
+        is_used = as_expr(np.ones(w.shape[-1], bool)) if is_random(w) else w > 0
+        if self._is_batched:
+            return pmath.any(ops.logical_and(is_used, atoms), axis=-1)
+        used = [ops.logical_and(is_used[..., k], atom) for k, atom in enumerate(atoms)]
+        return reduce(ops.logical_or, used)
+
+    def component_logps(self, x: Expr) -> Any:
+        """The components' `logp`, on one footing: a list, or with a last axis if batched.
+
+        A probability and a density cannot be added, since the former is infinitely larger.
+        """
+        logps = self._of_each("logp", x)
+        if not self.has_point_masses:
+            return logps
+        is_atom, masses = self.has_atom_at(x), self._of_each("log_mass", x)
+        if self._is_batched:
+            return ops.where(is_atom[..., None], masses, logps)
+        return [ops.where(is_atom, mass, logp) for mass, logp in zip(masses, logps, strict=True)]
 
     @staticmethod
     def _summed(terms: Any) -> Expr:
@@ -155,16 +182,7 @@ class Mixture(Distribution):
         return pmath.logsumexp(terms, axis=-1, keepdims=False)
 
     def log_density(self, x: Expr, w: Expr) -> Expr:
-        terms = self._weighted("logp", x)
-        atoms = [part.support.holds(x) for part in self._parts if part.discrete]
-        if atoms and not self.discrete:
-            # A probability and a density cannot be added: the former is infinitely larger.
-            is_atom = reduce(ops.logical_or, atoms)
-            terms = [
-                term if part.discrete else ops.where(is_atom, -math.inf, term)
-                for term, part in zip(terms, self._parts, strict=True)
-            ]
-        return self._summed(terms)
+        return self._summed(self._weighted(self.component_logps(x)))
 
     def logcdf(self, value: Any) -> Expr:
         """log P(X <= value)."""
@@ -176,7 +194,8 @@ class Mixture(Distribution):
 
     def _tail(self, method: str, x: Expr) -> Expr:
         self._check_value_shape(x)
-        return self._masked(pmath.minimum(self._summed(self._weighted(method, x)), 0.0), x)
+        total = self._summed(self._weighted(self._of_each(method, x)))
+        return self._masked(pmath.minimum(total, 0.0), x)
 
     def start(self, w: Expr) -> Expr:
         """That of the heaviest component: the mean may lie where no component has any mass."""
@@ -202,27 +221,19 @@ class Mixture(Distribution):
         batch = len(shape) - self.event_ndim
         return (*shape[:batch], self.params["w"].shape[-1], *shape[batch:])
 
-    def _labels(
-        self, rng: np.random.Generator, draws: int, values: Values, shape: Shape
-    ) -> np.ndarray:
-        """A component for each event, with axes of length one for those of the event."""
-        running = np.cumsum(self.parameter_values(draws, values, shape)["w"], axis=-1)
-        batch = (draws, *shape[: len(shape) - self.event_ndim])
-        labels = np.sum(running <= rng.random((*batch, 1)) * running[..., -1:], axis=-1)
-        return labels.reshape(batch + (1,) * self.event_ndim)
-
     def _draw_batch(
         self, rng: np.random.Generator, draws: int, values: Values, shape: Shape
     ) -> np.ndarray:
-        labels = self._labels(rng, draws, values, shape)
-        if self._is_batched:
-            every = self.comp_dists.draw_batch(rng, draws, values, self._component_shape(shape))
-            chosen = np.take_along_axis(every, np.expand_dims(labels, self._axis), self._axis)
-            return chosen.squeeze(self._axis)
-        result = np.empty((draws, *shape), self.dtype)
-        for k, part in enumerate(self.comp_dists):
-            np.copyto(result, part.draw_batch(rng, draws, values, shape), where=labels == k)
-        return result
+        w = self.parameter_values(draws, values, shape)["w"]
+        labels = draw_labels(rng, (draws, *shape[: len(shape) - self.event_ndim]), w)
+        return self.draw_given(labels, rng, values, shape)
+
+    def draw_given(
+        self, labels: np.ndarray, rng: np.random.Generator, values: Values, shape: Shape
+    ) -> np.ndarray:
+        """For each draw and event, a value of the component that `labels` names."""
+        draw = draw_from_axis if self._is_batched else draw_from_list
+        return draw(self.comp_dists, labels, rng, values, shape).astype(self.dtype, copy=False)
 
 
 class NormalMixture(Mixture):

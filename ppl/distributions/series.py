@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,20 +10,23 @@ from typing import Any, Self
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.errors import naming
 from ppl.distributions.arguments import fits
 from ppl.distributions.base import Continuous, Distribution
-from ppl.distributions.components import check_component, conditions_of
+from ppl.distributions.components import as_prior_component, conditions_of
 from ppl.distributions.constraints import all_of, always, every
+from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Array, Values
-from ppl.distributions.flat import Flat
-from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, constant_value, evaluate_batch, ops
+from ppl.distributions.flat import Flat, HalfFlat
+from ppl.distributions.time_axis import check_time_is_first
+from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, ops
 
 
 def first_values_from(init: Any) -> Distribution:
     """The argument `init`, checked. It is flat by default."""
     if init is None:
         return Flat.dist()
-    check_component("init", init)
+    init = as_prior_component("init", init)
     if init.discrete:
         raise ValueError(f"init must be continuous, but it is {type(init).__name__}")
     return init
@@ -44,12 +48,14 @@ class TimeSeries(Continuous):
     log_forecasts: Any
     simulate: Any
 
-    def __new__(cls, name: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().__new__(cls, name, *args, _observed=kwargs.get("observed"), **kwargs)
+    def __new__(cls, name: Any = None, *args: Any, along: str | None = None, **kwargs: Any) -> Any:
+        if isinstance(name, str):
+            with naming(name, family=cls.__name__):
+                coords = current_model(kwargs.get("model")).coords
+                check_time_is_first(kwargs.get("dims"), coords, kwargs.get("observed"), along)
+        return super().__new__(cls, name, *args, **kwargs)
 
-    def __init__(
-        self, *args: Any, init_dist: Any = None, _observed: Any = None, **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, init_dist: Any = None, **kwargs: Any) -> None:
         if init_dist is not None:
             if kwargs.get("init") is not None:
                 raise ValueError("give only one of init and init_dist")
@@ -57,16 +63,22 @@ class TimeSeries(Continuous):
         if kwargs.get("size") is not None:
             raise TypeError("give shape, with time as its first axis, in place of size")
         super().__init__(*args, **kwargs)
-        if _observed is None:
-            return
-        data = as_expr(_observed)
+        if self.init is not None:
+            self.has_point_masses = self.init.has_point_masses
+
+    def observing(self, data: Expr) -> Self:
         if data.ndim <= self.step_ndim:
             raise ValueError(f"its observed data have shape {data.shape}, with no axis of time")
-        self._pad_parameters(data.shape)
-        is_data = constant_value(data) is not None or isinstance(data, Shared)
-        if isinstance(self.init, Flat) and is_data:
-            first = data[: self.order]
-            self.origin = ops.where(ops.isnan(first), 0.0, first)
+        series = copy.copy(self)
+        series._pad_parameters(data.shape)
+        if self.unscored:
+            series.origin = _first_values(pmath.floatX(data), self.order)
+        return series
+
+    @property
+    def unscored(self) -> int:
+        """How many first times the density takes as given, because `init` is flat."""
+        return self.order if isinstance(self.init, Flat | HalfFlat) else 0
 
     # Shapes
 
@@ -237,6 +249,14 @@ class DrivenByNoise(TimeSeries):
         given = {**values, first: start, noise: rng.standard_normal((draws, *noise.shape))}
         (later,) = evaluate_batch([self.respond(first, noise, **self.later_params())], given, draws)
         return np.concatenate([start, later], axis=1)
+
+
+def _first_values(data: Expr, count: int) -> Expr:
+    """The first rows. A gap takes the first value that its column has, until a fit imputes it."""
+    is_present = ops.logical_not(ops.isnan(data))
+    is_first = ops.logical_and(is_present, pmath.cumsum(is_present + 0, axis=0) == 1)
+    nearest = pmath.sum(ops.where(is_first, data, 0.0), axis=0)
+    return ops.where(is_present[:count], data[:count], nearest)
 
 
 def scan_rows(step: Callable[..., Any], initial: Any, sequence: Expr, *others: Expr) -> Expr:

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.graph import Alias, Expr, Shared, as_expr, constant_value, ops, rebuild
+from ppl.graph import (
+    Alias,
+    Expr,
+    Placeholder,
+    Shared,
+    as_expr,
+    constant_value,
+    leaves,
+    ops,
+    rebuild,
+)
 from ppl.graph.rewrite import single_value
 from ppl.graph.stable_forms import SELECTIONS
 from ppl.math import logdiffexp, xlogy
@@ -26,6 +36,11 @@ def unaliased(x: Expr) -> Expr:
     while isinstance(x, Alias):
         (x,) = x.inputs
     return x
+
+
+def is_random(x: Expr) -> bool:
+    """Whether `x` depends on more than constants and data."""
+    return any(isinstance(leaf, Placeholder) for leaf in leaves([x]))
 
 
 def as_number(value: Any) -> Expr:

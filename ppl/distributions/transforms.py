@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.special import log_odds
+from ppl.distributions.special import is_random, log_odds
 from ppl.graph import Expr, Placeholder, as_expr, constant_value, gradient, ops, substitute
 
 __all__ = [
@@ -48,6 +48,7 @@ class Transform:
     name = ""
     event_ndim = 0
     sorts = False  # whether natural values increase along the last axis
+    bounds: Any = None  # of the natural values, if it maps each element onto an interval
 
     def forward(self, x: Any) -> Expr:
         """Natural to unconstrained."""
@@ -102,6 +103,7 @@ class Log(Transform):
     """x = exp(u)."""
 
     name = "log"
+    bounds = (0.0, None)
 
     def forward(self, x: Any) -> Expr:
         return ops.log(as_expr(x))
@@ -120,6 +122,7 @@ class LogExpM1(Transform):
     """x = softplus(u)."""
 
     name = "log_exp_m1"
+    bounds = (0.0, None)
 
     def forward(self, x: Any) -> Expr:
         x = as_expr(x)
@@ -139,6 +142,7 @@ class LogOdds(Transform):
     """x = sigmoid(u)."""
 
     name = "logodds"
+    bounds = (0.0, 1.0)
 
     def forward(self, x: Any) -> Expr:
         return log_odds(as_expr(x))
@@ -163,6 +167,7 @@ class LowerBound(Transform):
 
     def __init__(self, a: Any) -> None:
         self.a = as_expr(a)
+        self.bounds = (self.a, None)
 
     def forward(self, x: Any) -> Expr:
         return ops.log(as_expr(x) - self.a)
@@ -187,6 +192,7 @@ class UpperBound(Transform):
 
     def __init__(self, b: Any) -> None:
         self.b = as_expr(b)
+        self.bounds = (None, self.b)
 
     def forward(self, x: Any) -> Expr:
         return ops.log(self.b - as_expr(x))
@@ -202,7 +208,7 @@ class UpperBound(Transform):
 
 
 class Interval(Transform):
-    """x = a + (b - a) sigmoid(u). The bounds may be random, and constant ones infinite.
+    """x = a + (b - a) sigmoid(u). The bounds may be random, and fixed ones infinite.
 
     >>> pm.Normal("x", transform=pm.transforms.interval(-1, 1))
     """
@@ -210,7 +216,7 @@ class Interval(Transform):
     name = "interval"
 
     def __init__(self, a: Any, b: Any) -> None:
-        self.a, self.b = as_expr(a), as_expr(b)
+        self.a, self.b = self.bounds = as_expr(a), as_expr(b)
 
     def forward(self, x: Any) -> Expr:
         x = as_expr(x)
@@ -249,6 +255,7 @@ class Circular(Transform):
     """
 
     name = "circular"
+    bounds = (-math.pi, math.pi)
 
     def forward(self, x: Any) -> Expr:
         return as_expr(x)
@@ -393,15 +400,15 @@ def _is_zero(bound: Expr) -> bool:
     return value is not None and not value.any()
 
 
-def _where_finite(bound: Expr) -> np.ndarray:
-    value = constant_value(bound)
-    return np.array(True) if value is None else np.isfinite(value)
+def _where_finite(bound: Expr) -> Expr:
+    return as_expr(True) if is_random(bound) else ops.isfinite(bound)
 
 
-def _choose(mask: np.ndarray, chosen: Any, other: Any) -> Expr:
-    if mask.all() or not mask.any():
-        return as_expr(chosen if mask.all() else other)
-    return ops.where(as_expr(mask), chosen, other)
+def _choose(mask: Expr, chosen: Any, other: Any) -> Expr:
+    known = constant_value(mask)
+    if known is not None and (known.all() or not known.any()):
+        return as_expr(chosen if known.all() else other)
+    return ops.where(mask, chosen, other)
 
 
 log = Log()

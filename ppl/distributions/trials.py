@@ -10,15 +10,24 @@ from numpy.random import Generator
 
 from ppl.distributions.arguments import one_of
 from ppl.distributions.base import Discrete
+from ppl.distributions.conditioning import MAX_ROUNDS
 from ppl.distributions.constraints import (
     Integers,
     checked,
     extended_real,
+    nonnegative,
     nonnegative_whole,
     positive,
     unit_interval,
 )
-from ppl.distributions.drawing import Array
+from ppl.distributions.drawing import Array, Values
+from ppl.distributions.fractional_trials import (
+    draw_binomial,
+    log_shortfall,
+    log_sum_of_terms,
+    may_be_fractional,
+    sum_of_terms,
+)
 from ppl.distributions.special import (
     is_huge,
     known_log_complement,
@@ -30,7 +39,7 @@ from ppl.distributions.special import (
 )
 from ppl.graph import Expr, Shape, as_expr, constant_value, ops
 from ppl.graph.incomplete import log_betainc
-from ppl.math import xlog1py, xlogy
+from ppl.math import logdiffexp, maximum, xlog1py, xlogy
 
 MAX_SUMMED_TERMS = 10**8
 
@@ -86,17 +95,41 @@ class Bernoulli(Discrete):
         return p > 0.5
 
 
-class Binomial(Discrete):
+class UpToN(Discrete):
+    """A count of at most `n`, which need not be whole.
+
+    A subclass defines `draw_total(rng, shape, ...)`: the sum of its terms, or an unbiased estimate.
+    """
+
+    draw_total: Any
+
+    @property
+    def support(self) -> Integers:
+        n = self.params["n"]
+        is_fixed = may_be_fractional(n) and constant_value(n) is not None
+        return Integers(0, ops.floor(n) if is_fixed else n)
+
+    @property
+    def is_normalised(self) -> bool:
+        return not may_be_fractional(self.params["n"])
+
+    def log_total_mass(self, rng: Generator, draws: int, values: Values) -> Array:
+        shape, params = (draws, *self.shape), self.parameter_values(draws, values, self.shape)
+        with np.errstate(all="ignore"):
+            logs = np.log(self.draw_total(rng, shape, **params))
+        return np.broadcast_to(logs, shape).reshape(draws, -1).sum(axis=1)
+
+
+class Binomial(UpToN):
     """`Binomial(n, p, logit_p)`: successes in `n` trials, each with probability `p`.
+
+    `n` may be continuous: the gamma function then stands for the factorials. Those terms sum to a
+    little less than 1, and draws are in proportion to them.
 
     >>> pm.Binomial("heads", n=50, p=theta, observed=10)
     """
 
-    domains = {"n": nonnegative_whole, "p": unit_interval, "logit_p": extended_real}
-
-    @property
-    def support(self) -> Integers:
-        return Integers(0, self.params["n"])
+    domains = {"n": nonnegative, "p": unit_interval, "logit_p": extended_real}
 
     @staticmethod
     def parametrise(n: Any, p: Any = None, logit_p: Any = None) -> dict[str, Any]:
@@ -111,21 +144,33 @@ class Binomial(Discrete):
 
     @staticmethod
     def log_cdf(x: Expr, n: Expr, p: Expr, logit_p: Expr | None = None) -> Expr:
-        return log_betainc(n - x, x + 1, -(log_odds(p) if logit_p is None else logit_p))
+        eta = log_odds(p) if logit_p is None else logit_p
+        tail = log_betainc(n - x, x + 1, -eta)
+        return tail - log_sum_of_terms(n, eta) if may_be_fractional(n) else tail
 
     @staticmethod
     def log_sf(x: Expr, n: Expr, p: Expr, logit_p: Expr | None = None) -> Expr:
-        return log_betainc(x + 1, n - x, log_odds(p) if logit_p is None else logit_p)
+        eta = log_odds(p) if logit_p is None else logit_p
+        tail = log_betainc(x + 1, n - x, eta)
+        if not may_be_fractional(n):
+            return tail
+        short = log_shortfall(n, eta)
+        tail = logdiffexp(maximum(tail, short), short) - log_sum_of_terms(n, eta)
+        return ops.where(x + 1 > n, -math.inf, tail)
 
     @staticmethod
     def draw(
         rng: Generator, shape: Shape, n: Array, p: Array, logit_p: Array | None = None
     ) -> Array:
-        return rng.binomial(n.astype(np.int64), p, shape)
+        return draw_binomial(rng, shape, n, p)
+
+    @staticmethod
+    def draw_total(rng: Generator, shape: Shape, n: Array, p: Array, **others: Array) -> Array:
+        return sum_of_terms(n, p)
 
     @staticmethod
     def start(n: Expr, p: Expr, logit_p: Expr | None = None) -> Expr:
-        return ops.rint(n * p)
+        return ops.minimum(ops.rint(n * p), ops.floor(n))
 
 
 class _SummedTails(Discrete):
@@ -148,20 +193,18 @@ class _SummedTails(Discrete):
                 f"the logcdf of {type(self).__name__} would sum over {MAX_SUMMED_TERMS:,} terms"
             )
         counts = as_expr(np.arange(length).reshape(-1, *[1] * len(shape)))
-        return ops.logsumexp(ops.where(is_counted(counts, x), self.logp(counts), -math.inf), (0,))
+        terms = self.logp(counts)
+        tail = ops.logsumexp(ops.where(is_counted(counts, x), terms, -math.inf), (0,))
+        return tail if self.is_normalised else tail - ops.logsumexp(terms, (0,))
 
 
-class BetaBinomial(_SummedTails):
+class BetaBinomial(UpToN, _SummedTails):
     """`BetaBinomial(alpha, beta, n)`: a Binomial whose probability is `Beta(alpha, beta)`.
 
     >>> pm.BetaBinomial("admitted", alpha=2, beta=5, n=applications, observed=admitted)
     """
 
-    domains = {"alpha": positive, "beta": positive, "n": nonnegative_whole}
-
-    @property
-    def support(self) -> Integers:
-        return Integers(0, self.params["n"])
+    domains = {"alpha": positive, "beta": positive, "n": nonnegative}
 
     @staticmethod
     def log_density(x: Expr, alpha: Expr, beta: Expr, n: Expr) -> Expr:
@@ -170,11 +213,23 @@ class BetaBinomial(_SummedTails):
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, alpha: Array, beta: Array, n: Array) -> Array:
-        return rng.binomial(n.astype(np.int64), rng.beta(alpha, beta, shape))
+        p = np.asarray(rng.beta(alpha, beta, shape))
+        pending = np.broadcast_to(n % 1 > 0, shape).copy()
+        n, alpha, beta = (np.broadcast_to(x, shape) for x in (n, alpha, beta))
+        for _ in range(MAX_ROUNDS):  # each p counts by the sum of its binomial's terms
+            pending[pending] = rng.random(pending.sum()) >= sum_of_terms(n[pending], p[pending])
+            if not pending.any():
+                return draw_binomial(rng, shape, n, p)
+            p[pending] = rng.beta(alpha[pending], beta[pending])
+        raise ValueError("with p so near 1, almost no probability is left for a fractional n")
+
+    @staticmethod
+    def draw_total(rng: Generator, shape: Shape, alpha: Array, beta: Array, n: Array) -> Array:
+        return sum_of_terms(n, rng.beta(alpha, beta, shape))
 
     @staticmethod
     def start(alpha: Expr, beta: Expr, n: Expr) -> Expr:
-        return ops.rint(n * (alpha / (alpha + beta)))
+        return ops.minimum(ops.rint(n * (alpha / (alpha + beta))), ops.floor(n))
 
 
 class HyperGeometric(_SummedTails):

@@ -9,7 +9,6 @@ from numpy.random import Generator
 from ppl.distributions.arguments import one_of
 from ppl.distributions.base import Discrete
 from ppl.distributions.constraints import (
-    Integers,
     checked,
     nonnegative,
     nonnegative_whole,
@@ -17,7 +16,9 @@ from ppl.distributions.constraints import (
 )
 from ppl.distributions.counts import NegativeBinomial, Poisson
 from ppl.distributions.drawing import Array
-from ppl.distributions.trials import Binomial
+from ppl.distributions.fractional_trials import log_sum_of_terms, sum_of_terms
+from ppl.distributions.special import log_odds
+from ppl.distributions.trials import Binomial, UpToN
 from ppl.graph import Expr, Shape, ops
 from ppl.math import logaddexp
 
@@ -62,18 +63,35 @@ class ZeroInflatedPoisson(_ZeroInflated):
         return {"psi": psi, "theta": checked(*one_of(theta=theta, mu=mu), nonnegative)}
 
 
-class ZeroInflatedBinomial(_ZeroInflated):
+class ZeroInflatedBinomial(UpToN, _ZeroInflated):
     """`ZeroInflatedBinomial(psi, n, p)`: with probability `psi` that Binomial, or else 0.
 
     >>> pm.ZeroInflatedBinomial("sightings", psi=0.6, n=5, p=0.3)
     """
 
     counts = Binomial
-    domains = {"psi": unit_interval, "n": nonnegative_whole, "p": unit_interval}
+    domains = {"psi": unit_interval, "n": nonnegative, "p": unit_interval}
 
-    @property
-    def support(self) -> Integers:
-        return Integers(0, self.params["n"])
+    def _share(self, psi: Expr, n: Expr, p: Expr) -> Expr:
+        """The Binomial's part of all the terms, which is below `psi` if `n` is not whole."""
+        if self.is_normalised:
+            return psi
+        counted = psi * ops.exp(log_sum_of_terms(n, log_odds(p)))
+        return counted / (counted + (1 - psi))
+
+    def log_cdf(self, x: Expr, psi: Expr, **params: Expr) -> Expr:
+        return super().log_cdf(x, self._share(psi, **params), **params)
+
+    def log_sf(self, x: Expr, psi: Expr, **params: Expr) -> Expr:
+        return super().log_sf(x, self._share(psi, **params), **params)
+
+    def draw(self, rng: Generator, shape: Shape, psi: Array, **params: Array) -> Array:
+        counted = psi * sum_of_terms(**params)
+        return super().draw(rng, shape, counted / (counted + (1 - psi)), **params)
+
+    @staticmethod
+    def draw_total(rng: Generator, shape: Shape, psi: Array, n: Array, p: Array) -> Array:
+        return psi * sum_of_terms(n, p) + (1 - psi)
 
 
 class ZeroInflatedNegativeBinomial(_ZeroInflated):

@@ -115,7 +115,7 @@ def _observing_one(
     if isinstance(getattr(observed, "shape", None), tuple):
         check_elements(name, observed.shape)
     observations = read_expression("the observed data", observed)
-    distribution = fit_to_observations(distribution, observations.shape)
+    distribution = fit_to_observations(distribution.observing(observations), observations.shape)
     data = constant_value(observations)
     if data is not None:
         if (moved := onto_bounds(distribution, data, constant_value)) is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +35,10 @@ class RandomVariable(Placeholder):
         # As declared, to tell later which lengths set_data has changed.
         self.implied_shape = distribution.implied_shape
         self.input_types = [(x.shape, x.dtype) for x in distribution.inputs]
+
+    def __iter__(self) -> Iterator[Expr]:
+        self.distribution.check_unpacking(self.name)
+        return super().__iter__()
 
     @property
     def is_discrete(self) -> bool:

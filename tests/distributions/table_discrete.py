@@ -7,7 +7,13 @@ import numpy as np
 from scipy import special, stats
 
 import ppl as pm
-from ppl.distributions.constraints import nonnegative_whole, real, real_vector, unit_interval
+from ppl.distributions.constraints import (
+    Integers,
+    nonnegative_whole,
+    real,
+    real_vector,
+    unit_interval,
+)
 from tests.distributions.harness import Row
 from tests.distributions.table_continuous import NEVER, at
 
@@ -185,7 +191,7 @@ ROWS = [
         arrange=lambda lower, upper: {"upper": lower + 3 + 2 * abs(upper)},
         edges=[([0, 3], {"lower": 0, "upper": 3}, -np.log(4)), (2, {"lower": 2, "upper": 2}, 0)],
     ),
-    Row(pm.Constant, lambda c: stats.randint(c, c + 1)),
+    Row(pm.Constant, lambda c: stats.randint(c, c + 1), domains={"c": Integers()}),
     Row(
         pm.Categorical,
         categorical,
@@ -228,6 +234,7 @@ ROWS = [
     Row(
         pm.ZeroInflatedBinomial,
         lambda psi, n, p: inflated(psi, stats.binom(n, p)),
+        domains={"psi": unit_interval, "n": nonnegative_whole, "p": unit_interval},
         arrange=more_trials,
         **by_pmf(inflated_pmf(binomial_pmf)),
         far=at(0, 30, psi=0.5, n=40, p=1e-13),

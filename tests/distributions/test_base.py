@@ -87,7 +87,7 @@ def test_positional_order_and_other_parametrisations(dist, reference):
         (pm.Uniform, (2, 1), {}, "lower must be below upper"),
         (pm.Bernoulli, (0.5, 0.0), {}, "only one of p and logit_p"),
         (pm.Bernoulli, (0.5,), {"transform": pm.transforms.log}, "discrete variable"),
-        (pm.Binomial, (2.5, 0.5), {}, "n must be a whole number"),
+        (pm.Binomial, (-2, 0.5), {}, "n must be non-negative"),
         (pm.Binomial, (3, 1.2), {}, "p must be between 0 and 1, but it is 1.2"),
         (pm.Categorical, (0.5,), {}, "p must be a vector"),
         (pm.Categorical, ([0, 0],), {}, "not all zero"),
@@ -244,12 +244,17 @@ def test_a_random_length_is_refused():
     ],
 )
 def test_invalid_constant_gives_minus_infinity_alone_and_an_error_in_a_model(
-    build, value, reference
+    build, value, reference, caplog
 ):
-    with pytest.warns(UserWarning, match=r"must be.*-inf"):
-        dist = build()
+    dist = build()
+    assert "must be" in caplog.text and "-inf" in caplog.text
     np.testing.assert_allclose(dist.logp(value).eval(), [reference, -np.inf])
     with pytest.raises(ValueError, match="must be"):
         dist.random()
     with pm.Model(), pytest.raises(ValueError, match=r"'y'.*must be"):
         pm.Mixture("y", [1.0], [dist])
+
+
+def test_a_packed_factor_is_not_taken_for_three_results():
+    with pm.Model(), pytest.raises(TypeError, match=r"'L'.*compute_corr=True"):
+        _, _, _ = pm.LKJCholeskyCov("L", eta=1, n=2, sd_dist=pm.HalfNormal.dist())

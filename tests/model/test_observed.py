@@ -239,10 +239,10 @@ def test_data_on_an_edge_are_fine_with_a_known_shape():
         assert_allclose(pm.find_MAP()["rate"], 0.5, rtol=1e-6)
 
 
-def test_keywords_of_free_variables_do_not_change_data_or_their_predictions():
+def test_keywords_of_free_variables_do_not_change_data_or_their_predictions(caplog):
     with pm.Model():
-        with pytest.warns(UserWarning, match="'y'.*initval"):
-            pm.Normal("y", initval=3, transform=pm.transforms.ordered, observed=[1, 0])
+        pm.Normal("y", initval=3, transform=pm.transforms.ordered, observed=[1, 0])
+        assert "'y' is observed, so its initval" in caplog.text
         first, second = pm.sample_prior_predictive(draws=1000, random_seed=1)["y"].T
     assert stats.binomtest(int(np.sum(first < second)), 1000).pvalue > 1e-3
 

@@ -1,0 +1,54 @@
+"""Telling from a series' labels that its author has put time on another axis than the first."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_TIME_WORDS = re.compile(
+    r"(?:^|[^a-z])(?:t|time|(?:time)?step|timestamp|date(?:time)?|period|lag|horizon|age|wave"
+    r"|minute|hour|day|week|month|quarter|year)s?(?:$|[^a-z])"
+)
+_ISO_DATE = re.compile(r"\d{4}-(?:\d\d|Q\d)")
+
+
+def check_time_is_first(
+    dims: Any, coords: Mapping[str, Sequence[Any]], observed: Any, along: str | None
+) -> None:
+    """Refuse a series whose first axis is not one of time while a later one is."""
+    names = list(dims) if isinstance(dims, tuple | list) else [] if dims is None else [dims]
+    if along is not None:
+        if names[:1] != [along]:
+            raise ValueError(f"it runs along its first axis, so dims must start with {along!r}")
+        return
+    table = [getattr(observed, axis, ()) for axis in ("index", "columns")]
+    if len(names) > 1:
+        is_time = [_names_time(dim) or _are_dates(coords.get(dim, ())) for dim in names]
+        if any(is_time) and not is_time[0]:
+            time = names[is_time.index(True)]
+            wanted = (time, *(dim for dim in names if dim != time))
+            raise ValueError(
+                f"a series runs along its first axis, but its dims have {time!r} later. Write "
+                f"dims={wanted} and transpose its arrays, or confirm with along={names[0]!r}"
+            )
+    elif _are_dates(table[1]) and not _are_dates(table[0]):
+        raise ValueError(
+            "a series runs along its first axis, but its data have their dates as columns. "
+            "Transpose them, or give dims and `along` if it runs down the rows"
+        )
+
+
+def _names_time(dim: Any) -> bool:
+    return isinstance(dim, str) and bool(_TIME_WORDS.search(dim.lower()))
+
+
+def _are_dates(labels: Any) -> bool:
+    first = None if callable(labels) else next(iter(labels), None)
+    if isinstance(first, str):
+        return bool(_ISO_DATE.match(first))
+    kinds = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
+    return isinstance(first, kinds) or hasattr(first, "to_timestamp")
