@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.errors import naming
 from ppl.distributions.arguments import as_shape, fits
-from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, leaves
+from ppl.graph import Expr, Placeholder, Shape, evaluate_batch, leaves
 
 Array = np.ndarray
 # For each leaf, its values along a leading axis of draws.
@@ -29,37 +28,27 @@ def leaf_values(
         raise TypeError(f"point must be a dict of values, not {point!r}; a count goes in size=")
     point = {getattr(key, "name", key): value for key, value in (point or {}).items()}
     values: dict[Expr, np.ndarray] = {}
-    pending = variables_under(outputs)
-    while pending:
-        variable = pending[-1]
-        if variable in values:
-            pending.pop()
-        elif variable.name in point:
+    unknown: dict[Any, list[Placeholder]] = {}
+    for variable in variables_under(outputs):
+        if variable.name in point:
             value = np.asarray(point[variable.name], variable.dtype)
             if not fits(value.shape, variable.shape):
                 raise ValueError(
                     f"point gives '{variable.name}' shape {value.shape}, not {variable.shape}"
                 )
             values[variable] = np.broadcast_to(value, (draws, *variable.shape))
-        elif (distribution := getattr(variable, "distribution", None)) is None:
+        elif (model := model_of(variable)) is None:
             raise ValueError(f"point has no value for '{variable.name}'")
-        elif parents := [v for v in variables_under(distribution.inputs) if v not in values]:
-            pending += parents
         else:
-            with naming(variable.name):
-                values[variable] = _value_of(variable, point, rng, draws, values)
+            unknown.setdefault(model, []).append(variable)
+    for model, variables in unknown.items():
+        values.update(zip(variables, model.simulate(variables, point, rng, draws), strict=True))
     return values
 
 
-def _value_of(
-    variable: Any, point: dict, rng: np.random.Generator, draws: int, values: Values
-) -> np.ndarray:
-    """From its unconstrained value if the point has that, or else from its distribution."""
-    transform = variable.distribution.transform
-    name = transform and f"{variable.name}_{transform.name}__"
-    if name not in point:
-        return variable.distribution.draw_batch(rng, draws, values, variable.shape)
-    return evaluated([transform.backward(as_expr(point[name]))], values, draws)[0]
+def model_of(variable: Placeholder) -> Any:
+    """The outermost model that declares a leaf, and so can draw it; None for a mere input."""
+    return getattr(getattr(variable, "model", None), "root", None)
 
 
 def variables_under(outputs: Sequence[Expr]) -> list[Placeholder]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
 from ppl.distributions import drawing
 from ppl.distributions.base import Distribution
-from ppl.graph import Expr, as_expr
+from ppl.graph import Expr, Placeholder, as_expr, freeze
 
 
 def logp(rv: Any, value: Any) -> Expr:
@@ -38,18 +40,35 @@ def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
     items = [
         x if isinstance(x, Distribution) else as_expr(x) for x in (vars if is_list else [vars])
     ]
-    (count,), rng = drawing.as_size([draws]), generator(random_seed)
+    (count,) = drawing.as_size([draws])
     check_result_size("The draws", count, {repr(item): item.shape for item in items})
     inputs = [x for item in items for x in ([item] if isinstance(item, Expr) else item.inputs)]
-    values = drawing.leaf_values(inputs, None, rng, count)
-    results = [
-        drawing.evaluated([item], values, count)[0]
-        if isinstance(item, Expr)
-        else item.draw_batch(rng, count, values)
-        for item in items
-    ]
+    models = {drawing.model_of(variable) for variable in drawing.variables_under(inputs)}
+    rng = generator(random_seed, "prior" if models else None)
+    random = [x for x in inputs if drawing.variables_under([x])]
+    if len(models) == 1 and None not in models:  # the model knows the lengths after set_data
+        arrays = models.pop().simulate(random, None, rng, count)
+    else:
+        arrays = drawing.evaluated(random, drawing.leaf_values(random, None, rng, count), count)
+    drawn = dict(zip(random, arrays, strict=True))
+    results = [_draws_given(item, drawn, rng, count) for item in items]
     results = [result[0] if count == 1 else result for result in results]
     return results if is_list else results[0]
+
+
+def _draws_given(
+    item: Expr | Distribution, drawn: drawing.Values, rng: np.random.Generator, count: int
+) -> np.ndarray:
+    """Draws of an expression or a distribution, given those of its random inputs."""
+    if isinstance(item, Expr):
+        return drawn[item] if item in drawn else drawing.evaluated(freeze([item]), {}, count)[0]
+    leaves: dict[Expr, Expr] = {
+        x: Placeholder(getattr(x, "name", "parameter"), drawn[x].shape[1:], x.dtype)
+        for x in item.inputs
+        if x in drawn
+    }
+    values = {leaf: drawn[x] for x, leaf in leaves.items()}
+    return (item.substitute(leaves) if leaves else item).draw_batch(rng, count, values)
 
 
 def _distribution_of(rv: Any) -> Distribution:

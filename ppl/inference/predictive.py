@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.common.arguments import whole_number
+from ppl.common.labels import label_order, mention
 from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
 from ppl.distributions.arguments import one_of
 from ppl.graph import Expr
+from ppl.inference.alignment import is_numbering
 from ppl.inference.posterior import Posterior, model_of
+from ppl.inference.potentials import draw_under_potentials
 from ppl.model import Model, modelcontext
+from ppl.model.coords import Coords
 from ppl.model.forward import Simulation
 from ppl.model.layout import as_list
 from ppl.trace import Predictive, extend, to_inference_data
@@ -29,11 +32,15 @@ def sample_prior_predictive(
     *,
     draws: int | None = None,
     return_inferencedata: bool = False,
+    ignore_potentials: Any = None,
 ) -> Any:
     """Draws of every variable from the prior, as a dict of `(samples, *shape)` arrays.
 
-    `samples` (or `draws`) is 500 by default. Observed variables are simulated, and Potentials are
-    ignored. The result also has `.prior` and `.prior_predictive`, as an InferenceData does;
+    `samples` (or `draws`) is 500 by default. Observed variables are simulated. The draws keep to a
+    Potential that only rules values out, and leave out one that is a likelihood of data or is named
+    in `ignore_potentials`; any other that bears on them is an error.
+
+    The result also has `.prior` and `.prior_predictive`, as an InferenceData does;
     `return_inferencedata` gives a real one.
 
     >>> pm.sample_prior_predictive(1000, random_seed=1)["y"]
@@ -42,9 +49,15 @@ def sample_prior_predictive(
     name, count = one_of(samples=500 if samples is None and draws is None else samples, draws=draws)
     samples = whole_number(name, count, least=1)
     targets = _targets(model, var_names, model.unobserved_RVs + model.observed_RVs)
-    _warn_of_potentials(model, "prior")
-    simulation = Simulation(targets, {}, model.contents().resolver())
-    values = simulation.run(generator(random_seed, "prior"), samples)
+    values = draw_under_potentials(
+        model,
+        targets,
+        lambda outputs: Simulation(outputs, {}, model.contents().resolver()),
+        _potentials_to_ignore(model, ignore_potentials),
+        generator(random_seed, "prior"),
+        None,
+        samples,
+    )
     observed = {variable.name for variable in model.observed_RVs}
     grouped = {
         "prior": {name: x[None] for name, x in values.items() if name not in observed},
@@ -67,6 +80,7 @@ def sample_posterior_predictive(
     extend_inferencedata: bool = False,
     predictions: bool = False,
     keep_observed: Any = None,
+    ignore_potentials: Any = None,
 ) -> Any:
     """One simulated data set for each posterior draw, as a dict of `(samples, *shape)` arrays.
 
@@ -75,9 +89,11 @@ def sample_posterior_predictive(
     sets for each draw, on a second axis; `keep_size` gives `(chains, draws, *shape)`.
 
     `var_names` default to the observed variables. Free variables keep their values from the trace,
-    and are drawn given the others if it lacks them. Deterministics follow the present data, so
-    `set_data` first to predict at new inputs. Observed variables are simulated even where they
-    serve as predictors, but those in `keep_observed` keep their data and their imputed values.
+    matched by label. New groups, the latent values of new rows and variables added since the fit
+    are drawn given the others. Deterministics follow the present data, so `set_data` first to
+    predict at new inputs. Observed variables are simulated even where they serve as predictors, but
+    those in `keep_observed` keep their data and their imputed values. Potentials on what is drawn
+    count as in `sample_prior_predictive`.
 
     The result also has `.posterior_predictive` (or with `predictions`, `.predictions`), which
     `extend_inferencedata` adds to `trace`. Drawing is vectorised, so there is no progress to show.
@@ -94,10 +110,13 @@ def sample_posterior_predictive(
     repeats = 1 if size is None else whole_number("size", size, least=1)
     as_data = _observed_to_keep(model, keep_observed)
     targets = _targets(model, var_names, [x for x in model.observed_RVs if x not in as_data])
-    _warn_of_potentials(model, "posterior")
+    ignored = _potentials_to_ignore(model, ignore_potentials)
     check_result_size("The draws", count * repeats, {k: x.shape for k, x in targets.items()})
     rows = None if count * repeats == posterior.size == count else np.arange(count).repeat(repeats)
-    values = posterior.predict(targets, rows, generator(random_seed, "prediction"), as_data)
+    rng = generator(random_seed, "prediction")
+    values = posterior.predict(
+        targets, rows, rng, None if keep_observed is None else as_data, ignored
+    )
     if size is not None:
         values = {name: x.reshape(count, repeats, *x.shape[1:]) for name, x in values.items()}
     batch = posterior.batch if count == posterior.size else (1, count)
@@ -128,9 +147,9 @@ def fast_sample_posterior_predictive(
 
 
 def sample_posterior_predictive_w(
-    traces: Sequence[Any],
+    traces: Sequence[Any] | Mapping[Any, Any],
     samples: int | None = None,
-    models: Sequence[Model] | None = None,
+    models: Sequence[Model] | Mapping[Any, Model] | None = None,
     weights: Any = None,
     random_seed: Any = None,
     progressbar: bool = True,
@@ -141,9 +160,15 @@ def sample_posterior_predictive_w(
     (by default equal) and then one of its draws. `models` default to those of the traces. The
     observed variables are matched by name, or else in order, and have the first model's names.
 
+    `traces` may be a dict, as for `compare`. Labelled `weights`, such as that table's column, and a
+    dict of `models` then go to the traces by name.
+
     >>> pm.sample_posterior_predictive_w([t1, t2], 1000, [m1, m2], weights=[0.7, 0.3])["y"]
     """
-    traces = list(traces)
+    names = list(traces) if isinstance(traces, Mapping) else None
+    traces = list(traces.values() if isinstance(traces, Mapping) else traces)
+    weights = _for_each_trace("weights", weights, names, traces)
+    models = _for_each_trace("models", models, names, traces)
     if models is None:
         models = [getattr(trace, "model", None) or modelcontext() for trace in traces]
     models = [modelcontext(model) for model in models]
@@ -159,17 +184,21 @@ def sample_posterior_predictive_w(
     if samples is None:
         samples = min(posterior.size for posterior in posteriors)
     samples, rng = whole_number("samples", samples, least=1), generator(random_seed, "prediction")
-    names = _targets(models[0], None, models[0].observed_RVs)
-    check_result_size("The draws", samples, {name: x.shape for name, x in names.items()})
+    observed = list(_targets(models[0], None, models[0].observed_RVs))
+    targets = [_matching(model, observed) for model in models]
+    _check_same_data(posteriors, targets)
+    check_result_size("The draws", samples, {name: x.shape for name, x in targets[0].items()})
     picks = rng.choice(len(traces), size=samples, p=shares / shares.sum())
-    parts = []
-    for i, posterior in enumerate(posteriors):
-        _warn_of_potentials(posterior.model, "posterior")
+    parts, coords = [], models[0].coords
+    for i, (posterior, own) in enumerate(zip(posteriors, targets, strict=True)):
         rows = rng.integers(posterior.size, size=np.count_nonzero(picks == i))
-        parts.append(posterior.predict(_matching(posterior.model, list(names)), rows, rng))
+        part = posterior.predict(own, rows, rng)
+        parts.append(
+            {k: _in_order(x, own[k], posterior.model.coords, coords) for k, x in part.items()}
+        )
     order = np.argsort(np.argsort(picks, kind="stable"))
     values = {}
-    for name in names:
+    for name in observed:
         if len(shapes := {part[name].shape[1:] for part in parts}) > 1:
             raise ValueError(f"'{name}' must have one shape in all models, but has {shapes}.")
         values[name] = np.concatenate([part[name] for part in parts])[order]
@@ -216,12 +245,66 @@ def _matching(model: Model, names: list[str]) -> dict[str, Expr]:
     return dict(zip(names, observed.values(), strict=True))
 
 
-def _warn_of_potentials(model: Model, kind: str) -> None:
-    if potentials := model.potentials:
-        warn(
-            f"{kind.capitalize()} predictive draws ignore the Potentials "
-            f"{', '.join(repr(x.name) for x in potentials)} where they simulate.",
+def _for_each_trace(what: str, given: Any, names: list[Any] | None, traces: list[Any]) -> Any:
+    """Weights or models in the order of the traces, by their labels if they have some."""
+    if hasattr(given, "columns") and "weight" in given.columns:  # the whole table of `compare`
+        given = given["weight"]
+    if isinstance(given, Mapping):
+        labels, values = list(given), list(given.values())
+    elif hasattr(given, "iloc"):
+        labels, values = list(given.index), list(given)
+    else:
+        return given
+    if names is None:
+        candidates = [
+            list(range(len(traces))),
+            [getattr(trace, "model", None) for trace in traces],
+            [getattr(getattr(trace, "model", None), "name", None) for trace in traces],
+        ]
+        names = next((x for x in candidates if set(x) == set(labels)), None)  # type: ignore[arg-type]
+    if names is None:
+        raise ValueError(
+            f"The {what} are labelled {mention(labels)}, and a list of traces has no names to "
+            "match them to. Pass the traces as a dict, as to pm.compare."
         )
+    order = label_order(f"`{what}`", labels, names, "`traces`")
+    return values if order is None else [values[i] for i in order]
+
+
+def _in_order(values: np.ndarray, variable: Any, own: Coords, coords: Coords) -> np.ndarray:
+    """A variable's values, after one leading axis, with its labels in the order of `coords`."""
+    for axis, dim in enumerate(variable.dims or (), start=1):
+        if dim not in coords or is_numbering(own[dim]) or is_numbering(coords[dim]):
+            continue
+        order = label_order(f"'{variable.name}'", own[dim], coords[dim], "the first model's")
+        values = values if order is None else np.take(values, order, axis)
+    return values
+
+
+def _check_same_data(posteriors: list[Posterior], targets: list[dict[str, Expr]]) -> None:
+    """Models of `y` and of `log(y)` predict different things, whatever they are called."""
+    for name in targets[0]:
+        found, coords = [], None
+        for posterior, own in zip(posteriors, targets, strict=True):
+            data, labels = posterior.observations(own[name].name)  # type: ignore[attr-defined]
+            if data is not None:
+                coords = coords or labels
+                found.append(_in_order(data[None], own[name], labels, coords).ravel())
+        for data in found[1:]:
+            if data.shape != found[0].shape or not np.allclose(data, found[0], 1e-6, 0, True):
+                raise ValueError(
+                    f"The models were fitted to different values of '{name}', so their predictions "
+                    "cannot be averaged. They must observe the same data, on the same scale."
+                )
+
+
+def _potentials_to_ignore(model: Model, names: Any) -> list[Expr]:
+    potentials: dict[str, Expr] = {x.name: x for x in model.potentials}
+    chosen = [getattr(x, "name", x) for x in ([] if names is None else as_list(names))]
+    for name in chosen:
+        if name not in potentials:
+            raise ValueError(f"ignore_potentials takes some of {list(potentials)}, not {name!r}.")
+    return [potentials[name] for name in chosen]
 
 
 def _as_requested(result: Predictive, return_inferencedata: bool) -> Any:

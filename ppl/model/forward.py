@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
-from ppl.graph import Expr, Placeholder, constant_value, leaves, stabilise, toposort
+from ppl.graph import Expr, Placeholder, constant_value, leaves, ops, stabilise, toposort
 from ppl.model.batches import Stages, chunks
 from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps
@@ -42,6 +42,9 @@ class Simulation:
     Free variables that are known, under either name, keep their values; all others are drawn, the
     observed ones too, but for those in `as_data`. Deterministics are computed afresh whenever their
     inputs are known. `drawn` and `kept` list the variables of each kind that the targets need.
+
+    `fresh` marks, by name, the elements of a known variable that are drawn all the same, such as
+    new groups among old ones.
     """
 
     def __init__(
@@ -50,9 +53,10 @@ class Simulation:
         known: Mapping[str, np.ndarray],
         resolve: Resolver,
         as_data: Iterable[Expr] = (),
+        fresh: Mapping[str, np.ndarray] | None = None,
     ) -> None:
+        self._fresh = fresh or {}
         self._known, self._resolve, self._as_data = dict(known), resolve, set(as_data)
-        self._targets = set(targets.values())
         self._given: dict[Placeholder, np.ndarray] = {}
         self._unknown: dict[RandomVariable, tuple[Placeholder, Distribution]] = {}
         self._known_variables: list[FreeVariable] = []
@@ -77,8 +81,8 @@ class Simulation:
 
     def _is_known(self, node: Expr) -> bool:
         if isinstance(node, FreeVariable):
-            return node.name in self._known
-        return node in self._stored or node in self._as_data
+            return node.name in self._known and node.name not in self._fresh
+        return node in self._stored or (node in self._as_data and node not in self._unknown)
 
     def _stored_deterministics(
         self, targets: Mapping[str, Expr]
@@ -107,8 +111,7 @@ class Simulation:
         if shape is not None and array.shape[1:] != shape:
             raise ValueError(
                 f"'{name}' has shape {shape} in the model, but its draws have shape "
-                f"{array.shape[1:]}. If set_data has changed its length, name it in `var_names` "
-                "to draw new values of it from its distribution."
+                f"{array.shape[1:]}."
             )
         leaf = fresh_leaf(name, array.shape[1:], dtype)
         self._given[leaf] = array
@@ -120,8 +123,7 @@ class Simulation:
         shape = value_shape(variable, distribution)
         transform = transform_of(variable, distribution)
         check_elements(variable.name, shape)
-        if isinstance(variable, FreeVariable):
-            self._forget_if_resized(variable, shape)
+        if isinstance(variable, FreeVariable) and variable.name not in self._fresh:
             value = self._known_value(variable, transform, shape)
             if value is not None:
                 self._bind_free(variable, transform, value)
@@ -130,7 +132,7 @@ class Simulation:
         leaf = fresh_leaf(variable.name, shape, distribution.dtype)
         self._unknown[variable] = leaf, distribution
         if isinstance(variable, FreeVariable):
-            self._bind_free(variable, transform, leaf)
+            self._bind_free(variable, transform, self._where_fresh(variable.name, leaf))
         elif isinstance(variable, ObservedVariable):
             self._resolve.bind(variable, leaf)
             self._bind_missing(variable, transform, leaf)
@@ -140,20 +142,37 @@ class Simulation:
         assert isinstance(variable.observations, Expr)
         value = self._resolve(variable.observations)
         if (gaps := Gaps.of(value)) is not None:
-            missing = variable.missing
-            if missing is None or missing.name not in self._known:
+            name = f"{variable.name}_missing"
+            if name in self._fresh:
+                imputed = self._where_fresh(name, gaps.entries(self._draw_gaps(variable, gaps)))
+            elif name in self._known:
+                imputed = self._take(name, variable.dtype, gaps.shape)
+            else:
                 raise ValueError(f"'{variable.name}' has gaps, for which the trace has no draws.")
-            imputed = self._take(missing.name, missing.dtype, gaps.shape)
-            self._bind_free(missing, gaps.transform(variable.transform), imputed)
+            if variable.missing is not None:
+                self._bind_free(variable.missing, gaps.transform(variable.transform), imputed)
             value = gaps.filled(imputed)
         self._resolve.bind(variable, value.astype(variable.dtype))
 
-    def _forget_if_resized(self, variable: FreeVariable, shape: tuple[int, ...]) -> None:
-        """A target that set_data has resized is drawn anew: its known values are for other rows."""
-        known = self._known.get(variable.name)
-        if variable in self._targets and known is not None and known.shape[1:] != shape:
-            del self._known[variable.name]
-            self._known.pop(variable.value_name, None)
+    def _draw_gaps(self, variable: ObservedVariable, gaps: Gaps) -> Expr:
+        """A draw of the whole variable, whose entries may fill the gaps in its data."""
+        with naming(variable.name, AFTER_SET_DATA):
+            distribution = self._resolve.distribution(variable)
+        events = tuple(range(-min(distribution.event_ndim, gaps.mask.ndim), 0))
+        if (gaps.mask.any(axis=events) != gaps.mask.all(axis=events)).any():
+            raise ValueError(
+                f"'{variable.name}' has gaps for which the trace has no draws, and they depend on "
+                "the values beside them. Sample again with these data."
+            )
+        leaf = fresh_leaf(variable.name, value_shape(variable, distribution), distribution.dtype)
+        self._unknown[variable] = leaf, distribution
+        return leaf
+
+    def _where_fresh(self, name: str, drawn: Expr) -> Expr:
+        """`drawn`, but for the elements that keep their known values."""
+        if name not in self._fresh or name not in self._known:
+            return drawn
+        return ops.where(self._fresh[name], drawn, self._take(name, drawn.dtype, drawn.shape))
 
     def _step(self, variable: RandomVariable) -> _Step:
         """The variable's distribution, cut loose from the graph above it."""
@@ -167,7 +186,7 @@ class Simulation:
                     replacements[old] = argument = fresh_leaf(name, new.shape, new.dtype)
                     arguments[argument] = new
             # A user's `random` function looks up the variables that it closes over by name.
-            if hasattr(distribution, "takes_named_values"):
+            if getattr(distribution, "takes_named_values", False):
                 arguments |= {given: given for given in self._given}
             for node in toposort([variable.logp_elemwiset], set(variable.distribution.inputs)):
                 if (
@@ -210,8 +229,8 @@ class Simulation:
         if gaps is not None and gaps.mask.shape == drawn.shape:
             transform = gaps.transform(whole)
             value = self._known_value(variable.missing, transform, None)
-            if value is None or value.shape != gaps.shape:
-                value = gaps.entries(drawn)
+            if value is None or value.shape != gaps.shape or variable.missing.name in self._fresh:
+                value = self._where_fresh(variable.missing.name, gaps.entries(drawn))
             self._bind_free(variable.missing, transform, value)
 
     def run(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -226,18 +226,30 @@ class Model(Declarations):
         self, variable: RandomVariable, point: Point | None, size: Any, random_seed: Any
     ) -> np.ndarray:
         """`variable.random`: draws of one variable, given the others that `point` names."""
-        leading, root = drawing.as_size(size), self.root
-        count, known = math.prod(leading), {}
+        leading = drawing.as_size(size)
         own = {variable.name, getattr(variable, "value_name", None)}
+        given = {name: value for name, value in by_name(point).items() if name not in own}
+        rng = generator(random_seed, "prediction" if given else "prior")
+        (draws,) = self.simulate([variable], given, rng, math.prod(leading))
+        return draws.reshape(leading + draws.shape[1:])[()]
+
+    def simulate(
+        self, expressions: Sequence[Expr], point: Point | None, rng: np.random.Generator, draws: int
+    ) -> list[np.ndarray]:
+        """Joint draws of expressions, along a first axis, given the variables in `point`."""
+        root, known = self.root, {}
         for name, value in by_name(point).items():
-            if name in root.named_vars and name not in own:
+            if name in root.named_vars:
                 array = read_array(f"The value of '{name}'", value)
                 if array.size == 1:
                     array = read_value(name, array, root.named_vars[name])
-                known[name] = np.broadcast_to(array, (count, *array.shape))
-        simulation = Simulation({variable.name: variable}, known, root.contents().resolver())
-        draws = simulation.run(generator(random_seed), count)[variable.name]
-        return draws.reshape(leading + draws.shape[1:])[()]
+                known[name] = np.broadcast_to(array, (draws, *array.shape))
+        names: dict[Expr, str] = {}
+        for number, x in enumerate(dict.fromkeys(expressions)):
+            names[x] = getattr(x, "name", "") if x in root else f"expression {number + 1}"
+        targets = {name: x for x, name in names.items()}
+        values = Simulation(targets, known, root.contents().resolver()).run(rng, draws)
+        return [values[names[x]] for x in expressions]
 
     def __repr__(self) -> str:
         return display.as_text(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from ppl.model import Model
 
 Group = dict[str, Draws]
+
+FINGERPRINT = "fitted_to"  # the attribute in which a Dataset of draws keeps it
+_PREDICTIVE_GROUPS = ("prior", "prior_predictive", "posterior_predictive", "predictions")
 
 
 class Grouped:
@@ -69,26 +73,29 @@ class Grouped:
     def as_dataset(self, group: str, variables: Group) -> Any:
         """`variables` as a new Dataset, with the axes and attributes of `group`."""
         sampled = group not in DATA_GROUPS
-        return to_dataset(variables, self._chain_numbers(group), sampled, self._attributes())
+        attributes = self._attributes()
+        if group in ("posterior", "prior") and self.origin.fingerprint is not None:
+            attributes[FINGERPRINT] = json.dumps(self.origin.fingerprint)
+        return to_dataset(variables, self._chain_numbers(group), sampled, attributes)
 
-    def extend(self, other: Any, join: str = "left") -> None:
+    def extend(self, other: Any, join: str | None = None) -> None:
         """Add the groups of a predictive result or an InferenceData, in place.
 
-        Where both have a group, `join="left"` keeps this one and `"right"` takes the other's.
+        Where both have a group, new predictive draws replace the old ones, and the rest stay.
+        `join="left"` keeps all of this one's groups, and `"right"` takes all the other's.
 
             trace.extend(pm.sample_posterior_predictive(trace))
             trace.posterior_predictive["y"]
         """
-        if join not in ("left", "right"):
+        if join not in (None, "left", "right"):
             raise ValueError(f"join must be 'left' or 'right', got {join!r}.")
         if not has_groups(other):
             raise TypeError(
                 "extend takes a predictive result, a trace or an InferenceData, got "
                 f"{type(other).__name__}."
             )
-        taken = [
-            name for name in group_names(other) if join == "right" or name not in self.groups()
-        ]
+        replaced = {None: _PREDICTIVE_GROUPS, "left": (), "right": self.groups()}[join]
+        taken = [x for x in group_names(other) if x in replaced or x not in self.groups()]
         if "posterior" in taken and "posterior" in self.groups():
             raise ValueError("extend cannot replace the posterior; use the other trace instead.")
         self.add_groups({name: read_group(other, name) for name in taken})

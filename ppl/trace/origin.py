@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import pickle
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from ppl.model import Model, Snapshot
+from ppl.common.labels import same_labels
+from ppl.model import Model, Snapshot
+from ppl.model.fingerprint import Fingerprint, checksum, data_keys, fingerprint
+from ppl.model.joint import Contents
+from ppl.model.usage import is_used_by_position
+from ppl.model.variables import DataContainer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Origin:
     constant_data: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     likelihood: Snapshot | bytes | None = None
     why_no_likelihood: str = "it was made without a model"
+    fingerprint: Fingerprint | None = None
 
     @classmethod
     def of(cls, model: Model) -> Origin:
@@ -38,6 +43,65 @@ class Origin:
             dict(snapshot.constant_data),
             snapshot if snapshot.observed_names else None,
             "its model has no observed variable",
+            fingerprint(model),
+        )
+
+    def recording(self, names: Container[str]) -> Origin:
+        """The same, with a note of the free variables that are not among these draws."""
+        if self.fingerprint is None:
+            return self
+        noted = self.fingerprint.copy()
+        noted["unrecorded"] = [name for name in noted["free"] if name not in names]
+        return dataclasses.replace(self, fingerprint=noted)
+
+    def checksums(self) -> dict[str, str]:
+        """Of the data and the observations, by name."""
+        if self.fingerprint is not None:
+            return self.fingerprint["data"] | self.fingerprint["observed"]
+        return {k: checksum(x) for k, x in (self.constant_data | self.observed_data).items()}
+
+    def difference(self, other: Origin) -> str | None:
+        """The first of the data or labels that both have and that differ, in words."""
+        theirs = other.checksums()
+        for name, value in self.checksums().items():
+            if theirs.get(name, value) != value:
+                return f"other values of '{name}'"
+        for dim, labels in self.coords.items():
+            if not same_labels(labels, other.coords.get(dim, labels)):
+                return f"other labels of '{dim}'"
+        return None
+
+    def contents_of(self, model: Model) -> Contents:
+        """The model's variables with the data and labels here, whatever it holds now."""
+        contents, data = model.contents(), dict(self.constant_data)
+        for variable in model.observed_RVs:
+            for name, part in variable.observed_parts.items():
+                if isinstance(part, DataContainer) and name in self.observed_data:
+                    data[part.name] = self.observed_data[name]
+        return dataclasses.replace(
+            contents,
+            data={
+                leaf: data.get(leaf.name, value) if isinstance(leaf, DataContainer) else value
+                for leaf, value in contents.data.items()
+            },
+            coords={dim: self.coords.get(dim, x) for dim, x in contents.coords.items()},
+        )
+
+    def with_likelihood_of(self, model: Model) -> Origin:
+        """The same, with the model's likelihood of the data here, or the reason why it has none."""
+        fitted = self.contents_of(model)
+        snapshot, ours = Snapshot(fitted, model.dims), self.checksums()
+        held = {key: fitted.data[leaf] for leaf, key in data_keys(fitted).items()}
+        why = None if snapshot.observed_names else "its model has no observed variable"
+        for name, value in (held | snapshot.observed_data).items():
+            if name in ours and ours[name] != checksum(value):
+                why = f"it was fitted to other values of '{name}' than its model has"
+        for dim, labels in model.coords.items():
+            is_relabelled = not same_labels(labels, self.coords.get(dim, labels))
+            if is_relabelled and is_used_by_position(fitted.variables, dim):
+                why = f"it was fitted to other labels of '{dim}' than its model has"
+        return dataclasses.replace(
+            self, likelihood=None if why else snapshot, why_no_likelihood=why or ""
         )
 
     def relabelled(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.labels import label_order, same_labels
 from ppl.trace import display
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of, read_only
@@ -60,7 +62,7 @@ class Trace(Grouped):
         chains: Iterable[int] | None = None,
         report: Report | None = None,
     ) -> None:
-        origin = Origin() if model is None else Origin.of(model)
+        origin = Origin() if model is None else Origin.of(model).recording(values)
         super().__init__(origin.relabelled(dims, coords))
         self.model = model
         self.report = report or Report()
@@ -242,6 +244,8 @@ class Trace(Grouped):
         mine, theirs = self._variables(), more._variables()
         if more.nchains != self.nchains:
             raise ValueError(f"Cannot continue {self.nchains} chains with {more.nchains}.")
+        if difference := self.origin.difference(more.origin):
+            raise ValueError(f"Cannot continue the trace: it was sampled with {difference}.")
         for name in mine | theirs:
             if name not in mine or name not in theirs:
                 raise ValueError(f"Cannot continue the trace: only one part has {name!r}.")
@@ -279,6 +283,7 @@ class Trace(Grouped):
         """Add or replace whole groups. A new posterior must have the same chains and draws."""
         others = dict(groups)
         if posterior := others.pop("posterior", None):
+            posterior = {name: self._as_fitted(draws) for name, draws in posterior.items()}
             hidden = {name: v for name, v in self._variables().items() if is_hidden(name)}
             values = hidden | {name: draws.source for name, draws in posterior.items()}
             if _common_shape([values]) != (self.nchains, len(self)):
@@ -322,10 +327,26 @@ class Trace(Grouped):
             variable = dataset.variables[name]
             if variable.data is self._shown.get(name) or not set(SAMPLE_DIMS) <= set(variable.dims):
                 continue
-            draws = from_data_array(name, dataset[name])
+            draws = self._as_fitted(from_data_array(name, dataset[name]))
             self._values[name], self._shown[name] = draws.source, variable.data
             self.origin = self.origin.relabelled({name: draws.dims}, draws.coords)
         return self._values
+
+    def _as_fitted(self, draws: Draws) -> Draws:
+        """Sorted or transposed draws, back in the order of the trace's data and likelihood."""
+        dims = self.dims.get(draws.name, ())
+        order = [dim for dim in dims if dim]
+        if dims != draws.dims and len(order) == len(dims) and sorted(order) == sorted(draws.dims):
+            axes = [2 + draws.dims.index(dim) for dim in order]
+            draws = Draws(draws.name, draws.values.transpose(0, 1, *axes), dims, draws.coords)
+        for dim, labels in draws.coords.items():
+            fitted = self.coords.get(dim, labels)
+            if len(fitted) == len(labels) and not same_labels(fitted, labels):
+                with contextlib.suppress(ValueError):  # other labels rename the dimension's
+                    places = label_order(draws.name, labels, fitted, dim)
+                    values = np.take(draws.values, places, 2 + draws.dims.index(dim))  # type: ignore[arg-type]
+                    draws = Draws(draws.name, values, draws.dims, draws.coords | {dim: fitted})
+        return draws
 
     def _replace_values(self, values: dict[str, Any]) -> None:
         self._values = values

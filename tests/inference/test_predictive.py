@@ -39,12 +39,6 @@ def test_prior_draws_follow_their_parents():
     assert list(prior.prior_predictive) == ["k", "y"]
 
 
-def test_prior_ignores_potentials_and_says_so():
-    with pm.Model(), pytest.warns(UserWarning, match="'tight'"):
-        pm.Potential("tight", -100 * pm.Normal("x") ** 2)
-        assert_allclose(pm.sample_prior_predictive(2000, random_seed=1)["x"].std(), 1, atol=0.06)
-
-
 def test_ordered_prior_is_the_distribution_given_the_order():
     with pm.Model():
         pm.Normal("same", 0, 1, shape=2, transform=pm.transforms.ordered)
@@ -116,27 +110,12 @@ def test_prediction_follows_new_data(fit, rows):
     assert result.observed_data["y"].shape == (4,)
 
 
-def test_variables_added_after_sampling(fit, caplog):
+def test_variables_added_after_sampling(fit):
     model, trace = fit
     with model:
         pm.Deterministic("later", pm.Normal("new", model.slope, 1e-9) + model.y[0])
         later = pm.sample_posterior_predictive(trace, var_names=["later"])["later"]
     assert_allclose(later, 2 * trace["slope"], atol=1e-6)
-    assert "no draws of new" in caplog.text
-
-
-def test_draws_for_other_rows_are_never_reused(caplog):
-    with pm.Model() as model:
-        pm.Normal("y", pm.Normal("latent", pm.Data("x", X), 1e-9), 1e-9, observed=X)
-        trace = pm.Trace({"latent": np.tile(X, (1, 3, 1))}, model=model)
-        pm.set_data({"x": -X})
-        pm.sample_posterior_predictive(trace)
-        assert "'latent' keeps its draws" in caplog.text
-        pm.set_data({"x": [7.0, 8.0]})
-        with pytest.raises(ValueError, match=r"'latent' has shape \(2,\).*var_names"):
-            pm.sample_posterior_predictive(trace)
-        result = pm.sample_posterior_predictive(trace, var_names=["latent", "y"])
-    assert_allclose(result["y"], [[7, 8]] * 3)
 
 
 def test_extending_a_trace(fit):

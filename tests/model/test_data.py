@@ -40,7 +40,8 @@ def test_set_data_equals_building_the_model_on_the_new_data(before, after):
     assert_allclose(model.density(backend="autograd").logp(state), fresh.logp_array(state))
     assert_allclose(model.joint().expand(state)["mu"], fresh.joint().expand(state)["mu"])
     assert len(model.coords["row"]) == after
-    assert pm.sample_prior_predictive(3, model, ["y"])["y"].shape == (3, after)
+    prior = pm.sample_prior_predictive(3, model, ["y"], ignore_potentials="penalty")
+    assert prior["y"].shape == (3, after)
 
 
 def line():

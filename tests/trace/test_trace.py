@@ -195,10 +195,13 @@ def test_the_posterior_can_be_relabelled(trace):
 def test_extend_adds_groups_that_follow_a_slice(trace):
     result = Predictive({"y": S.ravel()}, {"posterior_predictive": {"y": S}})
     trace.extend(pickle.loads(pickle.dumps(result)))
-    trace.extend(Predictive({}, {"posterior_predictive": {"y": -S}, "prior": {"s": S[:1]}}))
+    other = Predictive({}, {"posterior_predictive": {"y": -S}, "prior": {"s": S[:1]}})
+    trace.extend(other, join="left")
     assert_array_equal(trace.posterior_predictive["y"], S)
     assert_array_equal(trace[10:].posterior_predictive["y"], S[:, 10:])
     assert trace[10:].prior["s"].shape == (1, 50)
+    trace.extend(other)
+    assert_array_equal(trace.posterior_predictive["y"], -S)
     with pytest.raises(TypeError, match="dict"):
         trace.extend({"y": S})
 

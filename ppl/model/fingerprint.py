@@ -1,0 +1,64 @@
+"""A small record of a model's variables, data and labels, by which draws know what they fit."""
+
+from __future__ import annotations
+
+import weakref
+import zlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+
+from ppl.graph import Shared
+from ppl.model.joint import Contents
+from ppl.model.variables import DataContainer, FreeVariable
+
+if TYPE_CHECKING:
+    from ppl.model.model import Model
+
+
+class Fingerprint(TypedDict):
+    """Plain JSON, so that it can go wherever the draws go."""
+
+    free: list[str]
+    unrecorded: list[str]  # free variables that the sampler was told to leave out
+    data: dict[str, str]  # checksums, by `data_keys`
+    observed: dict[str, str]
+    labels: dict[str, str]  # of the dimensions of the free variables
+
+
+_known: weakref.WeakKeyDictionary[Contents, Fingerprint] = weakref.WeakKeyDictionary()
+
+
+def fingerprint(model: Model) -> Fingerprint:
+    """Of the model as it is now."""
+    contents, snapshot = model.contents(), model.snapshot()
+    if contents not in _known:
+        free = [x for x in contents.variables if isinstance(x, FreeVariable)]
+        dims = dict.fromkeys(dim for x in free for dim in x.dims or () if dim)
+        _known[contents] = Fingerprint(
+            free=[x.name for x in free],
+            unrecorded=[],
+            data={key: checksum(contents.data[x]) for x, key in data_keys(contents).items()},
+            observed={name: checksum(x) for name, x in snapshot.observed_data.items()},
+            labels={dim: checksum_of_labels(contents.coords[dim]) for dim in dims},
+        )
+    return _known[contents]
+
+
+def data_keys(contents: Contents) -> dict[Shared, str]:
+    """A `pm.Data` goes by its name, and any other shared array by its place in the model."""
+    named: dict[Shared, str] = {x: x.name for x in contents.data if isinstance(x, DataContainer)}
+    others = [x for x in contents.data if x not in named]
+    return named | {x: f"shared array {i + 1}" for i, x in enumerate(others)}
+
+
+def checksum(values: Any) -> str:
+    """The same for the same numbers, whatever their dtype."""
+    flat = np.ascontiguousarray(values, float).reshape(-1)
+    return f"{list(np.shape(values))} {zlib.crc32(flat.view(np.uint8)):08x}"  # type: ignore[arg-type]
+
+
+def checksum_of_labels(labels: Iterable[Any]) -> str:
+    text = "\0".join(map(str, labels)).encode(errors="surrogatepass")
+    return f"{zlib.crc32(text):08x}"
