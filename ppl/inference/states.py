@@ -14,6 +14,7 @@ from ppl.inference.posterior import Posterior, model_of
 from ppl.model import Model
 from ppl.model.batches import chunks
 from ppl.model.joint import Joint
+from ppl.model.snapshot import draws_of
 from ppl.model.terms import Term
 
 
@@ -45,7 +46,8 @@ def sample_states(
     )
     (path,) = stabilise([distribution.states_given(term.value, noise)])
 
-    known = {leaf: _draws_of(leaf, posterior) for leaf in leaves([path]) if leaf is not noise}
+    needed = [leaf for leaf in leaves([path]) if leaf is not noise]
+    known = {leaf: draws_of(leaf, posterior.draws, 1, "sample_states") for leaf in needed}
     check_result_size("The states", posterior.size, {term.name: path.shape})
     states = np.empty((posterior.size, *path.shape), np.int64)
     for part in chunks(posterior.size, [path]):
@@ -67,14 +69,3 @@ def _chosen(joint: Joint, var: Any) -> Term:
             f"var must be one of the HiddenMarkov variables {list(terms)}, not {var!r}."
         )
     return terms[name]
-
-
-def _draws_of(leaf: Any, posterior: Posterior) -> np.ndarray:
-    if leaf.name not in posterior.draws:
-        raise ValueError(f"The states need draws of '{leaf.name}', which the trace lacks.")
-    draws = posterior.draws[leaf.name]
-    if draws.shape[1:] != leaf.shape:
-        raise ValueError(
-            f"'{leaf.name}' has shape {leaf.shape} in the model but {draws.shape[1:]} in the trace."
-        )
-    return draws

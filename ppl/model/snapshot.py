@@ -10,11 +10,12 @@ import numpy as np
 
 from ppl.common.memory import check_result_size
 from ppl.distributions.series import TimeSeries
-from ppl.graph import Expr, Placeholder, constant_value, leaves, stabilise
+from ppl.graph import Expr, Placeholder, constant_value, leaves
 from ppl.model.batches import evaluate_draws
 from ppl.model.coords import Dims
-from ppl.model.joint import Contents, Joint
-from ppl.model.terms import Term, pointwise
+from ppl.model.joint import Contents
+from ppl.model.pointwise import likelihood_graphs
+from ppl.model.row_labels import SummedLikelihood
 from ppl.model.variables import DataContainer, ObservedVariable
 
 
@@ -49,18 +50,13 @@ class Snapshot:
                 self.log_likelihood_dims[variable.name] = variable.dims[:rows]
 
     @cached_property
-    def _pointwise(self) -> dict[str, Expr | str]:
+    def _pointwise(self) -> dict[str, Expr | SummedLikelihood | str]:
         """Each observed variable's graph over natural values, or the reason why it has none."""
-        contents = self._contents
-        joint = Joint(contents, untransformed={variable.name for variable in contents.variables})
-        graphs: dict[str, Expr | str] = {}
-        for term in joint.terms:
-            if term.kind == "likelihood":
-                try:
-                    graphs[term.name] = stabilise([_pointwise(term, joint)])[0]
-                except ValueError as error:
-                    graphs[term.name] = str(error)
-        return graphs
+        return likelihood_graphs(self._contents)
+
+    def why_not_pointwise(self) -> str | None:
+        """Why some variable has no log-likelihood for each observation, if that is so."""
+        return next((x for x in self._pointwise.values() if isinstance(x, str)), None)
 
     def log_likelihood(
         self, draws: Mapping[str, Any], names: Iterable[str] | None = None
@@ -80,24 +76,21 @@ class Snapshot:
         check_result_size(
             "The log-likelihood", batch[0] * batch[1], {k: x.shape for k, x in outputs.items()}
         )
-        values = {leaf: _draws_of(leaf, draws) for leaf in leaves(outputs.values())}
-        results = evaluate_draws(outputs, values, batch)
+        plain = {k: x for k, x in outputs.items() if isinstance(x, Expr)}
+        summed = {k: x for k, x in outputs.items() if isinstance(x, SummedLikelihood)}
+        graphs = [*plain.values(), *(graph for x in summed.values() for graph in x.graphs)]
+        values = {leaf: draws_of(leaf, draws, 2, "The log-likelihood") for leaf in leaves(graphs)}
+        results = evaluate_draws(plain, values, batch)
+        results |= {name: x.evaluate(values, batch) for name, x in summed.items()}
         for array in results.values():
             for chain in array:
                 chain[np.isnan(chain)] = -np.inf
-        return results
+        return {name: results[name] for name in outputs}
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**self.__dict__, "_pointwise": self._pointwise}
         state.pop("_contents", None)
         return state
-
-
-def _pointwise(term: Term, joint: Joint) -> Expr:
-    """A time series is one event, but it has a term for each time, given the earlier ones."""
-    if isinstance(term.distribution, TimeSeries) and term.gaps is None:
-        return joint.resolve([term.distribution.pointwise_logp(term.value)])[0]
-    return pointwise(term)
 
 
 def _read_only(data: np.ndarray | None, variable: ObservedVariable) -> np.ndarray:
@@ -109,12 +102,14 @@ def _read_only(data: np.ndarray | None, variable: ObservedVariable) -> np.ndarra
     return view
 
 
-def _draws_of(leaf: Placeholder, draws: Mapping[str, Any]) -> np.ndarray:
+def draws_of(leaf: Any, draws: Mapping[str, Any], axes: int, purpose: str) -> np.ndarray:
+    """The draws of a free variable, which come after `axes` leading axes."""
     if leaf.name not in draws:
-        raise ValueError(f"The log-likelihood needs draws of '{leaf.name}', which the trace lacks.")
+        raise ValueError(f"{purpose} needs draws of '{leaf.name}', which the trace lacks.")
     array = np.asarray(draws[leaf.name])
-    if array.shape[2:] != leaf.shape:
+    if array.shape[axes:] != leaf.shape:
         raise ValueError(
-            f"'{leaf.name}' has shape {leaf.shape} in the model but {array.shape[2:]} in the trace."
+            f"'{leaf.name}' has shape {leaf.shape} in the model but {array.shape[axes:]} in the "
+            "trace."
         )
     return array

@@ -117,5 +117,4 @@ def test_pointwise_log_likelihood_keeps_the_data_of_its_time():
         assert_allclose(found["g"][0, 1], stats.gamma.logpdf([1, 2], 2, scale=[1 / 2, 1 / 6]))
         assert_allclose(found["m"][0, 1], stats.multivariate_normal.logpdf(rows[::2], [0, 0], 2))
         assert kept.constant_data["x"].tolist() == [1, 2, 3]
-        with pytest.raises(ValueError, match="'partial' has no pointwise"):
-            kept.log_likelihood(draws)
+        assert_allclose(kept.log_likelihood(draws)["partial"], stats.norm.logpdf(1))
