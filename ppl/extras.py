@@ -7,10 +7,10 @@ from types import ModuleType
 
 # For each library, its extra and what to ask pip for.
 _SOURCES = {
-    "arviz": ("arviz", "'arviz<1' xarray"),
+    "arviz": ("arviz", "arviz"),
     "formulaic": ("glm", "formulaic"),
     "graphviz": ("graphviz", "graphviz"),
-    "xarray": ("arviz", "'arviz<1' xarray"),
+    "xarray": ("arviz", "arviz"),
 }
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from ppl.common.memory import memory_limit
 from ppl.inference.run import Run
 from ppl.stats import ess, rhat
-from ppl.trace import Trace
+from ppl.trace import Draws, Trace
+from ppl.trace.warmup import warmup_length
 
 log = logging.getLogger("ppl")
 
@@ -60,7 +61,7 @@ def draw_until(
     room = int(memory_limit() / (2 * trace.nchains * run.plan.bytes_per_draw(run.options.names)))
     limit = min(max_draws, room)
     while not run.interrupted:
-        kept = _after_tuning(trace)
+        kept = trace[warmup_length(trace) :]
         least, highest, name = _mixing(kept, run) if len(kept) >= 4 else (0.0, np.inf, "")
         if least >= target_ess and highest < HIGHEST_RHAT and len(kept) >= FEWEST_DRAWS:
             return trace, None
@@ -80,19 +81,15 @@ def draw_until(
     return trace, f"Sampling was interrupted before it reached target_ess={target_ess:g}."
 
 
-def _after_tuning(trace: Trace) -> Trace:
-    return trace[len(trace) - (trace.report.n_draws or 0) :]
-
-
 def _mixing(trace: Trace, run: Run) -> tuple[float, float, str]:
     """The least bulk or tail ESS, the highest R-hat, and the variable with that ESS."""
     least, highest, worst = np.inf, 1.0, ""
     for name in run.options.names or run.plan.joint.naturals:
-        values = trace.array(name)
+        values = {"x": Draws("x", trace.array(name))}
         # A constant, such as the diagonal of a correlation matrix, has neither.
-        sizes = np.fmin(ess(values, method="bulk"), ess(values, method="tail"))
+        sizes = np.fmin(ess(values, method="bulk")["x"], ess(values, method="tail")["x"])
         size = np.fmin.reduce(np.ravel(sizes), initial=np.inf)
-        highest = np.fmax.reduce(np.ravel(rhat(values)), initial=highest)
+        highest = np.fmax.reduce(np.ravel(rhat(values)["x"]), initial=highest)
         if size < least:
             least, worst = size, name
     return (least if worst else 0.0), highest, worst

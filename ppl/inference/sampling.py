@@ -14,7 +14,6 @@ import numpy as np
 
 from ppl.common.arguments import between, whole_number
 from ppl.common.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
-from ppl.extras import import_extra
 from ppl.graph import calls_python, toposort
 from ppl.inference.attempts import Attempts, Storage
 from ppl.inference.methods import choose_steps
@@ -26,8 +25,9 @@ from ppl.model.points import by_name
 from ppl.native import single_threaded_blas
 from ppl.stats import convergence_warnings
 from ppl.steps.chain import Plan
-from ppl.trace import Trace, to_inference_data
+from ppl.trace import Trace
 from ppl.trace.draws import name_of
+from ppl.trace.export import check_export, export_fit
 
 log = logging.getLogger("ppl")
 
@@ -128,10 +128,7 @@ def sample(
         raise ValueError("max_draws needs target_ess")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {callback!r}")
-    if idata_kwargs and not return_inferencedata:
-        raise ValueError("idata_kwargs needs return_inferencedata=True")
-    if return_inferencedata:
-        import_extra("arviz", "return_inferencedata=True")  # before there are draws to lose
+    check_export(return_inferencedata, idata_kwargs)
     points = [point for point in (start, initvals) if point is not None]
     if isinstance(init, Mapping | list | tuple):  # early PyMC3 had `start` third
         points, init = [*points, init], "auto"
@@ -229,7 +226,7 @@ def sample(
                 run.finish(result)
     for warning in result.report.warnings:
         log.warning("%s", warning)
-    return to_inference_data(result, **(idata_kwargs or {})) if return_inferencedata else result
+    return export_fit(result, idata_kwargs) if return_inferencedata else result
 
 
 _KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "step_settings"]

@@ -74,7 +74,9 @@ def plot_autocorr(
         else:
             noise = 1.96 / np.sqrt(chains.size)
             panel.axhspan(-noise, noise, color="0.5", alpha=0.3, linewidth=0)
-            panel.vlines(lags, 0, autocorr(chains)[:, : lags.size].mean(axis=0), color=color)
+            panel.vlines(
+                lags, 0, autocorr(chains, axis=1)[:, : lags.size].mean(axis=0), color=color
+            )
         panel.set(ylim=(-1.05, 1.05), yticks=[-1, 0, 1])
         panel.locator_params(axis="x", nbins=3, integer=True)
         panel.set_title(title, **as_written(title))

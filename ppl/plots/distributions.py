@@ -19,6 +19,7 @@ from ppl.plots.selection import (
 from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
+from ppl.trace.pairing import paired_with
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -221,7 +222,10 @@ def _finite_values(values: Any, notes: Notes) -> np.ndarray:
 
 
 def _finite_pairs(values: Any, values2: Any, notes: Notes) -> tuple[np.ndarray, np.ndarray]:
-    x, y = as_floats(values, "values").ravel(), as_floats(values2, "values2").ravel()
+    x, y = (
+        as_floats(values, "values").ravel(),
+        paired_with(values, "values2", values2).astype(float).ravel(),
+    )
     if x.size != y.size:
         raise ValueError(f"values has {x.size} numbers but values2 has {y.size}.")
     x_kept = _finite_values(np.where(np.isfinite(y), x, np.nan), notes)

@@ -6,12 +6,14 @@ arviz-stats has a KDE, but importing it takes seconds, which every first plot wo
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _MOST_GRID_POINTS = 2**14
 _MOST_UNBINNED_INTEGERS = 120
+_BRIDGING = 0.6  # a kernel this many steps wide leaves a ripple of 0.2%
 
 
 class Curve(NamedTuple):
@@ -74,6 +76,13 @@ def kde(
     return Curve(x, np.pad(np.maximum(density, 0), 1, mode="edge"))
 
 
+def mean_curve(curves: Sequence[Curve]) -> Curve:
+    """The average of densities, each of which is zero beyond its ends."""
+    points = np.unique(np.concatenate([curve.x for curve in curves]))
+    x = points[np.unique(np.linspace(0, points.size - 1, 2048).round().astype(int))]
+    return Curve(x, sum(np.interp(x, *curve, 0, 0) for curve in curves) / np.float64(len(curves)))
+
+
 def _checked(bw: Any) -> float:
     if not isinstance(bw, int | float | np.number) or not 0 < bw < math.inf:
         raise ValueError(
@@ -95,13 +104,28 @@ def _bandwidth(unit: np.ndarray, cosines: np.ndarray, rule: str) -> float:
     # Silverman's rule blurs separate modes. The plug-in rule finds them, but takes the noise of
     # correlated draws for modes too, so it counts only where it is far narrower.
     smooth = silverman * count**-0.2
-    return min(smooth, 2 * _plug_in_bandwidth(cosines, count, smooth))
+    # Rounding is no structure either: the kernel bridges its step, and nothing finer is sought.
+    step = rounding_step(unit)
+    coarse = cosines[: int(1 / step) + 2] if step else cosines
+    return max(min(smooth, 2 * _plug_in_bandwidth(coarse, count, smooth)), _BRIDGING * step)
+
+
+def rounding_step(values: np.ndarray) -> float:
+    """The usual distance between neighbouring values if many repeat, as rounded ones do; else 0."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if not 3 <= distinct.size < 0.9 * values.size:
+        return 0.0
+    gaps = np.diff(distinct)
+    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+    weights = np.minimum(counts, values.size / 10)  # one point mass says nothing of the others
+    return float(np.quantile(nearest, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def _plug_in_bandwidth(cosines: np.ndarray, count: float, start: float) -> float:
     """The width that is optimal for the roughness of its own estimate (Sheather and Jones)."""
-    frequency_squared = (np.pi * np.arange(1, 4096)) ** 2
-    curvature = 0.5 * (cosines[1:4096] * frequency_squared) ** 2
+    cosines = cosines[:4096]
+    frequency_squared = (np.pi * np.arange(1, len(cosines))) ** 2
+    curvature = 0.5 * (cosines[1:] * frequency_squared) ** 2
     width = start
     for _ in range(20):
         # Their pilot width for a second derivative, scaled as for a normal density.
@@ -115,12 +139,17 @@ def _plug_in_bandwidth(cosines: np.ndarray, count: float, start: float) -> float
 
 
 def bin_edges(values: np.ndarray, discrete: bool, bins: Any = None) -> np.ndarray:
-    """Edges over `bulk_range`. Bins of whole numbers all hold equally many of them."""
+    """Edges over `bulk_range`. Bins of whole or rounded numbers all hold equally many of them."""
     if np.ndim(bins) == 1:
         return np.asarray(bins, dtype=float)
     low, high = bulk_range(values)
     if not discrete or isinstance(bins, str):
         usual = int(np.clip(2 * values.size ** (1 / 3), 5, 60))
+        step = rounding_step(values) if bins is None else 0.0
+        if step and np.allclose(places := (values - low) / step, places.round(), 0, 0.01):
+            count = round((high - low) / step) + 1
+            width = math.ceil(count / usual)
+            return low + step * (width * np.arange(math.ceil(count / width) + 1) - 0.5)
         return np.histogram_bin_edges(values, usual if bins is None else bins, (low, high))
     count = high - low + 1
     width = math.ceil(count / (bins or (count if count <= _MOST_UNBINNED_INTEGERS else 40)))
@@ -176,6 +205,7 @@ def kde_2d(
 
     # Scott's rule, and half a cell more so that the kernel is never finer than the grid.
     kernel = np.cov(in_cells) * column.size ** (-1 / 3) + 0.25 * np.eye(2)
+    kernel += np.diag([(_BRIDGING * rounding_step(along)) ** 2 for along in in_cells])
     mirrored = np.pad(mass, (0, points), mode="symmetric")
     u, v = 2 * np.pi * fftfreq(2 * points)[:, None], 2 * np.pi * rfftfreq(2 * points)
     damping = np.exp(-0.5 * (kernel[0, 0] * u**2 + 2 * kernel[0, 1] * u * v + kernel[1, 1] * v**2))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.arrays import axes_of
+from ppl.common.labels import as_index, same_labels
 from ppl.common.seeds import generator
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
@@ -16,11 +18,14 @@ from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
+from ppl.trace.pairing import are_labels, paired_with
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POOLED_VALUES = 2_000_000
+_MOST_AVERAGED_CURVES = 200
+_MOST_WIDENING = 0.05  # of a band by smoothing, at each edge
 _FEWEST_FOR_A_DENSITY = 5
 _DOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "markeredgewidth": 0}
 
@@ -53,7 +58,7 @@ def plot_ppc(
     `data` is the result of `sample_posterior_predictive`, or of `sample_prior_predictive` with
     `group="prior"`, or a trace or InferenceData extended by one. `kind` is "kde", "cumulative"
     or "scatter". `num_pp_samples` predicted sets are drawn (100; 5 for "scatter"), and `mean`
-    adds the distribution of them all. `colors` are for the predicted, the observed and the mean.
+    adds the average of their curves. `colors` are for the predicted, the observed and the mean.
     `data_pairs` maps an observed name to a predicted one, where they differ.
 
     >>> pm.plot_ppc(pm.sample_posterior_predictive(trace, model=model), num_pp_samples=50)
@@ -82,8 +87,7 @@ def plot_ppc(
         pooled = as_floats(sets[order[: 1 + _MOST_POOLED_VALUES // predicted.size]], seen.name)
         count = num_pp_samples or (5 if kind == "scatter" else 100)
         replicates = as_floats(sets[order[:count]], seen.name)[:, present]
-        if mean and len(pooled) < len(sets):
-            notes.add(f"The mean is of {len(pooled):,} predicted data sets.", logging.INFO)
+        averaged = len(pooled)
         actual, pooled = actual[np.isfinite(actual)], pooled[:, present]
         if lost := np.count_nonzero(~np.isfinite(pooled)):
             notes.add(f"{seen.name}: left out {lost:,} predictions that are NaN or infinite.")
@@ -109,8 +113,13 @@ def plot_ppc(
             look = _DOTS if kind == "scatter" else {}
             entries.append((canvas.line_sample(color=palette[0], **look), f"{group} predictive"))
             if mean:
-                line = layers.draw_mean(pooled, len(replicates), color=palette[2])
+                if layers.are_densities:
+                    averaged = min(max(count, min(averaged, _MOST_AVERAGED_CURVES)), len(sets))
+                curves = (as_floats(sets[i], seen.name)[present] for i in order[:averaged])
+                line = layers.draw_mean(pooled, curves, len(replicates), color=palette[2])
                 entries.append((line, f"{group} predictive mean"))
+        if mean and averaged < len(sets):
+            notes.add(f"The mean is of {averaged:,} predicted data sets.", logging.INFO)
         if show_data and actual.size:
             style = {"color": palette[1], "linewidth": 2, "zorder": 3, "label": "observed"}
             if few:
@@ -142,11 +151,15 @@ class _Layers:
             self.edges = estimates.bin_edges(np.ravel(ends), True)
             marginals.whole_ticks(ax.xaxis)
 
+    @property
+    def are_densities(self) -> bool:
+        return self.kind == "kde" and self.edges is None
+
     def draw(self, values: np.ndarray, row: int = 0, **style: Any) -> Any:
         values = values[np.isfinite(values)]
         if not values.size:
             return None
-        if self.kind == "kde" and self.edges is None:
+        if self.are_densities:
             return marginals.draw_curve(self.ax, values, support=self.support, **style)
         if self.kind == "kde":
             return marginals.draw_outline(self.ax, values, self.edges, **style)
@@ -159,8 +172,18 @@ class _Layers:
         size = float(np.clip(40 / np.sqrt(values.size), 2, 6))
         return self.ax.plot(values, row + jitter, markersize=size, **_DOTS, **style)[0]
 
-    def draw_mean(self, pooled: np.ndarray, rows: int, color: Any) -> Any:
+    def draw_mean(
+        self, pooled: np.ndarray, sets: Iterable[np.ndarray], rows: int, color: Any
+    ) -> Any:
         style = {"color": color, "linestyle": "--", "linewidth": 2, "zorder": 4}
+        if self.are_densities:
+            # The density of the pool is another curve: more values make its kernel narrower.
+            finite = (values[np.isfinite(values)] for values in sets)
+            curves = [
+                estimates.kde(x, support=self.support) for x in finite if x.size and np.ptp(x)
+            ]
+            if curves:
+                return marginals.draw_line(self.ax, *estimates.mean_curve(curves), **style)
         if self.kind != "scatter":
             return self.draw(pooled, **style)
         x, density = estimates.outline_between(pooled, *self.support)
@@ -193,7 +216,20 @@ def _observed_and_predicted(
             f"{predictive} has no draws of {absent}, only of {list(predicted)}. "
             "Use data_pairs if they go by other names."
         )
-    return [(v, predicted[name]) for v, name in zip(seen, names, strict=True) if name in predicted]
+    pairs = [(v, predicted[name]) for v, name in zip(seen, names, strict=True) if name in predicted]
+    return [(v, _in_order_of(v, draws)) for v, draws in pairs]
+
+
+def _in_order_of(seen: Draws, predicted: Draws) -> Draws:
+    """Predictions of the same rows in the order of the data, whose gaps they then share."""
+    moved = {
+        dim: labels
+        for dim, labels in seen.coords.items()
+        if dim in predicted.coords and not same_labels(labels, predicted.coords[dim])
+        if len(labels) == len(predicted.coords[dim]) == len({*labels})
+        if {*labels} == {*predicted.coords[dim]}
+    }
+    return predicted.at({dim: list(labels) for dim, labels in moved.items()})
 
 
 def plot_hdi(
@@ -203,7 +239,7 @@ def plot_hdi(
     hdi_data: Any = None,
     color: Any = "C1",
     *,
-    smooth: bool = True,
+    smooth: bool = False,
     smooth_kwargs: Options = None,
     fill_kwargs: Options = None,
     plot_kwargs: Options = None,
@@ -213,25 +249,28 @@ def plot_hdi(
     """Add a band of highest-density intervals along `x` to the current axes.
 
     `y` is (draws, len(x)) or (chains, draws, len(x)); or pass the intervals themselves as
-    `hdi_data`, (len(x), 2). `x` holds numbers or dates, in any order. `smooth` runs a
-    Savitzky-Golay filter, with `smooth_kwargs`, along the band: turn it off to see sharp features.
+    `hdi_data`, (len(x), 2). `x` holds numbers or dates, in any order; labelled inputs are matched
+    by label. `smooth` evens out the noise of the edges with a Savitzky-Golay filter, which takes
+    `smooth_kwargs`. It only ever widens the band, and by little.
 
     >>> pm.plot_hdi(x, trace["mu"], hdi_prob=0.89, color="C0")
     """
     if (y is None) == (hdi_data is None):
         raise ValueError("plot_hdi needs either the draws y or the intervals hdi_data.")
-    x = _positions(x)
+    given, x = x, _positions(x)
     if y is not None:
-        draws = as_floats(y, "y")
+        draws = _along(given, "y", y, None)
         if draws.ndim > 2 and draws.shape[-1] == 1 and x.size > 1:
             draws = draws[..., 0]
         if draws.ndim < 2 or draws.shape[-1] != x.size:
             raise ValueError(f"y must have shape (draws, {x.size}) to match x, not {draws.shape}.")
-        band = hdi(draws.reshape(1, -1, x.size), interval_probability(hdi_prob))
+        band = hdi(draws.reshape(-1, x.size), interval_probability(hdi_prob))
     else:
         if hasattr(hdi_data, "data_vars") and len(hdi_data.data_vars) == 1:
             (hdi_data,) = hdi_data.data_vars.values()
-        band = as_floats(hdi_data, "hdi_data")
+        if "hdi" in getattr(hdi_data, "dims", ()):
+            hdi_data = hdi_data.transpose(..., "hdi")
+        band = _along(given, "hdi_data", hdi_data, 0)
         if band.shape != (x.size, 2):
             raise ValueError(f"hdi_data must have shape ({x.size}, 2), not {band.shape}.")
 
@@ -243,7 +282,7 @@ def plot_hdi(
         notes.add(f"Left out {np.sum(~usable):,} of {x.size:,} intervals that are not finite.")
     order = np.argsort(x[usable], kind="stable")
     x, band = x[usable][order], band[usable][order]
-    if smooth and x[0] < x[-1]:
+    if (smooth or smooth_kwargs) and x[0] < x[-1]:
         x, band = _smoothed(x, band, smooth_kwargs)
 
     ax = canvas.current_axes(ax, figsize)
@@ -253,6 +292,21 @@ def plot_hdi(
     ax.fill_between(x, band[:, 0], band[:, 1], **fill)
     canvas.finish(ax, notes, None, own_figure=False)
     return ax
+
+
+def _along(x: Any, name: str, values: Any, axis: int | None) -> np.ndarray:
+    """`values` in the order of `x`, by the labels that `x` has, or else that it is."""
+    import pandas as pd
+
+    own = axes_of(x)[0]
+    if len(own) != 1 or not are_labels(own[0]):
+        points = as_index(np.ravel(x))
+        x = None
+        for labels in filter(are_labels, axes_of(values)[0]):
+            is_same_set = len(labels) == len(points) and points.isin(as_index(labels)).all()
+            if is_same_set and points.is_unique:
+                x = pd.Series(0, points)
+    return paired_with(x, name, values, axis).astype(float, copy=False)
 
 
 def _positions(x: Any) -> np.ndarray:
@@ -268,9 +322,17 @@ def _smoothed(x: np.ndarray, band: np.ndarray, options: Options) -> tuple[np.nda
     from scipy.signal import savgol_filter
 
     span = x[-1] - x[0]
-    known, inverse, counts = np.unique((x - x[0]) / span, return_inverse=True, return_counts=True)
+    known, first, inverse = np.unique((x - x[0]) / span, return_index=True, return_inverse=True)
     grid = np.linspace(0, 1, 200)
-    even = [np.interp(grid, known, np.bincount(inverse, end) / counts) for end in band.T]
+    # Where x repeats, the band holds the draws of each.
+    low, high = np.full(len(known), np.inf), np.full(len(known), -np.inf)
+    np.minimum.at(low, inverse, band[:, 0])
+    np.maximum.at(high, inverse, band[:, 1])
+    even = [np.interp(grid, known, end) for end in (low, high)]
     smooth = savgol_filter(even, **{"window_length": 55, "polyorder": 2, **(options or {})})
-    # The filter overshoots at a bend, which would take a probability past 0 or 1.
-    return x[0] + grid * span, np.clip(smooth.T, band.min(axis=0), band.max(axis=0))
+    lower, higher = (np.interp(known, grid, end) for end in smooth)
+    # Left to itself the filter cuts peaks, and overshoots at a bend, past a probability's 0 or 1.
+    room = _MOST_WIDENING * (high - low)
+    lower = np.clip(lower, np.maximum(low - room, low.min()), low)
+    higher = np.clip(higher, high, np.minimum(high + room, high.max()))
+    return x[first], np.column_stack([lower, higher])

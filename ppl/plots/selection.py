@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.caller import warn
-from ppl.plots.canvas import Notes, check_count
+from ppl.plots.canvas import Notes, check_count, logger
 from ppl.trace import Draws, groups, select
 from ppl.trace.draws import name_of
 from ppl.trace.selection import as_numbers
@@ -182,7 +181,7 @@ def _names_in_each(datasets: Sequence[Any], var_names: Any, group: str) -> list[
         if not any(name.removeprefix("~") in variables for variables in held):
             if not name.startswith("~"):
                 raise ValueError(f"None of the models has a variable {name!r}.")
-            warn(f"var_names leaves out {name[1:]!r}, but no model has such a variable.")
+            logger.warning("var_names leaves out %r, but no model has such a variable.", name[1:])
     nothing: list[str] | None = None if all(name.startswith("~") for name in names) else []
     return [
         [name for name in names if name.removeprefix("~") in variables] or nothing

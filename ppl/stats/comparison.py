@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
 
-from ppl.caller import warn
 from ppl.common.seeds import generator
-from ppl.stats.criteria import SCALES, loo, waic
+from ppl.stats.criteria import SCALES, Rows, score_loo, score_waic
+from ppl.stats.observations import Observed, pair
 from ppl.stats.settings import check_choice, defaults
-from ppl.trace import groups, select
+from ppl.trace.datasets import from_data_array
+from ppl.trace.draws import Draws
 
 if TYPE_CHECKING:
     import pandas as pd
 
-CRITERIA: dict[str, Callable[..., Any]] = {"loo": loo, "waic": waic}
+CRITERIA: dict[str, Callable[..., Any]] = {"loo": score_loo, "waic": score_waic}
 
 
 def compare(
@@ -37,6 +37,9 @@ def compare(
     `ic` is `loo` (the default) or `waic`. The columns are `rank`, `loo`, `p_loo`, `d_loo` (the
     distance from the best), `weight`, `se`, `dse` (the error of that distance), `warning` and
     `loo_scale`.
+
+    Observations are paired by name and label, and different data are refused. Values that a series
+    only starts from, under a flat `init`, are left out for every model.
 
     `method` sets the weights: `stacking` finds the mixture that predicts best; `pseudo-BMA` is
     proportional to exp(loo); `BB-pseudo-BMA` averages that over `b_samples` Bayesian bootstrap
@@ -57,14 +60,7 @@ def compare(
     check_choice("scale", scale, tuple(SCALES))
 
     results = {name: _scored(name, fit, ic, var_name) for name, fit in compare_dict.items()}
-    logs = {name: np.ravel(r[f"{ic}_i"]) / SCALES[r["scale"]] for name, r in results.items()}
-    if len({len(values) for values in logs.values()}) > 1:
-        counts = ", ".join(f"{name!r} has {len(values)}" for name, values in logs.items())
-        raise ValueError(f"Models must be fitted to the same observations, but {counts}.")
-    _warn_of_different_data(
-        {k: v for k, v in compare_dict.items() if not isinstance(v, pd.Series)}, var_name
-    )
-
+    logs, penalties = _on_common_rows(results, ic)
     names = sorted(logs, key=lambda name: -logs[name].sum())
     densities = np.column_stack([logs[name] for name in names])
     gaps, size, factor = densities[:, :1] - densities, len(densities), SCALES[scale]
@@ -79,7 +75,7 @@ def compare(
     columns = {
         "rank": np.arange(len(names)),
         ic: factor * densities.sum(axis=0),
-        f"p_{ic}": [results[name][f"p_{ic}"] for name in names],
+        f"p_{ic}": [penalties[name] for name in names],
         f"d_{ic}": abs(factor) * gaps.sum(axis=0),
         "weight": weights,
         "se": abs(factor) * errors,
@@ -98,33 +94,52 @@ def _scored(name: Any, fit: Any, ic: str, var_name: Any) -> pd.Series:
             raise ValueError(f"Model {name!r} needs a result of {ic}(..., pointwise=True).")
         return fit
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            result = CRITERIA[ic](fit, var_name=var_name)
+        return CRITERIA[ic](fit, var_name=var_name, whose=f"Model {name!r}: ")
     except ValueError as error:
         raise ValueError(f"Model {name!r}: {error}") from error
-    for warning in caught:
-        warn(f"Model {name!r}: {warning.message}", warning.category)
-    return result
 
 
-def _warn_of_different_data(fits: Mapping[Any, Any], var_name: Any) -> None:
-    """Densities of y and of log y, or of rows in another order, cannot be compared."""
-    data = {}
-    for name, fit in fits.items():
-        if "observed_data" in groups(fit):
-            observed = select(fit, group="observed_data")
-            if isinstance(var_name, str) and var_name in observed:
-                observed = {var_name: observed[var_name]}
-            data[name] = np.concatenate([draws.values.ravel() for draws in observed.values()])
-    for name, values in list(data.items())[1:]:
-        first, expected = next(iter(data.items()))
-        if values.shape == expected.shape and not np.allclose(values, expected, equal_nan=True):
-            warn(
-                f"Models {first!r} and {name!r} observed different values, or the same in another "
-                "order. Their scores compare only for the same data on the same scale.",
-            )
-            return
+def _on_common_rows(
+    results: Mapping[Any, pd.Series], ic: str
+) -> tuple[dict[Any, np.ndarray], dict[Any, float]]:
+    """Each model's log densities of the rows that all score, in one order, and its penalty."""
+    rows = {name: _rows_of(result, ic) for name, result in results.items()}
+    if len({len(each.scored) for each in rows.values()}) > 1:
+        counts = ", ".join(f"{name!r} has {len(each.scored)}" for name, each in rows.items())
+        raise ValueError(f"Models must be fitted to the same observations, but {counts}.")
+    # A model that knows its data, if there is one, is what the others are checked against.
+    first = max(
+        rows, key=lambda name: all(x.values is not None for x in rows[name].observed.values())
+    )
+    orders = {}
+    for name, each in rows.items():
+        try:
+            orders[name] = pair(rows[first].observed, each.observed)
+        except ValueError as error:
+            raise ValueError(
+                f"Models {first!r} and {name!r} were fitted to different data: {error}."
+            ) from None
+    common = np.logical_and.reduce([rows[name].scored[order] for name, order in orders.items()])
+    logs, penalties = {}, {}
+    for name, result in results.items():
+        kept = orders[name][common]
+        logs[name] = np.ravel(result[f"{ic}_i"])[kept] / SCALES[result["scale"]]
+        penalties[name] = float(rows[name].penalties[kept].sum())
+    return logs, penalties
+
+
+def _rows_of(result: pd.Series, ic: str) -> Rows:
+    """A result of ArviZ's has only labels, and one penalty for all its rows."""
+    if (rows := getattr(result, "_rows", None)) is not None:
+        return rows
+    scores = result[f"{ic}_i"]
+    terms = (
+        from_data_array("y", scores)
+        if hasattr(scores, "dims")
+        else Draws("y", np.asarray(scores)[None, None])
+    )
+    penalties = np.full(terms.size, result[f"p_{ic}"] / terms.size)
+    return Rows({"": Observed.of(terms, None)}, np.ones(terms.size, bool), penalties)
 
 
 def _stacking_weights(log_densities: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from ppl.stats.diagnostics import bfmi
 from ppl.stats.divergences import describe_region, percent
 from ppl.trace import Draws, Trace
 from ppl.trace.draws import is_hidden, listing
+from ppl.trace.warmup import after_warmup
 
 FEWEST_DRAWS = 100
 LOWEST_BFMI = 0.3
@@ -28,7 +29,7 @@ def convergence_warnings(trace: Trace) -> list[str]:
         for warning in pm.stats.convergence_warnings(trace[500:]):
             print(warning)
     """
-    trace = _after_tuning(trace)
+    trace = after_warmup(trace)
     posterior = trace.group("posterior")
     shown = [
         draws
@@ -53,13 +54,6 @@ def convergence_warnings(trace: Trace) -> list[str]:
             f"sample size. Take at least {FEWEST_DRAWS}, and 1,000 for results that you rely on.",
         ]
     return [*warnings, *_low_energy_mixing(trace), *_poor_mixing(shown, free, trace.nchains)]
-
-
-def _after_tuning(trace: Trace) -> Trace:
-    tuning = _flagged(trace, "tune")
-    if not tuning.any() or tuning.all():
-        return trace
-    return trace[int(np.flatnonzero(tuning.any(axis=0))[-1]) + 1 :]
 
 
 def _flagged(trace: Trace, stat: str) -> np.ndarray:

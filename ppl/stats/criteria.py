@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.stats.batches import for_each_element
 from ppl.stats.chains import Chains
 from ppl.stats.diagnostics import where_usable
 from ppl.stats.estimates import Estimate
 from ppl.stats.likelihood import Likelihood
+from ppl.stats.observations import Observed
 from ppl.stats.psis import leave_one_out, log_sum_exp
 from ppl.stats.settings import check_choice, defaults
 from ppl.trace import groups, select
 from ppl.trace.draws import listing
+from ppl.trace.pairing import paired_with
 from ppl.trace.selection import as_numbers
 
 if TYPE_CHECKING:
@@ -28,6 +30,14 @@ if TYPE_CHECKING:
 SCALES = {"log": 1, "negative_log": -1, "deviance": -2}
 LARGEST_WAIC_VARIANCE = 0.4
 LARGEST_PARETO_K = 0.7
+
+
+class Rows(NamedTuple):
+    """The observations behind a pointwise score, end to end."""
+
+    observed: dict[str, Observed]
+    scored: np.ndarray
+    penalties: np.ndarray
 
 
 def loo(
@@ -51,6 +61,19 @@ def loo(
 
         pm.loo(trace).loo
     """
+    return score_loo(data, pointwise, var_name, reff, scale, model)
+
+
+def score_loo(
+    data: Any,
+    pointwise: bool = True,
+    var_name: Any = None,
+    reff: float | None = None,
+    scale: str | None = None,
+    model: Model | None = None,
+    whose: str = "",
+) -> ELPD:
+    """`loo`, with `whose` at the start of its warning."""
     scale = _checked(scale, pointwise)
     if reff is not None and not 0 < reff < math.inf:
         raise ValueError(f"reff must be a positive number, got {reff!r}.")
@@ -62,13 +85,13 @@ def loo(
         likelihood,
         shapes,
         limit,
-        "LOO may be unreliable: the Pareto k",
+        f"{whose}LOO may be unreliable: the Pareto k",
         "Each of these sways the posterior too much to be left out by reweighting. Check them for "
         "errors, and try a likelihood with heavier tails or tighter priors.",
     )
     extra = {"loo_i": SCALES[scale] * left_out, "pareto_k": shapes} if pointwise else {}
-    penalty = (left_in - left_out).sum()
-    return _result("loo", likelihood, left_out, penalty, warned, scale, extra, good_k=limit)
+    penalties = left_in - left_out
+    return _result("loo", likelihood, left_out, penalties, warned, scale, extra, good_k=limit)
 
 
 def waic(
@@ -86,6 +109,18 @@ def waic(
 
         pm.waic(trace, scale="deviance").waic
     """
+    return score_waic(data, pointwise, var_name, scale, model)
+
+
+def score_waic(
+    data: Any,
+    pointwise: bool = True,
+    var_name: Any = None,
+    scale: str | None = None,
+    model: Model | None = None,
+    whose: str = "",
+) -> ELPD:
+    """`waic`, with `whose` at the start of its warning."""
     scale = _checked(scale, pointwise)
     likelihood = Likelihood(data, var_name, model)
     total, first = np.full(likelihood.size, -np.inf), None
@@ -102,11 +137,11 @@ def waic(
         likelihood,
         variances,
         LARGEST_WAIC_VARIANCE,
-        "WAIC may be unreliable: the posterior variance of the log-likelihood",
+        f"{whose}WAIC may be unreliable: the posterior variance of the log-likelihood",
         "Try pm.loo.",
     )
     extra = {"waic_i": SCALES[scale] * densities} if pointwise else {}
-    return _result("waic", likelihood, densities, variances.sum(), warned, scale, extra)
+    return _result("waic", likelihood, densities, variances, warned, scale, extra)
 
 
 def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
@@ -120,7 +155,7 @@ def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
     import pandas as pd
 
     truth = as_numbers("y_true", y_true).astype(float)
-    predictions = as_numbers("y_pred", y_pred).astype(float, copy=False)
+    predictions = paired_with(y_true, "y_pred", y_pred).astype(float, copy=False)
     if truth.size < 2 or predictions.shape[-truth.ndim :] != truth.shape:
         raise ValueError(
             f"y_pred must end in the shape of y_true, which needs two values or more; got "
@@ -160,7 +195,7 @@ def _warn(likelihood: Likelihood, values: np.ndarray, limit: float, what: str, a
         worst = [
             f"{likelihood.label(i)} ({values[i]:.2f})" for i in np.argsort(-values)[:5][:count]
         ]
-        warn(
+        logging.getLogger("ppl").warning(
             f"{what} is above {limit:.2g} for {count:,} of {len(values):,} observations"
             f"{', most of all' if count > 5 else ':'} {listing(worst, 5)}. {advice}",
         )
@@ -171,7 +206,7 @@ def _result(
     ic: str,
     likelihood: Likelihood,
     densities: np.ndarray,
-    penalty: float,
+    penalties: np.ndarray,
     warned: bool,
     scale: str,
     pointwise: dict[str, np.ndarray],
@@ -179,16 +214,20 @@ def _result(
 ) -> ELPD:
     from ppl.stats.elpd import ELPD
 
-    scaled = SCALES[scale] * densities
+    scored = likelihood.scored()
+    scaled = SCALES[scale] * densities[scored]
     entries = {
         ic: float(scaled.sum()),
         f"{ic}_se": math.sqrt(len(scaled) * scaled.var()),
-        f"p_{ic}": float(penalty),
+        f"p_{ic}": float(penalties[scored].sum()),
         "n_samples": likelihood.samples,
-        "n_data_points": likelihood.size,
+        "n_data_points": len(scaled),
         "warning": warned,
         **{name: Estimate.of(likelihood.labelled(name, v)) for name, v in pointwise.items()},
         f"{ic}_scale": scale,
         **more,
     }
-    return ELPD(entries, dtype=object)
+    result = ELPD(entries, dtype=object)
+    if pointwise:
+        result._rows = Rows(likelihood.observed(), scored, penalties)
+    return result

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl.stats.criteria import SCALES
+from ppl.stats.criteria import SCALES, Rows
 
 
 class ELPD(pd.Series):
@@ -16,6 +16,15 @@ class ELPD(pd.Series):
     WAIC has `waic` in place of `loo`. Later ArviZ's `elpd_loo`, `se` and `scale` work too,
     and so do early PyMC3's `LOO`, `LOO_se` and `p_LOO`, the first two always as deviances.
     """
+
+    # What `compare` needs to pair the pointwise scores of two models.
+    _metadata = ["_name", "_rows"]
+    _rows: Rows | None = None
+
+    def copy(self, deep: bool = True) -> ELPD:
+        copied = ELPD(super().copy(deep), dtype=object)
+        copied._rows = self._rows
+        return copied
 
     def _current_name(self, name: Any) -> Any:
         ic = self.index[0]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ppl.caller import warn
+from ppl.common.arguments import whole_number
 from ppl.stats.estimates import estimate
+from ppl.stats.modes import shortest_region
 from ppl.stats.settings import interval_probability
 from ppl.trace import select
 from ppl.trace.selection import as_numbers, is_bare_array
@@ -31,8 +33,8 @@ def hdi(
     """The narrowest interval that holds `hdi_prob` (default 0.94) of the draws.
 
     An array `(n,)` gives `(2,)`; `(n, k)` and `(chains, n, k)` give `(k, 2)`. A trace gives each
-    variable as `(*shape, 2)`. `circular` is for angles in radians. `multimodal` gives up to
-    `max_modes` intervals, `(modes, 2)`, from a density estimate. A NaN among the draws gives NaN
+    variable as `(*shape, 2)`. `circular` is for angles in radians. `multimodal` gives the
+    shortest union of up to `max_modes` intervals, `(modes, 2)`. A NaN among the draws gives NaN
     unless `skipna`.
 
         low, high = pm.hdi(trace["mu"], 0.89)
@@ -40,9 +42,9 @@ def hdi(
     prob = interval_probability(hdi_prob)
     if circular and multimodal:
         raise ValueError("hdi can be circular or multimodal, but not both.")
-    if is_bare_array(ary):
-        ary = as_numbers("ary", ary)
-        ary = ary[None] if ary.ndim == 2 else ary
+    max_modes = whole_number("max_modes", max_modes, least=1)
+    if is_bare_array(ary) and np.ndim(ary := as_numbers("ary", ary)) == 2:
+        ary = ary[None]
 
     def interval(draws: np.ndarray) -> np.ndarray:
         if multimodal:
@@ -80,7 +82,7 @@ def hpd(
     if alpha is not None and not 0 <= alpha < 1:
         raise ValueError(f"alpha must be at least 0 and below 1, got {alpha!r}.")
     if alpha is not None and alpha > 0.5:
-        warn(
+        logging.getLogger("ppl").warning(
             f"alpha={alpha} is the mass outside the interval, which so holds {1 - alpha:.0%}. "
             f"For one that holds {alpha:.0%}, pass hdi_prob={alpha}.",
         )
@@ -108,17 +110,14 @@ def _arc(angles: np.ndarray, prob: float) -> np.ndarray:
 
 
 def _modes(draws: np.ndarray, prob: float, most: int) -> np.ndarray:
-    from arviz_stats.base import array_stats
-
     intervals = np.full((most, 2), np.nan)
     if not np.isfinite(draws).all():
         return intervals
     if np.ptp(draws) == 0:
         intervals[0] = draws[0]
         return intervals
-    is_whole = np.array_equal(draws, draws.round())
-    found = array_stats.hdi(
-        draws.astype(int) if is_whole else draws, prob, method="multimodal", max_modes=most
-    )
+    found = shortest_region(draws, prob, most)
+    if len(found) == 1:
+        found = narrowest(np.sort(draws)[None], prob)
     intervals[: len(found)] = found
     return intervals

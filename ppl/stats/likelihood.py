@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.stats.observations import Observed
 from ppl.trace import Draws, Trace, groups, select
+from ppl.trace.grouped import Group, Grouped, has_groups, read_group
 from ppl.trace.origin import Origin
+from ppl.trace.selection import choose_names
 
 if TYPE_CHECKING:
     from ppl.model import Model
@@ -25,7 +28,8 @@ class Likelihood:
     """
 
     def __init__(self, data: Any, var_name: Any, model: Model | None) -> None:
-        self._snapshot = None
+        self._snapshot, self._data = None, _observed_data(data)
+        self._is_part = var_name is not None
         if model is getattr(data, "model", None):
             model = None  # the record has the data as they were; the model's may have changed
         if model is None and not (isinstance(data, Trace) and not data.stores("log_likelihood")):
@@ -39,13 +43,16 @@ class Likelihood:
         else:
             origin = data.origin if model is None else Origin.of(model)
             self._snapshot = origin.snapshot()
+            if model is not None:
+                self._data = _observed_data(Grouped(origin))
             posterior = select(data, include_transformed=True)
             self._arrays = {name: draws.source for name, draws in posterior.items()}
-            first = self._snapshot.log_likelihood({k: v[:1, :1] for k, v in self._arrays.items()})
-            self.variables = select(first, var_name)
+            names = choose_names(self._snapshot.observed_names, var_name, None, False)
+            first = self._snapshot.log_likelihood(
+                {k: v[:1, :1] for k, v in self._arrays.items()}, names
+            )
             dims = self._snapshot.log_likelihood_dims
-            for name, draws in self.variables.items():
-                self.variables[name] = Draws(name, draws.source, dims.get(name), origin.coords)
+            self.variables = {k: Draws(k, v, dims.get(k), origin.coords) for k, v in first.items()}
         self.chains, self.draws = next(iter(self._arrays.values())).shape[:2]
         self.samples = self.chains * self.draws
         self.size = sum(draws.size for draws in self.variables.values())
@@ -54,6 +61,7 @@ class Likelihood:
                 f"Predictive accuracy needs draws and observations, but there are {self.samples} "
                 f"draws of {self.size} observations."
             )
+        self._zeros = np.arange(self.size)  # the terms that have been 0 in every block
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Finite float64 arrays `(observations, draws)`, which together hold every draw."""
@@ -76,7 +84,32 @@ class Likelihood:
                 f"The log-likelihood of {self.label(row)} is {block[row, column]} at some draws. "
                 "Were they drawn from this model, with these data?"
             )
+        self._zeros = self._zeros[block[self._zeros, 0] == 0]
+        self._zeros = self._zeros[~block[self._zeros].any(axis=1)]
         return block
+
+    def scored(self) -> np.ndarray:
+        """Once the blocks are read, a mask without the values that a series only starts from.
+
+        Under a flat `init` their terms are exactly 0, which also tells them in stored draws. For
+        whole numbers such a term may be a true probability of 1.
+        """
+        mask, start = np.ones(self.size, bool), 0
+        mask[self._zeros] = False
+        for name, draws in self.variables.items():
+            own = mask[start : start + draws.size]
+            is_whole = name in self._data and self._data[name].source.dtype.kind != "f"
+            own[0 if is_whole or not own.any() else own.argmax() :] = True
+            start += draws.size
+        return mask
+
+    def observed(self) -> dict[str, Observed]:
+        """Each variable's observations, with their labels and values."""
+        data = dict(self._data)
+        # A DensityDist may observe its data under a name of its own.
+        if len(self.variables) == len(data) == 1 and not self._is_part:
+            data = dict(zip(self.variables, data.values(), strict=True))
+        return {name: Observed.of(terms, data.get(name)) for name, terms in self.variables.items()}
 
     def label(self, index: int) -> str:
         """The name of one observation, such as `y[3]`."""
@@ -94,3 +127,9 @@ class Likelihood:
                 return Draws(name, values.reshape(1, 1, *draws.shape), draws.dims, draws.coords)
         labels = [label for draws in self.variables.values() for label in draws.labels()]
         return Draws(name, values[None, None], ["observation"], {"observation": labels})
+
+
+def _observed_data(data: Any) -> Group:
+    if not has_groups(data) or "observed_data" not in groups(data):
+        return {}
+    return read_group(data, "observed_data")

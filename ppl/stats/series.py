@@ -10,10 +10,10 @@ import numpy as np
 from ppl.stats.chains import FEWEST_DRAWS, autocovariance, plain_ess
 from ppl.stats.estimates import estimate
 from ppl.trace import select
-from ppl.trace.selection import as_numbers, is_bare_array
+from ppl.trace.selection import as_numbers, begins_with_draws, is_bare_array
 
 
-def autocov(ary: Any, axis: int = -1) -> Any:
+def autocov(ary: Any, axis: int | None = None) -> Any:
     """The autocovariance at every lag, with divisor n. See `autocorr` for the shapes.
 
     >>> pm.stats.autocov(trace.array("mu")[0])[:10]
@@ -21,11 +21,11 @@ def autocov(ary: Any, axis: int = -1) -> Any:
     return _along_draws(ary, axis, _covariances)
 
 
-def autocorr(ary: Any, axis: int = -1) -> Any:
+def autocorr(ary: Any, axis: int | None = None) -> Any:
     """The autocorrelation at every lag from 0; NaN for a constant.
 
-    An array keeps its shape, with lags in place of `axis`. A trace gives each variable as
-    `(*shape, chains, lags)`.
+    An array keeps its shape, with lags in place of `axis`, by default that of the draws. A trace
+    gives each variable as `(*shape, chains, lags)`.
 
         pm.autocorr(trace.get_values("mu", chains=0))[:10]
     """
@@ -42,12 +42,15 @@ def _covariances(values: np.ndarray) -> np.ndarray:
     return autocovariance(shifted - shifted.mean(axis=-1, keepdims=True))
 
 
-def _along_draws(ary: Any, axis: int, function: Callable[[np.ndarray], np.ndarray]) -> Any:
+def _along_draws(ary: Any, axis: int | None, function: Callable[[np.ndarray], np.ndarray]) -> Any:
     if not is_bare_array(ary):
-        if axis != -1:
+        if axis not in (None, -1):
             raise ValueError("axis applies only to an array: a trace has its own axis of draws.")
         return estimate(ary, select(ary), function, {"chains": None, "lag": None})
-    values = np.moveaxis(np.atleast_1d(as_numbers("ary", ary)).astype(float), axis, -1)
+    values = np.atleast_1d(as_numbers("ary", ary)).astype(float)
+    if axis is None:
+        axis = 0 if begins_with_draws(values.shape) else 1
+    values = np.moveaxis(values, axis, -1)
     if values.shape[-1] == 0:
         raise ValueError("ary has no draws.")
     with np.errstate(all="ignore"):
@@ -83,7 +86,8 @@ def geweke(ary: Any, first: float = 0.1, last: float = 0.5, intervals: int = 20)
 
     axes = {"chains": None, "interval": None, "geweke": ["start", "z"]}
     result = estimate(ary, select(ary), scores, axes)
-    return result[0] if is_bare_array(ary) and np.ndim(ary) == 1 else result
+    is_one_chain = is_bare_array(ary) and begins_with_draws(np.shape(ary) or (1,))
+    return result[..., 0, :, :] if is_one_chain else result
 
 
 def _z_score(early: np.ndarray, late: np.ndarray) -> np.ndarray | float:

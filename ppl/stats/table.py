@@ -21,6 +21,7 @@ Function = Callable[[np.ndarray], Any]
 Columns = dict[str, np.ndarray]
 
 DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "ess_median": 0, "r_hat": 2}
+_IN_THE_UNIT = ("mean", "sd", "median", "mad", "hdi_", "eti_", "mcse_")
 
 
 def summary(
@@ -46,7 +47,7 @@ def summary(
     `stat_funcs` adds a column for each function of an element's pooled draws, and
     `extend=False` shows only those.
 
-    Numbers are rounded to three decimals, or more in a row whose spread would vanish at three.
+    Numbers are rounded to three decimals, or more where small ones need them to keep two digits.
     `round_to` sets the decimals, and `"none"` turns rounding off. `var_names`, `filter_vars`,
     `coords` and `group` choose as in `ppl.trace.select`.
 
@@ -172,12 +173,23 @@ def _spread(pooled: np.ndarray) -> np.ndarray:
 def _rounded(table: np.ndarray, names: list[str], spread: np.ndarray, round_to: Any) -> np.ndarray:
     if round_to is not None:
         return table if isinstance(round_to, str) else table.round(round_to)
-    with np.errstate(all="ignore"):
-        # An sd of 0.0002 would show as 0.000; such a row keeps two digits of it.
-        is_tiny = (spread > 1e-300) & (spread < 1e-3)
-        decimals = np.where(is_tiny, 1 - np.floor(np.log10(spread)), 3).astype(int)
-        for column, name in zip(table.T, names, strict=True):
-            for count in np.unique(decimals):
-                rows = decimals == count
-                column[rows] = column[rows].round(DECIMALS.get(name, count))
+    for column, name in zip(table.T, names, strict=True):
+        if name in DECIMALS:
+            column[:] = column.round(DECIMALS[name])
+            continue
+        decimals = _two_digits(column)
+        if name.startswith(_IN_THE_UNIT):
+            # Two digits of the spread at least; past its fourth there is only noise.
+            decimals = np.clip(decimals, _two_digits(spread), _two_digits(spread) + 2)
+        decimals = np.maximum(decimals, 3)
+        for count in np.unique(decimals):
+            column[decimals == count] = column[decimals == count].round(count)
     return table
+
+
+def _two_digits(values: np.ndarray) -> np.ndarray:
+    """The decimals that show two significant digits."""
+    sizes = np.abs(values)
+    return 1 - np.floor(np.log10(np.where((sizes > 1e-300) & (sizes < np.inf), sizes, 1))).astype(
+        int
+    )

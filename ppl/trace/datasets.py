@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ppl.common.labels import same_labels
 from ppl.extras import import_extra
 from ppl.trace.draws import SAMPLE_DIMS, Draws
 
 DATA_GROUPS = ("observed_data", "constant_data")
+OWN_NAME = "ppl_name"  # the attribute of a variable that xarray cannot hold under its own name
 
 
 def to_dataset(
@@ -19,30 +21,51 @@ def to_dataset(
     sampled: bool = True,
     attrs: Mapping[str, Any] | None = None,
 ) -> Any:
-    """A Dataset over the same memory. Unless `sampled`, it has no chain and draw axes."""
+    """A Dataset over the same memory. Unless `sampled`, it has no chain and draw axes.
+
+    A variable named like one of those axes gets a trailing `_`, and keeps its name as an attribute.
+    """
     xarray = import_extra("xarray", "A labelled view of the draws")
     arrays: dict[str, Any] = {}
     coords: dict[str, Any] = {}
+    seen: dict[str, Any] = {}
     for name, draws in variables.items():
         values, dims = draws.values, []
         for axis, (dim, labels) in enumerate(draws.coords.items()):
-            if len(coords.get(dim, labels)) != len(labels) or dim in variables:
-                dim = f"{name}_dim_{axis}"  # a name means one thing in a Dataset
-            if dim not in coords:
-                coords[dim] = _index(labels)
+            # A name means one thing in a Dataset.
+            if dim in variables or not same_labels(seen.get(dim, labels), labels):
+                dim = free_name(f"{name}_dim_{axis}", {*variables, *seen})
+            if dim not in seen:
+                seen[dim], coords[dim] = labels, _index(labels)
             dims.append(dim)
         if sampled:
-            arrays[name] = ((*SAMPLE_DIMS, *dims), values)
+            key = free_name(name, variables) if name in SAMPLE_DIMS else name
+            arrays[key] = ((*SAMPLE_DIMS, *dims), values, {} if key == name else {OWN_NAME: name})
             numbers = np.arange(len(values)) if chains is None else np.array(chains)
             coords = {"chain": numbers, "draw": np.arange(values.shape[1])} | coords
         else:
             arrays[name] = (dims, values[0, 0])
-    if sampled and (clash := set(variables) & set(SAMPLE_DIMS)):
-        raise ValueError(
-            f"The variable {clash.pop()!r} has the name of an axis of every xarray view. Give it "
-            "another name in the model, or copy it with trace.add_values and trace.remove_values."
-        )
     return xarray.Dataset(arrays, coords, {"inference_library": "ppl", **(attrs or {})})
+
+
+def free_name(name: str, taken: Container[Any]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def to_tree(datasets: Mapping[str, Any]) -> Any:
+    """Datasets as the children of a DataTree, in which a name may hold no slash."""
+    xarray = import_extra("xarray", "A labelled view of the draws")
+    children = {}
+    for group, dataset in datasets.items():
+        for name in [x for x in dict.fromkeys([*dataset.variables, *dataset.dims]) if "/" in x]:
+            key = free_name(name.replace("/", "_"), dataset.variables)
+            dataset = dataset.rename({name: key})
+            if key in dataset.data_vars:
+                dataset[key] = dataset[key].assign_attrs({OWN_NAME: name})
+        children[group] = dataset
+    return xarray.DataTree.from_dict(children)
 
 
 def _index(labels: Any) -> Any:
@@ -61,6 +84,9 @@ def from_data_array(name: str, array: Any) -> Draws:
     own = [dim for dim in array.dims if dim not in SAMPLE_DIMS]
     variable = array.variable.set_dims([*SAMPLE_DIMS, *own])
     coords = {str(dim): array.indexes[dim] for dim in own if dim in array.indexes}
+    given = array.attrs.get(OWN_NAME, name)
+    if given.replace("/", "_").rstrip("_") == name.rstrip("_"):  # not a copy under a new name
+        name = given
     return Draws(name, variable.data, [str(dim) for dim in own], coords)
 
 

@@ -51,6 +51,13 @@ def is_hidden(name: str) -> bool:
     return name.endswith("__")
 
 
+def is_numbering(labels: Any) -> bool:
+    """Whether labels are just 0, 1, 2, ..., which an axis has by default."""
+    if isinstance(labels, range):
+        return labels == range(len(labels))
+    return all(isinstance(x, int | np.integer) and x == i for i, x in enumerate(labels))
+
+
 def read_only(values: Any) -> np.ndarray:
     """A view through which the stored draws cannot be changed by accident."""
     view = np.asarray(values).view()

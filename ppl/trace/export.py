@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import copy
+import inspect
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl.extras import import_extra
+from ppl.trace.datasets import to_tree
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group
 from ppl.trace.origin import Origin
-from ppl.trace.selection import as_numbers, select
+from ppl.trace.selection import as_numbers, choose_names, select
 from ppl.trace.trace import Trace
+from ppl.trace.warmup import warmup_length
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ppl.model import Model
+
+_log = logging.getLogger("ppl")
+_SAMPLED_GROUPS = ("posterior", "sample_stats")
 
 
 def to_inference_data(
@@ -37,6 +44,8 @@ def to_inference_data(
     It has `posterior`, `sample_stats`, `log_likelihood`, `observed_data` and `constant_data`,
     and whatever `prior`, `posterior_predictive` or `trace.extend` added. `log_likelihood` takes
     chains x draws x observations numbers: pass `False`, or the names that you want.
+    Kept warm-up draws go to `warmup_posterior` and `warmup_sample_stats`. Beside ArviZ 1 the result
+    is its container, an `xarray.DataTree`.
     `coords` and `dims` add to the model's labels. `model` replaces what the trace recorded.
 
         idata = pm.to_inference_data(trace, prior=pm.sample_prior_predictive())
@@ -45,9 +54,45 @@ def to_inference_data(
     source, found = collect_groups(
         trace, prior, posterior_predictive, log_likelihood, coords, dims, model, include_transformed
     )
-    if issubclass(arviz.InferenceData, Grouped):  # our stand-in, which needs no xarray
+    if arviz.__name__.startswith("ppl."):  # our stand-in, which needs no xarray
         return arviz.InferenceData.of(found)
-    return arviz.InferenceData(**{name: source.as_dataset(name, x) for name, x in found.items()})
+    datasets = {
+        name: source.as_dataset(name.removeprefix("warmup_"), group)
+        for name, group in found.items()
+    }
+    is_early = arviz.__version__.startswith("0.")
+    return arviz.InferenceData(**datasets) if is_early else to_tree(datasets)
+
+
+def check_export(return_inferencedata: Any, idata_kwargs: Mapping[str, Any] | None) -> None:
+    """Refuse what `export_fit` could not do, before there are draws to wait for."""
+    if idata_kwargs and not return_inferencedata:
+        raise ValueError("idata_kwargs needs return_inferencedata=True")
+    if return_inferencedata:
+        import_extra("arviz", "return_inferencedata=True")
+        known = list(inspect.signature(to_inference_data).parameters)[1:]
+        if unknown := [name for name in idata_kwargs or () if name not in known]:
+            raise TypeError(f"idata_kwargs has {unknown[0]!r}, but takes only {', '.join(known)}.")
+
+
+def export_fit(trace: Trace, idata_kwargs: Mapping[str, Any] | None) -> Any:
+    """`to_inference_data` of a finished fit. Whatever goes wrong, the draws are returned."""
+    options = dict(idata_kwargs or {})
+    try:
+        return to_inference_data(trace, **options)
+    except (Exception, KeyboardInterrupt) as error:
+        cause = f"{type(error).__name__}: {error}"
+    try:
+        data = to_inference_data(trace, **options | {"log_likelihood": False})
+    except (Exception, KeyboardInterrupt):
+        _log.warning(
+            "The fit is returned as a Trace, since it could not be made an InferenceData (%s). "
+            "Call pm.to_inference_data on it once that is mended.",
+            cause,
+        )
+        return trace
+    _log.warning("The InferenceData has no log_likelihood group (%s).", cause)
+    return data
 
 
 def collect_groups(
@@ -62,10 +107,16 @@ def collect_groups(
 ) -> tuple[Grouped, dict[str, Group]]:
     """The result that `to_inference_data` reads, and the groups that it makes Datasets of."""
     source = _with_model(trace, model, (prior, posterior_predictive))
-    found = {name: source.group(name) for name in source.groups() if name != "log_likelihood"}
-    if log_likelihood is not False and "log_likelihood" in source.groups():
-        names = None if log_likelihood is True else log_likelihood
-        found["log_likelihood"] = select(source, names, group="log_likelihood")
+    warmup: dict[str, Group] = {}
+    names = source.groups()
+    if isinstance(source, Trace) and (length := warmup_length(source)):
+        early, source = source[:length], source[length:]
+        warmup = {f"warmup_{x}": early.group(x) for x in _SAMPLED_GROUPS if x in names}
+        if not len(source):
+            names = [name for name in names if name not in (*_SAMPLED_GROUPS, "log_likelihood")]
+    found = {name: source.group(name) for name in names if name != "log_likelihood"} | warmup
+    if log_likelihood is not False and "log_likelihood" in names:
+        found["log_likelihood"] = _log_likelihood(source, log_likelihood)
     for name, draws in (("prior", prior), ("posterior_predictive", posterior_predictive)):
         if draws is not None:
             found |= _predictive_groups(name, draws, source)
@@ -80,6 +131,22 @@ def collect_groups(
         if shown:
             collected[name] = shown
     return source, collected
+
+
+def _log_likelihood(source: Grouped, names: bool | Iterable[str]) -> Group:
+    if not isinstance(source, Trace) or source.stores("log_likelihood"):
+        return select(source, None if names is True else names, group="log_likelihood")
+    snapshot = source.origin.snapshot()
+    if names is True and (reason := snapshot.why_not_pointwise()):
+        # All of it, or loo would score the other variables as if they were the whole data.
+        _log.warning("The InferenceData has no log_likelihood group: %s", reason)
+        return {}
+    draws = {name: each.source for name, each in source.group("posterior").items()}
+    chosen = choose_names(snapshot.observed_names, None if names is True else names, None, True)
+    return {
+        name: Draws(name, terms, snapshot.log_likelihood_dims.get(name), source.coords)
+        for name, terms in snapshot.log_likelihood(draws, chosen).items()
+    }
 
 
 def _with_model(trace: Any, model: Model | None, others: tuple[Any, ...]) -> Grouped:
@@ -159,6 +226,9 @@ def extend(target: Any, result: Grouped) -> None:
     elif hasattr(target, "extend") and has_groups(target):
         fresh = type(target)(**{name: result.dataset(name) for name in names})
         target.extend(fresh, join="right")
+    elif has_groups(target) and hasattr(target, "children"):
+        for name, child in to_tree({name: result.dataset(name) for name in names}).children.items():
+            target[name] = child.to_dataset()
     else:
         raise TypeError(f"Can extend a trace or an InferenceData, not a {type(target).__name__}.")
 
@@ -179,6 +249,8 @@ def trace_to_dataframe(
 
     if isinstance(trace, Trace) and chains is not None:
         chains = trace.rows(chains)
+    if isinstance(trace, Trace):  # a row for each draw that the trace holds, as in trace["x"]
+        trace = trace.group("posterior")
     part = None if chains is None else {"chain": chains}
     frames = []
     for name, draws in select(

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.common.arrays import read_array
 from ppl.model import Model
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, group_names, has_groups, read_dataset, read_group
+from ppl.trace.trace import Trace
+from ppl.trace.warmup import after_warmup
+
+_log = logging.getLogger("ppl")
 
 _STAND_INS_FOR_POSTERIOR = ("posterior", "prior", "posterior_predictive", "prior_predictive")
+# Up to here a first axis may be chains: whatever the second axis is, and if that is no shorter.
+_FEW_CHAINS, _MOST_CHAINS = 8, 499
 
 
 def select(
@@ -30,8 +36,8 @@ def select(
     """The chosen variables of `data` as labelled `(chains, draws, *shape)` arrays.
 
     `data` is a trace, a predictive result, an InferenceData, a Dataset or DataArray, a dict of
-    arrays, a DataFrame, a list of points or an array. A 1-D array is one chain; any other is
-    chains by draws by the variable's own axes.
+    arrays, a DataFrame, a list of points or an array. An array is chains by draws by the
+    variable's own axes, unless `begins_with_draws`. A trace's warm-up draws are left out.
 
     `var_names` are names or variables, and `"~name"` leaves one out. `filter_vars="like"` reads
     them as parts of names and `"regex"` as patterns. `coords` picks labels: `{"school": ["A"]}`.
@@ -39,8 +45,8 @@ def select(
 
         select(trace, ["~mu"])["theta"].labels()
     """
-    variables = _read(data, group)
-    names = _choose(list(variables), var_names, filter_vars, include_transformed)
+    variables = {draws.name: draws for draws in _read(data, group).values()}
+    names = choose_names(list(variables), var_names, filter_vars, include_transformed)
     chosen = {name: variables[name] for name in names}
     if not coords:
         return chosen
@@ -70,10 +76,23 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
     return read_array(repr(name), values, copy=False)
 
 
+def begins_with_draws(shape: tuple[int, ...]) -> bool:
+    """Whether an array's first axis is too long to be chains, as that of `trace["theta"]` is."""
+    return len(shape) == 1 or shape[0] > min(max(shape[1], _FEW_CHAINS), _MOST_CHAINS)
+
+
+def with_chain_axis(array: np.ndarray) -> np.ndarray:
+    """An array of draws as `(chains, draws, *shape)`."""
+    array = np.atleast_1d(array)
+    return array[None] if begins_with_draws(array.shape) else array
+
+
 def _read(data: Any, group: str) -> Group:
     if isinstance(data, Model):
         raise TypeError("Expected draws, but got a Model. Pass the trace that pm.sample returns.")
     available = groups(data)
+    if isinstance(data, Trace) and group in ("posterior", "sample_stats", "log_likelihood"):
+        data = after_warmup(data)
     if has_groups(data):
         if group == "posterior":
             group = next((name for name in _STAND_INS_FOR_POSTERIOR if name in available), group)
@@ -83,7 +102,7 @@ def _read(data: Any, group: str) -> Group:
     if hasattr(type(data), "data_vars"):
         return read_dataset(data)
     if hasattr(type(data), "columns"):
-        data = dict(data.items())
+        data = {column: data[column] for column in data.columns}
     elif isinstance(data, list | tuple) and not is_bare_array(data):
         data = _stack_points(data)
     elif not isinstance(data, Mapping):
@@ -101,21 +120,17 @@ def _stack_points(points: Any) -> dict[str, np.ndarray]:
 
 
 def _as_draws(name: str, values: Any) -> Draws:
+    if isinstance(values, Draws):
+        return Draws(name, values.source, values.dims, values.coords)
     if {*SAMPLE_DIMS, "sample", "__sample__"} & set(getattr(values, "dims", ())):
         return from_data_array(name, values)
-    array = np.atleast_2d(as_numbers(name, values))
-    chains, draws = array.shape[:2]
-    if chains > max(draws, 8):
-        warn(
-            f"{name!r} has shape {array.shape}, which is read as {chains} chains of {draws} draws. "
-            "If the first axis is the draws, pass the trace itself, or array[None].",
-        )
-    return Draws(name, array)
+    return Draws(name, with_chain_axis(as_numbers(name, values)))
 
 
-def _choose(
+def choose_names(
     names: list[str], var_names: Any, filter_vars: str | None, include_transformed: bool
 ) -> list[str]:
+    """Those of `names` that the arguments of `select` ask for."""
     if filter_vars not in (None, "like", "regex"):
         raise ValueError(f"filter_vars must be None, 'like' or 'regex', got {filter_vars!r}.")
     visible = [name for name in names if include_transformed or not is_hidden(name)]
@@ -130,7 +145,7 @@ def _choose(
         pattern = request[1:] if excludes else request
         found = _matches(pattern, names, visible, filter_vars)
         if not found and excludes and not filter_vars:
-            warn(f"var_names leaves out {pattern!r}, but there is no such variable.")
+            _log.warning("var_names leaves out %r, but there is no such variable.", pattern)
         if not found and not excludes:
             raise missing("variable matching" if filter_vars else "variable", pattern, visible)
         (unwanted.update if excludes else wanted.extend)(found)

@@ -148,6 +148,6 @@ def test_smc_as_a_step_leaves_the_evidence_on_the_model():
     assert model.marginal_likelihood == pytest.approx(1 / 10, rel=0.06)
 
 
-def test_leaving_out_an_absent_variable_only_warns(fit):
-    with pytest.warns(UserWarning, match="leaves out 'mu'"):
-        assert list(pm.summary(fit[1], ["~mu", "~a"]).index) == ["s"]
+def test_leaving_out_an_absent_variable_only_warns(fit, caplog):
+    assert list(pm.summary(fit[1], ["~mu", "~a"]).index) == ["s"]
+    assert "leaves out 'mu'" in caplog.text

@@ -96,3 +96,13 @@ def test_scatter_subset_keeps_the_extremes_of_each_variable(rng):
     kept = columns[:, scatter_subset(columns, 100, Notes())]
     assert kept.shape[1] <= 106
     np.testing.assert_array_equal(np.ptp(kept, axis=1), np.ptp(columns, axis=1))
+
+
+@pytest.mark.parametrize("step", [0.1, 0.25, 0.5])
+def test_rounded_values_make_no_comb(rng, step):
+    values = (rng.normal(size=50_000) / step).round() * step
+    at = np.linspace(-1.5, 1.5, 61)
+    np.testing.assert_allclose(np.interp(at, *estimates.kde(values)), stats.norm.pdf(at), rtol=0.1)
+    edges, heights = estimates.histogram(values, estimates.bin_edges(values, False))
+    centres = (edges[1:] + edges[:-1]) / 2
+    np.testing.assert_allclose(heights, stats.norm.pdf(centres), atol=0.02)

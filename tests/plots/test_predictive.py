@@ -126,3 +126,33 @@ def test_band_from_the_intervals_of_a_trace(trace):
     intervals = pm.hdi(trace, 0.9, var_names=["theta"])
     _, low, high = band(pm.plot_hdi([0, 1, 2], hdi_data=intervals, smooth=False))
     np.testing.assert_allclose([low, high], stats.norm([-5, 0, 5]).interval(0.9), atol=0.15)
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_a_band_holds_the_draws_at_a_peak(rng, smooth):
+    draws = rng.normal(8.0 * (np.arange(300) % 37 == 5), 1, (1000, 300))
+    _, low, high = band(pm.plot_hdi(np.arange(300), draws, 0.9, smooth=smooth))
+    held = ((low <= draws) & (draws <= high)).mean(axis=0)
+    assert held.min() >= 0.9 and held.max() < 0.96
+
+
+def test_a_band_follows_labels(rng):
+    import xarray as xr
+
+    x = pd.Series([3.0, 1.0, 2.0], list("cab"))
+    draws = xr.DataArray(rng.normal([1, 2, 3], 0.01, (50, 3)), {"row": [*"abc"]}, ("sample", "row"))
+    ends = pd.DataFrame({"low": [1, 2, 3], "high": [1.01, 2.01, 3.01]}, list("abc"))
+    for ax in (
+        lambda: pm.plot_hdi(x, draws.T),
+        lambda: pm.plot_hdi(x, hdi_data=ends),
+        lambda: pm.plot_hdi(x.to_numpy(), draws.assign_coords(row=[1.0, 2.0, 3.0])),
+    ):
+        np.testing.assert_allclose(band(ax())[1], [1, 2, 3], atol=0.05)
+
+
+def test_the_mean_is_the_mean_of_the_curves(rng):
+    data = predictions(np.arange(8.0), rng.normal([-3, 3] * 4, 0.3, (1, 40, 8)))
+    *curves, mean = pm.plot_ppc(data, num_pp_samples=40, observed=False).lines
+    at = np.linspace(-3, 3, 13)
+    expected = np.mean([height_at(curve, at) for curve in curves], axis=0)
+    np.testing.assert_allclose(height_at(mean, at), expected, atol=1e-3)

@@ -1,4 +1,5 @@
 import pickle
+import re
 import tracemalloc
 
 import arviz as az
@@ -90,11 +91,12 @@ def test_loo_matches_exact_cross_validation():
     assert_allclose(pm.loo(mean_fit(y, shape=(4, 5000))).loo_i, exact, atol=0.02)
 
 
-def test_an_influential_observation_is_named():
+def test_an_influential_observation_is_named(caplog):
     fit = mean_fit(np.array([0.0, 0.1, -0.2, 0.3, 0.1, 0.0, 25.0]))
     for criterion in (pm.loo, pm.waic):
-        with pytest.warns(UserWarning, match=r"observations(:|, most of all) y\[6\]"):
-            assert criterion(fit).warning
+        caplog.clear()
+        assert criterion(fit).warning
+        assert re.search(r"observations(:|, most of all) y\[6\]", caplog.text)
 
 
 def regression(x, y, link=lambda value: value):
@@ -193,7 +195,7 @@ def test_what_cannot_be_compared_is_named(fits):
     with pytest.raises(ValueError, match=r"y\[1\] is -inf"):
         pm.loo(mean_fit(np.zeros(2)).map(lambda d: d - [0, np.inf], groups="log_likelihood"))
     x, y = np.arange(4.0), np.arange(1.0, 5.0)
-    with pytest.warns(UserWarning, match="observed different values"):
+    with pytest.raises(ValueError, match="'y' and 'log' were fitted to different data"):
         pm.compare({"y": regression(x, y)[1], "log": regression(x, np.log(y))[1]})
 
 

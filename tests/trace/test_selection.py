@@ -94,9 +94,18 @@ def test_what_is_not_numbers_is_named(values):
         select({"v": values})
 
 
-def test_draws_mistaken_for_chains_are_pointed_out():
-    with pytest.warns(UserWarning, match="1000 chains of 3 draws"):
-        select({"a": np.zeros((1000, 3))})
+@pytest.mark.parametrize(
+    ("shape", "read"),
+    [
+        ((1000, 3), (1, 1000, 3)),
+        ((1000, 3, 2), (1, 1000, 3, 2)),
+        ((1000, 1500), (1, 1000, 1500)),
+        ((4, 1000), (4, 1000)),
+        ((64, 1000, 2), (64, 1000, 2)),
+    ],
+)
+def test_a_long_first_axis_is_draws_and_not_chains(shape, read):
+    assert select({"a": np.zeros(shape)})["a"].values.shape == read
 
 
 def test_awkward_dims_still_give_a_dataset():

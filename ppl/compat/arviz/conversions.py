@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.labels import label_order
 from ppl.compat.arviz.data import InferenceData
 from ppl.extras import import_extra
 from ppl.trace import Draws, Trace, groups, select
-from ppl.trace.datasets import DATA_GROUPS, to_dataset
-from ppl.trace.draws import SAMPLE_DIMS, name_of
+from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
+from ppl.trace.draws import SAMPLE_DIMS, is_numbering, name_of
 from ppl.trace.export import collect_groups
 from ppl.trace.grouped import Group, has_groups, read_group
-from ppl.trace.selection import as_numbers
+from ppl.trace.selection import as_numbers, with_chain_axis
+from ppl.trace.warmup import after_warmup
 
 Labels = Mapping[str, Any] | None
 
@@ -44,8 +46,14 @@ def as_group(
         if isinstance(given, Draws):
             group[key] = given
             continue
+        if hasattr(type(given), "dims") and (name in DATA_GROUPS or "draw" in given.dims):
+            group[key] = from_data_array(key, given)
+            continue
         values = as_numbers(key, given)
-        values = values[None, None] if name in DATA_GROUPS else np.atleast_2d(values)
+        if name in DATA_GROUPS:
+            values = values[None, None]
+        elif key not in (dims or {}) or values.ndim != 2 + np.size((dims or {})[key]):
+            values = with_chain_axis(values)
         group[key] = Draws(key, values, (dims or {}).get(key), coords)
     return group
 
@@ -59,8 +67,9 @@ def convert_to_inference_data(
     if has_groups(obj):
         return obj
     variables: dict[str, Any] = select(obj)
-    if dims or coords:
-        variables = {name: draws.source for name, draws in variables.items()}
+    for name, draws in variables.items():
+        own = (dims or {}).get(name, draws.dims)
+        variables[name] = Draws(name, draws.source, own, draws.coords | dict(coords or {}))
     return InferenceData.of({group: as_group(group, variables, dims, coords)})
 
 
@@ -80,7 +89,8 @@ def concat(*args: Any, dim: str | None = None, inplace: bool = False) -> Any:
     if not parts or not all(map(has_groups, parts)):
         raise TypeError("concat takes InferenceData objects or traces.")
     joined: dict[str, Group] = {}
-    for part in parts:
+    read = [after_warmup(part) if isinstance(part, Trace) else part for part in parts]
+    for part in read:
         if dim is not None and set(groups(part)) != set(groups(parts[0])):
             raise ValueError(f"To join along {dim!r}, all parts need the same groups.")
         for name in groups(part):
@@ -103,10 +113,23 @@ def _joined(group: str, first: Group, second: Group, dim: str | None) -> Group:
     if first.keys() != second.keys():
         raise ValueError(f"The parts differ in {sorted(first.keys() ^ second.keys())} of {group}.")
     axis = SAMPLE_DIMS.index(dim)
-    return {
-        name: Draws(name, np.concatenate([x.values, second[name].values], axis), x.dims, x.coords)
-        for name, x in first.items()
-    }
+    joined = {}
+    for name, x in first.items():
+        other = _in_order_of(x, second[name])
+        joined[name] = Draws(name, np.concatenate([x.values, other], axis), x.dims, x.coords)
+    return joined
+
+
+def _in_order_of(first: Draws, second: Draws) -> np.ndarray:
+    """The values of `second`, with the axes and labels of `first`."""
+    dims = first.dims if set(first.dims) == set(second.dims) else second.dims
+    values = second.values.transpose(0, 1, *(2 + second.dims.index(dim) for dim in dims))
+    for axis, (dim, wanted) in enumerate(zip(dims, first.coords.values(), strict=False), 2):
+        given = second.coords[dim]
+        if dim in first.dims or not (is_numbering(given) or is_numbering(wanted)):
+            order = label_order(repr(first.name), given, wanted, f"{dim!r} of the first part")
+            values = values if order is None else values.take(order, axis)
+    return values
 
 
 def extract(

@@ -1,0 +1,74 @@
+"""These run beside ArviZ 0 and ArviZ 1."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import ppl as pm
+from ppl.trace import groups, select
+
+QUIET = {"progressbar": False, "random_seed": 1}
+
+
+def sample(**options):
+    return pm.sample(200, tune=100, chains=2, compute_convergence_checks=False, **QUIET, **options)
+
+
+@pytest.mark.parametrize("step", [pm.Metropolis, pm.Slice])
+def test_kept_warmup_is_not_posterior(step):
+    with pm.Model():
+        pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=[0.5, 1.0, -1.0])
+        trace = sample(step=step(), discard_tuned_samples=False, start={"mu": 40.0})
+        assert pm.sample_posterior_predictive(trace, **QUIET)["y"].shape == (400, 3)
+    draws = trace.array("mu")
+    assert len(trace) == 300 and len(pm.trace_to_dataframe(trace)) == 600
+    data = pm.to_inference_data(trace)
+    assert_array_equal(data.posterior["mu"], draws[:, 100:])
+    assert_array_equal(data.warmup_posterior["mu"], draws[:, :100])
+    assert data.log_likelihood["y"].shape == (2, 200, 3)
+    assert_allclose(pm.summary(trace, round_to="none")["mean"], draws[:, 100:].mean())
+    assert_allclose(pm.summary(trace[:50], round_to="none")["mean"], draws[:, :50].mean())
+    assert pm.loo(trace).n_samples == 400
+
+
+def test_an_exported_fit_is_extended_and_scored():
+    import arviz as az
+
+    with pm.Model():
+        pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=[2.0, 1.0])
+        data = sample(return_inferencedata=True)
+        pm.sample_posterior_predictive(data, extend_inferencedata=True, **QUIET)
+        pm.sample_posterior_predictive(data, extend_inferencedata=True, **QUIET)
+        assert "prior" in groups(pm.sample_prior_predictive(9, return_inferencedata=True))
+    assert_allclose(float(az.summary(data).loc["mu", "mean"]), 1, atol=0.15)
+    assert_allclose(data.posterior_predictive["y"].std(), np.sqrt(4 / 3), rtol=0.15)
+    assert_allclose(pm.loo(data).loo, stats.norm.logpdf([2, 1], [0.5, 1], 1.5**0.5).sum(), atol=0.3)
+
+
+@pytest.mark.parametrize("name", ["draw", "chain", "km/h", "team", "y_dim_0"])
+def test_odd_names_and_labels_are_exported(name):
+    with pm.Model(coords={"team": [("a", 1), "b", 3], "per/day": [1, 2]}):
+        pm.Normal("effect", dims=("team", "per/day"))
+        pm.Normal("y", pm.Normal(name, 0, 10), 0.1, observed=[5.0, 5.0])
+        data = sample(return_inferencedata=True)
+        predicted = pm.sample_posterior_predictive(data, **QUIET)
+    assert not isinstance(data, pm.Trace)
+    assert_allclose([select(data)[name].values.mean(), predicted["y"].mean()], 5, atol=0.1)
+
+
+def test_a_fit_without_a_pointwise_likelihood_is_exported_without_it(caplog):
+    with pm.Model():
+        pm.GaussianRandomWalk("y", sigma=pm.HalfNormal("s"), observed=[0, np.nan, 1, 2])
+        data = sample(return_inferencedata=True)
+    assert "posterior" in groups(data) and "log_likelihood" not in groups(data)
+    assert "'y' has no pointwise" in caplog.text
+
+
+def test_a_failed_export_returns_the_draws(caplog):
+    with pm.Model():
+        pm.Normal("x", shape=2)
+        with pytest.raises(TypeError, match="'cords'"):
+            sample(return_inferencedata=True, idata_kwargs={"cords": {}})
+        trace = sample(return_inferencedata=True, idata_kwargs={"dims": {"z": ["k"]}})
+    assert trace["x"].shape == (400, 2) and "returned as a Trace" in caplog.text
