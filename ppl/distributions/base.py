@@ -54,6 +54,7 @@ class Distribution:
     is_normalised: Any = True  # if not, `log_total_mass` says what the density integrates to
     # Edges of the support at which the density is 0 or infinite, unless this parameter is 1.
     edge_powers: ClassVar[Mapping[float, str]] = {}
+    takes_named_values: ClassVar[bool] = False  # whether it may observe a dict of arrays
     data_advice: ClassVar[str] = ""  # said when data are outside the support
 
     # The hooks. Their arguments are the subclass's own parameters.
@@ -294,6 +295,12 @@ class Distribution:
             return as_expr(False)
         # With random parameters the atoms must not move when a probability underflows.
         return self.support.holds(x) if any(map(is_random, self.inputs)) else self.logp(x) > -np.inf
+
+    def edges(self) -> list[Expr]:
+        """The ends of its support and of its components', where point masses may lie."""
+        ends = [end for end in (self.support.lower, self.support.upper) if end is not None]
+        inner = _components_in(self) if self.has_point_masses else []
+        return ends + [end for component in inner for end in component.edges()]
 
     def log_mass(self, value: Any) -> Expr:
         """log P(X = value)."""

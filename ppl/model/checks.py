@@ -64,9 +64,9 @@ def onto_bounds(distribution: Distribution, data: np.ndarray, lookup: Lookup) ->
 
     float32(0.7) is below 0.7, so it would pass for a value that was not censored there.
     """
-    support, moved = distribution.support, None
-    for side in (support.lower, support.upper):
-        bound = None if side is None or data.dtype.kind != "f" else lookup(side)
+    moved = None
+    for side in distribution.edges() if data.dtype.kind == "f" else []:
+        bound = lookup(side)
         if bound is None or not fits(bound.shape, data.shape):
             continue
         with np.errstate(over="ignore"):

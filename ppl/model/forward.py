@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
+from ppl.distributions.series import TimeSeries
 from ppl.graph import Expr, Placeholder, constant_value, leaves, ops, stabilise, toposort
 from ppl.model.batches import Stages, chunks
 from ppl.model.errors import check_elements
@@ -22,18 +24,11 @@ from ppl.model.variables import (
     ancestry,
     reachable,
 )
+from ppl.model.weighting import Step, draw_weighted, weighing
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
     from ppl.distributions.transforms import Transform
-
-
-class _Step(NamedTuple):
-    """A draw of `leaf` from a distribution whose own leaves take the values of `arguments`."""
-
-    leaf: Placeholder
-    distribution: Distribution
-    arguments: dict[Placeholder, Expr]
 
 
 class Simulation:
@@ -63,7 +58,8 @@ class Simulation:
         self._stored = self._stored_deterministics(targets)
         for node in self._stored:
             resolve.bind(node, self._take(node.name, node.dtype))
-        for variable in ancestry(targets.values(), stop=self._stored.__contains__):
+        children = weighing(targets.values(), self._is_known)
+        for variable in ancestry([*targets.values(), *children], stop=self._stored.__contains__):
             if isinstance(variable, ObservedVariable) and variable in self._as_data:
                 self._bind_data(variable)
             elif getattr(variable, "imputes", None) is None:
@@ -71,7 +67,11 @@ class Simulation:
         needed = set(reachable(targets.values(), stop=self._is_known))
         self.drawn = [variable for variable in self._unknown if variable in needed]
         self.kept = [variable for variable in self._known_variables if variable in needed]
-        self._steps = [self._step(variable) for variable in self.drawn]
+        children = [variable for variable in children if variable in self._unknown]
+        above = {y for x in children for y in reachable([x], self._is_known) if y is not x}
+        self._parents = [self._step(variable) for variable in self._unknown if variable in above]
+        self._children = [self._step(variable) for variable in children]
+        self._steps = [self._step(variable) for variable in self.drawn if variable not in above]
         outputs = []
         for name, target in targets.items():
             with naming(name):
@@ -174,9 +174,10 @@ class Simulation:
             return drawn
         return ops.where(self._fresh[name], drawn, self._take(name, drawn.dtype, drawn.shape))
 
-    def _step(self, variable: RandomVariable) -> _Step:
+    def _step(self, variable: RandomVariable) -> Step:
         """The variable's distribution, cut loose from the graph above it."""
         leaf, distribution = self._unknown[variable]
+        distribution = self._with_imputed_start(variable, distribution)
         inputs, arguments = distribution.inputs, {}
         with naming(variable.name):
             replacements = dict(zip(inputs, self._resolve.all(inputs), strict=True))
@@ -186,7 +187,7 @@ class Simulation:
                     replacements[old] = argument = fresh_leaf(name, new.shape, new.dtype)
                     arguments[argument] = new
             # A user's `random` function looks up the variables that it closes over by name.
-            if getattr(distribution, "takes_named_values", False):
+            if distribution.takes_named_values:
                 arguments |= {given: given for given in self._given}
             for node in toposort([variable.logp_elemwiset], set(variable.distribution.inputs)):
                 if (
@@ -196,7 +197,21 @@ class Simulation:
                     value = self._resolve(node)
                     arguments[fresh_leaf(node.name, value.shape, value.dtype)] = value
             shape = self._resolve.shape(distribution.shape)
-            return _Step(leaf, distribution.substitute(replacements).with_shape(shape), arguments)
+            return Step(leaf, distribution.substitute(replacements).with_shape(shape), arguments)
+
+    def _with_imputed_start(self, variable: RandomVariable, series: Distribution) -> Distribution:
+        """A series that starts at its first observations takes the known values for their gaps."""
+        name = f"{variable.name}_missing"
+        if not isinstance(series, TimeSeries) or series.origin is None or name not in self._known:
+            return series
+        assert isinstance(variable, ObservedVariable) and isinstance(variable.observations, Expr)
+        gaps = Gaps.of(self._resolve(variable.observations))
+        if gaps is None or self._known[name].shape[1:] != gaps.shape:
+            return series
+        first, started = np.flatnonzero(gaps.mask[: series.order]), copy.copy(series)
+        if first.size and not np.any(self._fresh.get(name, np.zeros(0))[: first.size]):
+            started.origin = gaps.filled(self._take(name, variable.dtype))[: series.order]
+        return started
 
     def _known_value(
         self, variable: FreeVariable, transform: Transform | None, shape: tuple[int, ...] | None
@@ -245,9 +260,14 @@ class Simulation:
         groups: list[Mapping[Any, Expr]] = [*(step.arguments for step in self._steps), outputs]
         stages = Stages([[stable[x] for x in group.values()] for group in groups])
         held = [*self._given, *(step.leaf for step in self._steps), *stable.values()]
-        for part in chunks(draws, held):
+        parents = {}
+        if self._parents:
+            every = np.arange(draws) if rows is None else rows
+            parents = draw_weighted(self._parents, self._children, self._given, rng, every)
+        for part in chunks(draws, [*held, *parents]):
             count, chosen = part.stop - part.start, part if rows is None else rows[part]
             values: dict[Expr, np.ndarray] = {x: array[chosen] for x, array in self._given.items()}
+            values |= {leaf: array[part] for leaf, array in parents.items()}
             for number, (leaf, distribution, arguments) in enumerate(self._steps):
                 with naming(leaf.name):
                     given = zip(arguments, stages.evaluate(number, values, count), strict=True)

@@ -101,7 +101,7 @@ class Bridge:
         self, unknown: Unknown, rng: np.random.Generator, count: int, values: dict[Expr, np.ndarray]
     ) -> np.ndarray:
         joint, distribution, gaps = self.joint, unknown.distribution, unknown.gaps
-        if hasattr(distribution, "takes_named_values"):
+        if distribution.takes_named_values:
             raise ValueError("a DensityDist need not be normalised")
         if isinstance(getattr(distribution, "init", None), Flat):
             raise ValueError("its first value is flat; give it an `init`")

@@ -157,3 +157,10 @@ def test_a_bound_as_a_component_is_normalised():
         pm.Mixture.dist([1.0], [pm.Bound(pm.SkewNormal, lower=0).dist()])
     with pm.Model() as model, pytest.raises(ValueError, match=r"'y'.*cannot be observed"):
         model.Var("y", half, data=[1.0])
+
+
+def test_single_precision_data_lie_on_an_inner_atom():
+    with pm.Model():
+        parts = [pm.Constant.dist(0.7), pm.Normal.dist()]
+        y = pm.Mixture("y", [0.25, 0.75], parts, observed=np.float32([0.7]))
+    assert_allclose(y.logp({}), np.log(0.25))
