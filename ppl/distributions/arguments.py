@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.constraints import checked, positive
-from ppl.graph import Expr, Shape, as_expr
-from ppl.graph.walk import names_under
+from ppl.graph import Expr, Shape, as_expr, escaped
+from ppl.graph.walk import following_data, names_under
 
 
 def bind(signature: inspect.Signature, args: tuple, kwargs: dict) -> inspect.BoundArguments:
@@ -62,7 +62,7 @@ def scale_from(**options: Any) -> Expr:
 def as_shape(shape: Any, name: str = "shape") -> Shape:
     """A length or a sequence of lengths as a tuple of ints."""
     lengths = []
-    for length in shape if isinstance(shape, tuple | list) else [shape]:
+    for length in map(following_data, shape if isinstance(shape, tuple | list) else [shape]):
         if isinstance(length, int) and not isinstance(length, bool) and length >= 0:
             lengths.append(length)  # as it is, since it may follow the length of a pm.Data
             continue
@@ -71,7 +71,7 @@ def as_shape(shape: Any, name: str = "shape") -> Shape:
                 f"{name} must be fixed, but it depends on {random}. Use the largest length, and "
                 "select with pm.math.switch(np.arange(largest) < length, x, 0)"
             )
-        value = np.asarray(length.eval() if isinstance(length, Expr) else length)
+        value = np.asarray(escaped(length, "a shape that is no whole number"))
         if value.dtype.kind not in "iuf" or value.ndim > 1:
             raise TypeError(f"{name} must be a whole number or a tuple of them, not {shape!r}")
         if not np.all(np.isfinite(value) & (value >= 0) & (value == np.floor(value))):

@@ -4,6 +4,7 @@ from ppl.graph import ops
 from ppl.graph.callback import Callback, NoGradient, calls_python
 from ppl.graph.derivative import AUTOGRAD_LOCK, gradient, without_gradient
 from ppl.graph.elementwise import Elementwise
+from ppl.graph.escapes import escaped, replace_values
 from ppl.graph.evaluator import evaluate, evaluate_batch
 from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape, implements
 from ppl.graph.named import Alias, Placeholder, Shared
@@ -37,6 +38,7 @@ __all__ = [
     "constant",
     "constant_value",
     "dependents",
+    "escaped",
     "evaluate",
     "evaluate_batch",
     "freeze",
@@ -47,6 +49,7 @@ __all__ = [
     "ops",
     "own_constant",
     "rebuild",
+    "replace_values",
     "single_value",
     "stabilise",
     "substitute",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ppl.graph.expr import FLOAT, Expr, Shape
+from ppl.graph.lengths import Length, Live, live_numbers, recomputed
 from ppl.graph.op import Op, shape_of
 from ppl.graph.walk import dependents, toposort
 
@@ -45,6 +46,12 @@ def _one_cotangent(call: Callback, position: int, *arrays: np.ndarray) -> Any:
 
 
 class _CallbackOp(Op):
+    def lengths(self, attrs: dict[str, Any]) -> list[Live]:
+        return live_numbers(attrs["call"].shape)
+
+    def resized(self, attrs: dict[str, Any], read: Callable[[Length], int]) -> dict[str, Any]:
+        return {"call": replace(attrs["call"], shape=recomputed(attrs["call"].shape, read))}
+
     def differentiates(self, position: int) -> bool:
         return True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -68,8 +69,12 @@ class Elementwise(Op):
     def infer(self, *inputs: Expr, **attrs: Any) -> tuple[Shape, np.dtype]:
         shape = inputs[0].shape
         for other in inputs[1:]:
-            if other.shape and other.shape != shape:
-                shape = self._broadcast(inputs) if shape else other.shape
+            lengths = other.shape
+            if not shape:
+                shape = lengths
+            elif lengths and (lengths != shape or not all(map(operator.is_, lengths, shape))):
+                shape = self._broadcast(inputs)  # equal lengths may follow different data
+                break
         return shape, self.typing(*inputs)[1]
 
     def _broadcast(self, inputs: Sequence[Expr]) -> Shape:
@@ -175,6 +180,7 @@ logical_and = Elementwise("logical_and", np.logical_and, typing=_logical)
 logical_or = Elementwise("logical_or", np.logical_or, typing=_logical)
 logical_xor = Elementwise("logical_xor", np.logical_xor, typing=_logical)
 logical_not = Elementwise("logical_not", np.logical_not, typing=_logical)
+bitwise_and = Elementwise("bitwise_and", lambda a, b: a & b, typing=lambda a, b: ([INT, INT], INT))
 
 where: Elementwise = Elementwise(
     "where",
@@ -246,10 +252,6 @@ arccosh = Elementwise("arccosh", np.arccosh, slope(lambda z, x: inverse(sqrt((x 
 arctanh = Elementwise("arctanh", np.arctanh, slope(lambda z, x: inverse((1 - x) * (1 + x))))
 
 implements(np.positive)(as_expr)
-implements(np.bitwise_and)(logical_and)
-implements(np.bitwise_or)(logical_or)
-implements(np.bitwise_xor)(logical_xor)
-implements(np.invert)(logical_not)
 
 
 @implements("astype")

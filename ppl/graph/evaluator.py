@@ -12,7 +12,7 @@ from ppl.graph.expr import FLOAT, Expr, implements
 from ppl.graph.named import Placeholder, Shared
 from ppl.graph.op import CONSTANT
 from ppl.graph.stable_forms import stabilise
-from ppl.graph.walk import freeze, leaves, names_under, substitute, toposort
+from ppl.graph.walk import check_size, freeze, leaves, names_under, substitute, toposort
 
 
 def run(
@@ -85,24 +85,14 @@ def evaluate_batch(
     return run(list(outputs), given, visit)
 
 
-@implements("eval")
-def _eval(node: Expr, inputs: Mapping[Any, Any]) -> np.ndarray:
-    (node,) = substitute([node], inputs)
+def value_of(node: Expr, inputs: Mapping[Any, Any] | None = None) -> np.ndarray:
+    """The value with the present data, and random variables from `inputs` or at their start."""
+    (node,) = substitute([node], inputs or {})
     starts = {x: x.default_value() for x in leaves([node]) if isinstance(x, Placeholder)}
-    return np.array(evaluate(stabilise(freeze([node])), starts)[0])
+    frozen = freeze([node])
+    for part in toposort(frozen):
+        check_size(part)
+    return np.array(evaluate(stabilise(frozen), starts)[0])
 
 
 implements("is_random")(lambda node: bool(names_under(node)))
-
-
-@implements("to_array")
-def _to_array(node: Expr) -> np.ndarray:
-    if names := names_under(node):
-        raise TypeError(
-            f"An expression of {names} has no value until the model is sampled, so `if`, `and`, "
-            "`float` and functions that need plain numbers cannot take it. Use pm.math.switch "
-            "for a choice, `&` and `|` for logic, pm.math for functions, or pm.as_op. "
-            "Write pm.math.dot(X, b) for X.dot(b), pm.math.constant(array)[k] for array[k], "
-            "and pm.math.stack([a, b]) for np.array([a, b])."
-        )
-    return _eval(node, {})

@@ -34,7 +34,8 @@ def implements(*keys: Any) -> Callable[[_Function], _Function]:
     return register
 
 
-def _implementation(key: Any) -> Callable[..., Any]:
+def implementation(key: Any) -> Callable[..., Any]:
+    """What was registered for `key`, by a module that itself needs `Expr`."""
     try:
         return _implementations[key]
     except KeyError:
@@ -49,14 +50,14 @@ def _method(key: Any) -> Callable[..., Expr]:
     def method(self: Expr, *args: Any, **kwargs: Any) -> Expr:
         if args and getattr(type(args[0]), "__array_ufunc__", True) is None:
             return NotImplemented  # NumPy's way for the other operand to take over
-        return _implementation(key)(self, *args, **kwargs)
+        return implementation(key)(self, *args, **kwargs)
 
     return method
 
 
 def _reflected(key: Any) -> Callable[..., Expr]:
     def method(self: Expr, other: Any) -> Expr:
-        return _implementation(key)(other, self)
+        return implementation(key)(other, self)
 
     return method
 
@@ -65,7 +66,7 @@ def _equality(key: Any, with_other_kinds: bool) -> Callable[..., Any]:
     def method(self: Expr, other: Any) -> Any:
         if other is None or isinstance(other, str):
             return with_other_kinds
-        return _implementation(key)(self, other)
+        return implementation(key)(self, other)
 
     return method
 
@@ -77,7 +78,7 @@ class _ExprSpace(VSpace):
         self.shape = value.shape
 
     def zeros(self) -> Expr:
-        return _implementation("zeros")(self.shape)
+        return implementation("zeros")(self.shape)
 
 
 def _register_with_autograd(cls: type) -> None:
@@ -121,26 +122,27 @@ class Expr:
 
     def eval(self, inputs: Mapping[Any, Any] | None = None) -> np.ndarray:
         """The value, with random variables taken from `inputs` or else at their start."""
-        return _implementation("eval")(self, inputs or {})
+        return implementation("eval")(self, inputs or {})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         # So that np.array([x, 1]) holds x. An integer may be an index, and keeps its own error.
         is_element = dtype is None and not self.shape and self.dtype == FLOAT
-        if np.dtype(dtype) == object or (is_element and _implementation("is_random")(self)):
-            elements = np.empty(self.shape, object)
-            for index in np.ndindex(self.shape):
+        if np.dtype(dtype) == object or (is_element and implementation("is_random")(self)):
+            shape = tuple([implementation("escape")(n, "a NumPy array") for n in self.shape])
+            elements = np.empty(shape, object)
+            for index in np.ndindex(shape):
                 elements[index] = self[index] if index else self
             return elements
-        return np.array(_implementation("to_array")(self), dtype=dtype)
+        return np.array(implementation("to_array")(self), dtype=dtype)
 
     def __float__(self) -> float:
-        return float(_implementation("to_array")(self).item())
+        return float(implementation("to_array")(self).item())
 
     def __int__(self) -> int:
-        return int(_implementation("to_array")(self).item())
+        return int(implementation("to_array")(self).item())
 
     def __bool__(self) -> bool:
-        return bool(_implementation("to_array")(self))
+        return bool(implementation("to_array")(self))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -156,10 +158,10 @@ class Expr:
         )
 
     def __repr__(self) -> str:
-        return _implementation(repr)(self)
+        return implementation(repr)(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _implementation("pickle")(self)
+        return implementation("pickle")(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Expr:
         if "out" in kwargs:
@@ -168,17 +170,17 @@ class Expr:
                 "not `a += b`."
             )
         key = ufunc if method == "__call__" else getattr(ufunc, method)
-        return _implementation(key)(*inputs, **kwargs)
+        return implementation(key)(*inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _implementation(function)(*args, **kwargs)
+        return implementation(function)(*args, **kwargs)
 
     def reshape(self, *shape: Any) -> Expr:
-        return _implementation(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
+        return implementation(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Expr:
         one_argument = len(axes) == 1 and not isinstance(axes[0], int)
-        return _implementation(np.transpose)(self, axes[0] if one_argument else axes or None)
+        return implementation(np.transpose)(self, axes[0] if one_argument else axes or None)
 
     __hash__ = object.__hash__
     __eq__, __ne__ = _equality(np.equal, False), _equality(np.not_equal, True)
@@ -192,11 +194,11 @@ class Expr:
     __mod__, __rmod__ = _method(np.remainder), _reflected(np.remainder)
     __pow__, __rpow__ = _method(np.power), _reflected(np.power)
     __matmul__, __rmatmul__ = _method(np.matmul), _reflected(np.matmul)
-    __and__, __rand__ = _method(np.logical_and), _reflected(np.logical_and)
-    __or__, __ror__ = _method(np.logical_or), _reflected(np.logical_or)
-    __xor__, __rxor__ = _method(np.logical_xor), _reflected(np.logical_xor)
+    __and__, __rand__ = _method(np.bitwise_and), _reflected(np.bitwise_and)
+    __or__, __ror__ = _method(np.bitwise_or), _reflected(np.bitwise_or)
+    __xor__, __rxor__ = _method(np.bitwise_xor), _reflected(np.bitwise_xor)
     __neg__, __pos__ = _method(np.negative), _method(np.positive)
-    __abs__, __invert__ = _method(np.absolute), _method(np.logical_not)
+    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
     __getitem__ = _method(operator.getitem)
 
     all, any = _method(np.all), _method(np.any)

@@ -17,6 +17,7 @@ from autograd.tracer import getval
 
 from ppl.graph.derivative import gradient
 from ppl.graph.elementwise import add, chain, where
+from ppl.graph.escapes import escaped
 from ppl.graph.evaluator import apply, evaluate, evaluate_batch, run
 from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.linalg import matmul
@@ -196,6 +197,9 @@ def _loop(
     fixed = [x for x in edge if x not in changing and x.op is not CONSTANT]
     new = {x: Placeholder("input", x.shape, x.dtype) for x in (state, *moved, *fixed)}
     (next_state,) = substitute([next_state], new)
+    for node in toposort([next_state]):  # a body is never rebuilt
+        for n in node.op.lengths(node.attrs):
+            escaped(n, "a shape or a slice within a scan")
     body = Body(
         new[state], tuple([new[x] for x in moved]), tuple([new[x] for x in fixed]), next_state
     )

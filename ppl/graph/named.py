@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import copyreg
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ppl.graph.expr import FLOAT, Expr, Shape, serials
+from ppl.graph.expr import FLOAT, Expr, Shape, implementation, serials
 from ppl.graph.lengths import Length
 from ppl.graph.op import Op, as_array, as_expr
+from ppl.graph.size import Resizable
 
 PLACEHOLDER = Op("placeholder")
 SHARED = Op("shared")
 ALIAS = Op("alias", lambda x: (x.shape, x.dtype), lambda x: x, [lambda g, result, x: g], np.asarray)
 
 
-class Named(Expr):
+class Named(Resizable):
     """Base of the nodes that are equal only to themselves. Subclasses may add attributes."""
 
     name: str
@@ -53,11 +55,14 @@ class Shared(Named):
     rebuilds them. The entries of its shape are `Length`s, so `x.sum() / x.shape[0]` stays right.
     """
 
+    escapes: tuple[Any, ...] = ()  # the plain numbers that have been read from it
+    indexes: Mapping[Expr, str] = {}  # its parts that serve as group codes, and what they index
+
     def __init__(self, name: str, value: Any) -> None:
         array = as_array(value)
         super().__init__(SHARED, (), {}, array.shape, array.dtype)
         self.name = name
-        self._hold(array)
+        self.hold(array)
 
     def get_value(self) -> np.ndarray:
         """A copy of the present value."""
@@ -65,6 +70,10 @@ class Shared(Named):
 
     def set_value(self, value: Any) -> None:
         """Replace the value with one that has as many axes."""
+        implementation("replace")({self: self.converted(value)})
+
+    def converted(self, value: Any) -> np.ndarray:
+        """The array that it would hold for this new value."""
         array = as_array(value)
         if array.ndim != self.ndim:
             raise ValueError(
@@ -73,9 +82,10 @@ class Shared(Named):
             )
         if self.dtype == FLOAT or (self.dtype.kind == "i" and np.all(array == np.round(array))):
             array = array.astype(self.dtype)  # whole numbers go on serving as indices
-        self._hold(array)
+        return array
 
-    def _hold(self, array: np.ndarray) -> None:
+    def hold(self, array: np.ndarray) -> None:
+        """Take `array` itself as the value, unchecked."""
         array.flags.writeable = False
         self.value, self.dtype = array, array.dtype
         self.shape = tuple(Length(n, self, axis) for axis, n in enumerate(array.shape))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,14 +12,17 @@ from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import box_types, getval
 
 from ppl.common.arrays import read_array, read_labelled
-from ppl.graph.expr import INT, Expr, Shape
+from ppl.graph.expr import FLOAT, INT, Expr, Shape
 from ppl.graph.labelled import LabelledConstant, folded_labels, out_of_order, with_labels
-from ppl.graph.lengths import FromLengths, Length, live_lengths
+from ppl.graph.lengths import Length, Live, key_of, live_numbers, plain, recomputed, sources_of
+from ppl.graph.size import Size, new_node
 
 OPS: dict[str, Op] = {}
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
 # Larger constants have identity instead: hashing them would cost more than sharing saves.
 _LARGEST_INTERNED = 512
+# A larger result of constants stays a node, so that limits can refuse it before it takes memory.
+LARGEST_FOLDED = 10**8
 
 
 class Op:
@@ -78,6 +82,14 @@ class Op:
         """The results of the graphs that a node holds in its attributes, such as a loop's body."""
         return ()
 
+    def lengths(self, attrs: dict[str, Any]) -> list[Live]:
+        """The numbers in a node's attributes that follow data."""
+        return live_numbers(attrs.values())
+
+    def resized(self, attrs: dict[str, Any], read: Callable[[Length], int]) -> dict[str, Any]:
+        """The attributes, with those numbers computed from the lengths that `read` gives."""
+        return {name: recomputed(value, read) for name, value in attrs.items()}
+
     def differentiates(self, position: int) -> bool:
         """Whether a change in this input moves the result smoothly."""
         return position < len(self.rules) and self.rules[position] is not None
@@ -91,13 +103,15 @@ class Op:
 
     def node(self, inputs: tuple[Expr, ...], attrs: dict[str, Any]) -> Expr:
         """The one node for these inputs and attributes, folded if they are all constant."""
-        lengths = live_lengths(attrs)
-        key = (self, *[node.serial for node in inputs], *attrs.values(), *lengths)
+        is_live = bool(attrs and self.lengths(attrs))
+        key = (self, *[node.serial for node in inputs], *attrs.values())
+        if is_live:
+            key += _keys(tuple(attrs.values()))
         found = _interned.get(key)
         if found is not None:
             return found
         shape, dtype = self.infer(*inputs, **attrs)
-        folds = not lengths and all(node.op is CONSTANT for node in inputs)
+        folds = not is_live and all(x.op is CONSTANT for x in inputs) and _fits(shape, inputs)
         labelled = [x for x in inputs if isinstance(x, LabelledConstant)] if folds else []
         if folds and not (labelled and out_of_order(labelled)):
             with np.errstate(all="ignore"):
@@ -106,7 +120,7 @@ class Op:
             if labelled:
                 made = with_labels(made, folded_labels(self, labelled, attrs, made.shape))
         else:
-            made = Expr(self, inputs, attrs, shape, dtype)
+            made = new_node(self, inputs, attrs, shape, dtype)
         _interned[key] = made
         return made
 
@@ -115,6 +129,15 @@ class Op:
         if any(type(value) in box_types for value in kept):
             return _primitive(*kept, op=self, attrs=attrs)
         return self(*kept, **attrs)
+
+
+def _keys(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple([_keys(x) if type(x) is tuple else key_of(x) for x in values])
+
+
+def _fits(shape: Shape, constants: tuple[Expr, ...]) -> bool:
+    size = math.prod(shape)
+    return size <= LARGEST_FOLDED or any(size <= compact(x.attrs["value"]).size for x in constants)
 
 
 def _op_named(name: str) -> Op:
@@ -142,6 +165,12 @@ length = Op(
     "length",
     lambda x, axis: ((), INT),
     lambda x, axis: np.int64(np.shape(x)[axis]),
+)
+# A number that is computed from the lengths of its inputs. Rebuilding the node computes it again.
+_from_lengths = Op(
+    "from_lengths",
+    lambda *sources, number: ((), INT if isinstance(number, int) else FLOAT),
+    lambda *sources, number: np.array(plain(number)),
 )
 
 
@@ -180,10 +209,12 @@ def as_expr(value: Any) -> Expr:
         return value
     if type(value) is float:
         return own_constant(np.array(value))
-    if isinstance(value, Length):
+    if isinstance(value, Size):
+        value = value.number
+    if isinstance(value, Length) and value.axis is not None:
         return length(value.source, axis=value.axis)
-    if isinstance(value, FromLengths):
-        return value.operation(*map(as_expr, value.operands))
+    if isinstance(value, Live):
+        return _from_lengths(*sources_of([value]), number=value)
     if isinstance(getattr(value, "data", None), Expr):  # `DataArray * x` wraps the product
         return value.data
     if holds_nodes(value):
@@ -197,7 +228,7 @@ def holds_nodes(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.kind == "O" and any(isinstance(item, Expr) for item in value.flat)
     if not isinstance(value, list | tuple):
-        return isinstance(value, Expr)
+        return isinstance(value, Expr | Size)
     return not set(map(type, value)) <= {int, float} and any(map(holds_nodes, value))
 
 

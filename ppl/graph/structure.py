@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape, implements
+from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape, implementation, implements
+from ppl.graph.lengths import Live, broadcast_length, derive, key_of
 from ppl.graph.op import OPS, Op, as_expr, constant_value, shape_of
 
 # One entry for each axis: an integer drops it, (start, stop, step) slices it, None adds one.
@@ -22,11 +25,14 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     result = list(longest)
     for shape in shapes:
         for axis in range(-len(shape), 0):
-            if result[axis] == 1:
-                result[axis] = shape[axis]
-            elif shape[axis] != 1 and shape[axis] != result[axis]:
+            n, m = result[axis], shape[axis]
+            if n != m and n != 1 and m != 1:
                 listed = " and ".join(map(str, shapes))
                 raise ValueError(f"Shapes {listed} do not broadcast together.")
+            if n is not m and (isinstance(n, Live) or isinstance(m, Live)):
+                result[axis] = broadcast_length(n, m)
+            elif n == 1:
+                result[axis] = m
     return tuple(result)
 
 
@@ -44,13 +50,22 @@ def _shifted(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple([axis + 1 for axis in axes])
 
 
+def _is_stretched(n: int, wide: int) -> bool:
+    """Whether an axis of length `n` was broadcast to `wide`, also after the data have changed."""
+    if not isinstance(n, Live):
+        return n != wide or (n == 1 and isinstance(wide, Live))
+    if key_of(n) == key_of(wide):
+        return False
+    return bool(implementation("escape")(derive(operator.ne, n, wide), "a gradient"))
+
+
 def sum_to(g: Any, shape: Shape) -> Any:
     """Undo broadcasting from `shape`, for a cotangent."""
     wide = shape_of(g)
-    if wide == shape:
-        return g
     added = len(wide) - len(shape)
-    axes = [axis for axis, n in enumerate(wide) if axis < added or shape[axis - added] != n]
+    axes = [i for i, n in enumerate(wide) if i < added or _is_stretched(shape[i - added], n)]
+    if not axes:
+        return g
     total = sum_(g, axes=tuple(axes))
     return total if shape_of(total) == shape else reshape(total, shape=shape)
 
@@ -78,9 +93,7 @@ broadcast_to = Op(
 
 def _resolve(old: Shape, shape: Shape) -> Shape:
     size, known = math.prod(old), math.prod(n for n in shape if n != -1)
-    if len(old) == 1 and shape.count(-1) == 1 and known == 1:
-        return tuple([old[0] if n == -1 else n for n in shape])  # it may follow a shared array
-    resolved = tuple([size // max(known, 1) if n == -1 else n for n in shape])
+    resolved = tuple([size // derive(max, known, 1) if n == -1 else n for n in shape])
     if math.prod(resolved) != size or shape.count(-1) > 1 or min(resolved, default=0) < 0:
         raise ValueError(f"An array of shape {old} cannot be reshaped to {shape}.")
     return resolved
@@ -114,6 +127,10 @@ def python_index(index: Index) -> tuple[Any, ...]:
     return tuple([slice(*entry) if isinstance(entry, tuple) else entry for entry in index])
 
 
+def _slice_length(n: int, *limits: int | None) -> int:
+    return len(range(n)[slice(*limits)])
+
+
 def _infer_slice(x: Expr, index: Index) -> tuple[Shape, np.dtype]:
     if sum(entry is not None for entry in index) > x.ndim:
         raise IndexError(f"Too many indices for {x!r}, which has shape {x.shape}.")
@@ -123,7 +140,7 @@ def _infer_slice(x: Expr, index: Index) -> tuple[Shape, np.dtype]:
         if entry is None or entry == ALL:
             shape.append(n)
         elif isinstance(entry, tuple):
-            shape.append(len(range(*slice(*entry).indices(n))))
+            shape.append(derive(_slice_length, n, *entry))
         elif not -n <= entry < n:
             raise IndexError(f"Index {entry} is out of range for {x!r}, of shape {x.shape}.")
     return (*shape, *lengths), x.dtype
@@ -256,7 +273,7 @@ class _Concatenate(Op):
         self, positions: Sequence[int], g: Any, result: Any, *parts: Any, **attrs: Any
     ) -> list[Any]:
         axis = attrs["axis"]
-        edges = np.cumsum([0, *[shape_of(part)[axis] for part in parts]]).tolist()
+        edges = [0, *itertools.accumulate(shape_of(part)[axis] for part in parts)]
         return [slice_axis(g, axis, edges[i], edges[i + 1]) for i in positions]
 
 

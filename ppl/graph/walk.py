@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl.graph.expr import Expr, implements
-from ppl.graph.lengths import Length, live_lengths
+from ppl.graph.expr import INT, Expr, implementation, implements
+from ppl.graph.lengths import Length, recomputed, sources_of
 from ppl.graph.named import ALIAS, PLACEHOLDER, SHARED, Named, Placeholder, Shared
 from ppl.graph.op import CONSTANT, as_expr, compact, own_constant
+from ppl.graph.size import new_node, unwrapped
+
+MAX_INTERMEDIATE_ELEMENTS = 1_000_000_000
+"""In an unnamed expression, such as a product that is summed."""
 
 
 def toposort(outputs: Iterable[Expr], stop: Container[Expr] = frozenset()) -> list[Expr]:
@@ -41,9 +45,8 @@ def leaves(outputs: Iterable[Expr]) -> list[Any]:
     for node in toposort(outputs):
         if node.op is PLACEHOLDER or node.op is SHARED:
             found[node] = None
-        for n in node.attrs.get("shape", ()):
-            if isinstance(n, Length):
-                found[n.source] = None
+        elif node.attrs and (lengths := node.op.lengths(node.attrs)):
+            found.update(dict.fromkeys(leaves(sources_of(lengths))))
     return list(found)
 
 
@@ -63,12 +66,7 @@ def rebuild(node: Expr, inputs: Sequence[Expr]) -> Expr:
 
 def substitute(outputs: Iterable[Expr], replacements: Mapping[Any, Any]) -> list[Expr]:
     """`outputs` with nodes replaced, and with shapes that follow shared arrays as they are now."""
-    new = {old: as_expr(value) for old, value in replacements.items()}
-
-    def present_length(n: Length) -> int:
-        return new.get(n.source, n.source).shape[n.axis]
-
-    return _rebuild_all(list(outputs), new, present_length)
+    return Rebuilder({old: as_expr(new) for old, new in replacements.items()}).all(outputs)
 
 
 def freeze(outputs: Iterable[Expr]) -> list[Expr]:
@@ -77,24 +75,78 @@ def freeze(outputs: Iterable[Expr]) -> list[Expr]:
     values: dict[Expr, Expr] = {
         leaf: own_constant(leaf.value) for leaf in leaves(outputs) if isinstance(leaf, Shared)
     }
-    return _rebuild_all(outputs, values, lambda n: int(n.current())) if values else outputs
+    return Rebuilder(values).all(outputs) if values else outputs
 
 
-def _rebuild_all(
-    outputs: list[Expr], new: dict[Expr, Expr], resolve: Callable[[Length], int]
-) -> list[Expr]:
-    for node in toposort(outputs, stop=frozenset(new)):
-        if node in new:
-            continue
-        if node.op is SHARED:
-            new[node] = node  # its shape may have changed, so its users are rebuilt
-        elif live_lengths(node.attrs):
-            shape = tuple(resolve(n) if isinstance(n, Length) else n for n in node.attrs["shape"])
-            inputs = tuple([new.get(x, x) for x in node.inputs])
-            new[node] = node.op.node(inputs, {**node.attrs, "shape": shape})
-        elif not new.keys().isdisjoint(node.inputs):
-            new[node] = rebuild(node, [new.get(x, x) for x in node.inputs])
-    return [new.get(node, node) for node in outputs]
+class Rebuilder:
+    """A substitution that can grow. Shapes are inferred afresh, so they follow the data."""
+
+    def __init__(self, new: dict[Expr, Expr]) -> None:
+        self._new = new
+
+    def bind(self, leaf: Expr, value: Expr) -> None:
+        self._new[leaf] = value
+
+    def __call__(self, expression: Expr) -> Expr:
+        return self.all([expression])[0]
+
+    def all(self, expressions: Iterable[Expr]) -> list[Expr]:
+        outputs, new = list(expressions), self._new
+        for node in toposort(outputs, stop=new):
+            if node not in new:
+                new[node] = self._rebuild(node)
+        return [new[node] for node in outputs]
+
+    def shape(self, shape: Any) -> Any:
+        """`shape`, with the lengths that were taken from data as they now are."""
+        return recomputed(tuple(shape), self._read)
+
+    def _read(self, n: Length) -> int:
+        return read_length(self(n.source), n.axis)
+
+    def _rebuild(self, node: Expr) -> Expr:
+        if not node.inputs:
+            return node
+        inputs = tuple([self._new[x] for x in node.inputs])
+        if node.attrs and node.op.lengths(node.attrs):
+            return node.op.node(inputs, node.op.resized(node.attrs, self._read))
+        for new, old in zip(inputs, node.inputs, strict=True):
+            if new is not old or new.op is SHARED:  # which may have another shape by now
+                return rebuild(node, inputs)
+        return node
+
+
+def read_length(source: Expr, axis: int | None) -> int:
+    """The length of an axis of `source`, or with no axis its value, which must not be random."""
+    if axis is not None:
+        return source.shape[axis]
+    value = implementation("eval")(source, {}).item()
+    if value % 1:
+        raise ValueError(f"{source!r} serves as a length or a position, so it cannot be {value}.")
+    return int(value) if source.op is CONSTANT else Length(int(value), source, None)
+
+
+def following_data(value: Any) -> Any:
+    """A `Size`, or a whole scalar made of data alone, as a live number; anything else as it is."""
+    if isinstance(value, Expr) and value.dtype == INT and not value.ndim and not names_under(value):
+        return read_length(value, None)
+    return unwrapped(value)
+
+
+@implements("present")
+def _present(value: Any) -> Any:
+    """A number or a shape, as the present data make it."""
+    return recomputed(value, lambda n: read_length(n.source, n.axis))
+
+
+def check_size(node: Expr) -> None:
+    """Refuse an expression that is too large to compute."""
+    if node.inputs and node.size > MAX_INTERMEDIATE_ELEMENTS:
+        raise ValueError(
+            f"The expression {node!r} has shape {node.shape}, and the limit for an expression is "
+            f"{MAX_INTERMEDIATE_ELEMENTS:,} elements. Look for a column that is broadcast "
+            "against a row."
+        )
 
 
 def names_under(node: Expr) -> str:
@@ -145,6 +197,6 @@ def _unflatten(table: list[Any]) -> Expr:
     for entry in table:
         if isinstance(entry, tuple):
             op, rows, attrs, shape, dtype = entry
-            entry = Expr(op, tuple([nodes[i] for i in rows]), attrs, shape, dtype)
+            entry = new_node(op, tuple([nodes[i] for i in rows]), attrs, shape, dtype)
         nodes.append(entry)
     return nodes[-1]

@@ -8,10 +8,10 @@ Importing this package also makes indexing, methods and NumPy's functions work o
 """
 
 from ppl.math.assignment import inc_subtensor, set_subtensor
+from ppl.math.bitwise import and_, or_
 from ppl.math.black_box import as_op
 from ppl.math.elementwise import (
     abs_,
-    and_,
     arccos,
     arccosh,
     arcsin,
@@ -60,7 +60,6 @@ from ppl.math.elementwise import (
     minimum,
     neq,
     not_,
-    or_,
     power,
     probit,
     round,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, Expr, Op, as_expr, ops, stabilise
+from ppl.graph.lengths import Live
 from ppl.math.axes import along, count, positions
 from ppl.math.casts import whole_like
 from ppl.math.indexing import origin, select
@@ -60,7 +61,8 @@ def _assign(part: Expr, value: Any, add: bool) -> Expr:
     ):
         raise ValueError(f"A value of shape {value.shape} does not fit {part!r}, of {part.shape}.")
     dtype = np.result_type(x.dtype, value.dtype)
-    if not part.size:
+    may_be_empty = isinstance(part.size, Live)
+    if not part.size and not may_be_empty:
         return ops.astype(x, dtype)
 
     numbers = as_expr(0.0)
@@ -74,6 +76,8 @@ def _assign(part: Expr, value: Any, add: bool) -> Expr:
         result = x + whole_like(ops.take(_totals(values, targets, x), ops.to_int(numbers)), values)
     else:
         source = ops.take(_last_writers(targets, x), ops.to_int(numbers))
+        if may_be_empty:
+            values = concatenate([values, np.zeros(1, values.dtype)])
         result = ops.where(source >= 0, ops.take(values, source), x)
     return ops.where(in_range, result, np.nan) if dtype == FLOAT else ops.astype(result, dtype)
 

@@ -7,14 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import Expr, Shape, as_expr, constant_value, ops, stabilise
+from ppl.graph import Expr, Shape, as_expr, constant_value, escaped, ops, stabilise
 from ppl.graph.op import length
+from ppl.graph.walk import following_data
 
 Axes = int | tuple[int, ...] | list[int] | None
 
 
+def fixed_number(value: Any, what: str) -> int:
+    """A whole number that decides how a graph is built, and so cannot follow `pm.Data`."""
+    return escaped(whole_number(value, what), f"its use as {what[0].lower()}{what[1:]}")
+
+
 def whole_number(value: Any, what: str) -> int:
     """`value` as a Python integer. A length of `pm.Data` is kept as it is, and follows it."""
+    value = following_data(value)
     if isinstance(value, int):
         return value
     known = constant_value(value) if isinstance(value, Expr) else value
@@ -30,13 +37,14 @@ def whole_number(value: Any, what: str) -> int:
 
 
 def shape_from(shape: Any) -> Shape:
+    shape = following_data(shape)
     entries = shape if isinstance(shape, tuple | list) or np.ndim(shape) else [shape]
     return tuple([whole_number(n, "A length") for n in entries])
 
 
 def one_axis(axis: Any, x: Expr, added: int = 0) -> int:
     """`axis` counted from the front, among the axes of `x` and `added` new ones."""
-    axis, ndim = whole_number(axis, "An axis"), x.ndim + added
+    axis, ndim = fixed_number(axis, "An axis"), x.ndim + added
     if not -ndim <= axis < ndim:
         raise np.exceptions.AxisError(f"Axis {axis} is out of range for {x!r}, of shape {x.shape}.")
     return axis % ndim

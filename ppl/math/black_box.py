@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, Callback, Expr, Shape, as_array, as_expr, ops
-from ppl.graph.lengths import Length
+from ppl.graph.lengths import Live
 from ppl.math.axes import shape_from
 
 
@@ -83,7 +83,7 @@ def as_op(
 
 def _following_data(shape: Shape, inputs: Sequence[Expr]) -> Shape:
     """`shape`, in which a length that an input takes from a `pm.Data` follows `set_data` too."""
-    lengths = [n for x in inputs for n in x.shape if isinstance(n, Length)]
+    lengths = [n for x in inputs for n in x.shape if isinstance(n, Live)]
     return tuple(next((length for length in lengths if length == n), n) for n in shape)
 
 

@@ -71,7 +71,7 @@ gammaln = _unary("gammaln", ops.gammaln, "log |gamma(x)|.")
 digamma = _unary("digamma", ops.digamma, "The derivative of `gammaln`.")
 isnan = _unary("isnan", ops.isnan, "Whether `x` is NaN.")
 isfinite = _unary("isfinite", ops.isfinite, "Whether `x` is neither infinite nor NaN.")
-not_ = _unary("not_", ops.logical_not, "Logical not; also `~x`.")
+not_ = _unary("not_", ops.logical_not, "Logical not: whether `x` is zero.")
 
 power = _binary("power", ops.power, "a ** b, as a float.")
 arctan2 = _binary("arctan2", ops.arctan2, "The angle of the point with y = a and x = b.")
@@ -83,8 +83,6 @@ lt = _binary("lt", ops.less, "a < b.")
 le = _binary("le", ops.less_equal, "a <= b.")
 gt = _binary("gt", ops.greater, "a > b.")
 ge = _binary("ge", ops.greater_equal, "a >= b.")
-and_ = _binary("and_", ops.logical_and, "Logical and; also `a & b`.")
-or_ = _binary("or_", ops.logical_or, "Logical or; also `a | b`.")
 
 
 @implements(np.where)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.graph import (
     BOOL,
     FLOAT,
@@ -23,12 +22,15 @@ from ppl.graph import (
     leaves,
     ops,
 )
-from ppl.graph.lengths import Length
-from ppl.math.axes import along, count, first_integers, one_axis, positions, whole_number
+from ppl.graph.walk import read_length
+from ppl.math.axes import along, count, one_axis, positions, whole_number
+from ppl.math.codes import check_codes
 from ppl.math.shapes import expand_dims, flatten, moveaxis
 
 # Its shape depends on the values of a mask made of `pm.Data`, so it is gone once data are frozen.
-_true_places = Op("true_places", lambda mask: ((int(mask.eval().sum()),), INT), np.flatnonzero)
+_true_places = Op(
+    "true_places", lambda mask: ((read_length(ops.total(mask), None),), INT), np.flatnonzero
+)
 
 # For `set_subtensor`: by a result's serial, a reference to it and the `x` and `index` it came from.
 _origins: dict[int, tuple[Any, Expr, tuple[Any, ...]]] = {}
@@ -37,8 +39,10 @@ _origins: dict[int, tuple[Any, Expr, tuple[Any, ...]]] = {}
 @implements(operator.getitem)
 def getitem(x: Expr, index: Any) -> Expr:
     """`x[index]`."""
-    entries = tuple([_entry(e, x) for e in (index if isinstance(index, tuple) else (index,))])
+    given = index if isinstance(index, tuple) else (index,)
+    entries = tuple([_entry(e, x) for e in given])
     result = select(x, entries)
+    _check_codes(x, given, entries)
     if constant_value(result) is not None:
         # Equal constants are one node, but zeros[0] and zeros[1] are different targets.
         result = Expr(result.op, (), result.attrs, result.shape, result.dtype)
@@ -71,19 +75,17 @@ def _entry(entry: Any, x: Expr) -> Any:
             "Drop any missing values, and convert it with .astype(int)."
         )
     value = constant_value(index)
-    if value is not None and _may_be_codes(entry) and value.min(initial=0) == -1:
-        warn(
-            f"An index into {x!r} holds -1, which picks the last element. If it is pandas' code "
-            "for a missing category, drop those rows or give them a category of their own."
-        )
     if value is not None and index.dtype == INT and not index.ndim:
         return int(value)
     return index.astype(INT) if index.dtype == FLOAT else index
 
 
-def _may_be_codes(entry: Any) -> bool:
-    """Whether it is a pandas column, or has the narrow dtype of `Categorical.codes`."""
-    return hasattr(entry, "isna") or getattr(entry, "dtype", None) in (np.int8, np.int16)
+def _check_codes(x: Expr, given: tuple[Any, ...], entries: tuple[Any, ...]) -> None:
+    axis, spare = 0, x.ndim - sum(map(_axes_used, entries))
+    for one, entry in zip(given, entries, strict=True):
+        if isinstance(entry, Expr) and entry.dtype == INT and entry.ndim:
+            check_codes(one, entry, x, axis)
+        axis += spare if entry is Ellipsis else _axes_used(entry)
 
 
 def _axes_used(entry: Any) -> int:
@@ -103,7 +105,6 @@ def select(x: Expr, entries: tuple[Any, ...]) -> Expr:
 
     basic: list[Any] = []
     arrays: dict[int, Expr] = {}  # by their axis after the basic slice
-    leading: dict[int, Length] = {}
     axis = kept = 0
     first_fancy = None
     padded: tuple[Any, ...] = entries if ellipses else (*entries, Ellipsis)
@@ -114,8 +115,6 @@ def select(x: Expr, entries: tuple[Any, ...]) -> Expr:
             indices = _index_arrays(entry, x, axis)
             arrays.update(enumerate(indices, kept))
             pieces = [ops.ALL] * len(indices) if _axes_used(entry) else [None]
-        elif _is_leading(entry, x, axis):
-            leading[kept], pieces = entry[1], [ops.ALL]
         else:
             pieces = [ops.ALL] * spare if entry is Ellipsis else [entry]
         basic += pieces
@@ -124,21 +123,12 @@ def select(x: Expr, entries: tuple[Any, ...]) -> Expr:
 
     if any(piece != ops.ALL for piece in basic):
         x = ops.slice_(x, index=tuple(basic))
-    for axis, stop in leading.items():
-        x = take(x, first_integers(stop), axis)
     if not arrays:
         return x
     # As in NumPy, the indexed axes stay in place if they are neighbours, and else go first.
     fancy = [i for i, entry in enumerate(entries) if isinstance(entry, int | Expr)]
     together = fancy[-1] - fancy[0] < len(fancy)
     return gather(x, arrays, (first_fancy or 0) if together else 0)
-
-
-def _is_leading(entry: Any, x: Expr, axis: int) -> bool:
-    """Whether `entry` is `:data.shape[0]`, which must follow `set_data`."""
-    if not isinstance(entry, tuple) or not isinstance(entry[1], Length):
-        return False
-    return not entry[0] and entry[2] in (None, 1) and entry[1] <= x.shape[axis]
 
 
 def _index_arrays(index: Expr, x: Expr, axis: int) -> list[Expr]:
@@ -220,8 +210,10 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Expr:
     """
     x, axis = (flatten(x), 0) if axis is None else (as_expr(x), axis)
     index = _entry(indices, x)
-    index = index.astype(INT) if isinstance(index, Expr) else index
-    return select(x, (*[ops.ALL] * one_axis(axis, x), index))
+    index, axis = index.astype(INT) if isinstance(index, Expr) else index, one_axis(axis, x)
+    if isinstance(index, Expr):
+        check_codes(indices, index, x, axis)
+    return select(x, (*[ops.ALL] * axis, index))
 
 
 @implements(np.take_along_axis)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ppl.graph import FLOAT, Expr, as_expr, broadcast_shapes, implements, ops
 from ppl.math import reductions
-from ppl.math.axes import Axes, positions, some_axes, whole_number
+from ppl.math.axes import Axes, fixed_number, positions, some_axes
 from ppl.math.products import matmul, outer
 from ppl.math.shapes import flatten
 
@@ -142,15 +142,15 @@ def _through_kronecker(apply: Callable[[Any, Expr], Expr], factors: Any, m: Any)
     """A linear map of a Kronecker product on the columns of `m`, from that of each factor."""
     factors, m = [_square(factor) for factor in factors], as_expr(m)
     columns = m[:, None] if m.ndim == 1 else m
-    size = math.prod(len(factor) for factor in factors)
-    if columns.ndim != 2 or len(columns) != size:
+    size = math.prod(factor.shape[0] for factor in factors)
+    if columns.ndim != 2 or columns.shape[0] != size:
         raise ValueError(
             f"The Kronecker product has {size} columns, but {m!r} has shape {m.shape}."
         )
     # Each round maps the leading axis and moves it to the end.
     x = columns
     for factor in factors:
-        x = apply(factor, x.reshape(len(factor), -1)).T
+        x = apply(factor, x.reshape(factor.shape[0], -1)).T
     return x.reshape(-1, size).T
 
 
@@ -209,7 +209,7 @@ class _SignAndLog(NamedTuple):
 
 @implements(np.linalg.matrix_power)
 def _matrix_power(a: Any, n: int) -> Expr:
-    a, n = _square(a), whole_number(n, "The exponent")
+    a, n = _square(a), fixed_number(n, "The exponent")
     if n <= 0:
         return _matrix_power(matrix_inverse(a), -n) if n else ops.fill(a, identity_like(a))
     if n == 1:

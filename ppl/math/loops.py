@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, constant_value, ops, toposort
-from ppl.graph.lengths import Length
+from ppl.graph.lengths import Live, derive
 from ppl.graph.loop import iterate, joined, split
-from ppl.graph.op import length
 from ppl.graph.structure import common_dtype
+from ppl.graph.walk import following_data
 from ppl.math.axes import first_integers
 
 
@@ -91,8 +91,8 @@ def _read_sequence(position: int, given: Any) -> list[Expr]:
             "one as an array, or as sequences=[values]"
         )
     low, high = min(*taps, 0), max(*taps, 0)
-    if len(x) < high - low:
-        raise ValueError(f"{label} has {len(x)} rows, which are too few for the taps {taps}")
+    if x.shape[0] < high - low:
+        raise ValueError(f"{label} has {x.shape[0]} rows, which are too few for the taps {taps}")
     if low == high:
         return [x] * len(taps)
     return [ops.slice_axis(x, 0, tap - low, tap - high or None) for tap in taps]
@@ -100,31 +100,30 @@ def _read_sequence(position: int, given: Any) -> list[Expr]:
 
 def _of_one_length(sequences: list[Expr], n_steps: Any) -> list[Expr]:
     """The sequences cut to the number of steps; without any, one that counts the steps."""
-    lengths = [len(x) for x in sequences]
+    lengths = [x.shape[0] for x in sequences]
     if n_steps is None:
         if not sequences:
             raise ValueError("give sequences or n_steps, to fix the number of steps")
-        # Counted from the end, so that the cut follows data that all grow alike.
-        excess = [n - min(lengths) for n in lengths]
-        pairs = zip(sequences, excess, strict=True)
-        return [ops.slice_axis(x, 0, None, -n) if n else x for x, n in pairs]
+        if len(set(lengths)) == 1:
+            return sequences
+        return [ops.slice_axis(x, 0, None, derive(min, *lengths)) for x in sequences]
     steps = _read_steps(n_steps)
     if steps > min(lengths, default=steps):
         raise ValueError(f"n_steps is {steps}, but a sequence has only {min(lengths)} rows")
     if not sequences:
         return [ops.zeros((steps,))]
-    if isinstance(steps, Length):
+    if isinstance(steps, Live):
         return [ops.take(x, first_integers(steps)) for x in sequences]
     return [ops.slice_axis(x, 0, None, steps) for x in sequences]
 
 
 def _read_steps(n_steps: Any) -> int:
-    steps = as_expr(n_steps)
-    if steps.op is length:
-        return steps.inputs[0].shape[steps.attrs["axis"]]
-    value = constant_value(steps)
+    steps = following_data(n_steps)
+    if isinstance(steps, Live) and isinstance(steps, int) and steps >= 0:
+        return steps
+    value = constant_value(as_expr(steps))
     if value is None:
-        raise TypeError(f"n_steps must be a number or the length of a pm.Data, not {n_steps!r}")
+        raise TypeError(f"n_steps must be a whole number, fixed or from a pm.Data, not {n_steps!r}")
     if value.ndim or not 0 <= value < np.inf or value % 1:
         raise ValueError(f"n_steps must be a whole number of at least 0, not {n_steps!r}")
     return int(value)
@@ -162,7 +161,7 @@ class _Feedback:
 
     def values_in(self, flat: Expr) -> list[Expr]:
         """The past values, from this output's share of the state or of all states."""
-        depth = len(self.past)
+        depth = self.past.shape[0]
         shape = (*[-1] * (flat.ndim - 1), *self.shape)
         parts = split(flat, [self.past.size // depth] * depth)
         return [ops.reshape(part, shape=shape) for part in parts]

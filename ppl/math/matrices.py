@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, as_expr, implements, ops
+from ppl.graph.lengths import derive
 from ppl.math import reductions
-from ppl.math.axes import positions, some_axes, whole_number
+from ppl.math.axes import first_integers, fixed_number, positions, some_axes
 from ppl.math.indexing import gather, take
 from ppl.math.shapes import at_least, concatenate, flatten, zeros
 
@@ -37,11 +38,11 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
     >>> pm.math.diagonal([[1, 2], [3, 4]]).eval()
     array([1, 4])
     """
-    x, offset = matrix(x), whole_number(offset, "`offset`")
+    x, offset = matrix(x), fixed_number(offset, "`offset`")
     axes = some_axes((axis1, axis2), x)
     if offset:
         x = ops.slice_axis(x, axes[offset > 0], abs(offset), None)
-    line = positions(x, min(axes, key=lambda axis: x.shape[axis]))
+    line = first_integers(derive(min, *[x.shape[axis] for axis in axes]))
     return gather(x, dict.fromkeys(axes, line), x.ndim - 2)
 
 
@@ -73,7 +74,7 @@ def diag(x: Any, k: int = 0) -> Expr:
     array([[1, 0],
            [0, 2]])
     """
-    x, k = as_expr(x), whole_number(k, "`k`")
+    x, k = as_expr(x), fixed_number(k, "`k`")
     if x.ndim == 2:
         return diagonal(x, k)
     if x.ndim != 1:
@@ -144,7 +145,7 @@ def expand_packed_triangular(
     array([[1, 0],
            [2, 3]])
     """
-    n, packed = int(whole_number(n, "`n`")), as_expr(packed)
+    n, packed = fixed_number(n, "`n`"), as_expr(packed)
     size = n * (n + 1) // 2
     if packed.shape[-1:] != (size,):
         raise ValueError(

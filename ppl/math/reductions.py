@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import BOOL, FLOAT, Expr, as_expr, implements, ops
-from ppl.math.axes import Axes, along, count, one_axis, positions, some_axes, whole_number
+from ppl.math.axes import Axes, along, count, fixed_number, one_axis, positions, some_axes
 from ppl.math.casts import whole_like
 from ppl.math.indexing import take_along_axis
 from ppl.math.shapes import concatenate, flatten, swapaxes
@@ -113,7 +113,7 @@ def all(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
     >>> pm.math.all([[1, 0], [1, 1]], axis=1).eval()
     array([False,  True])
     """
-    return sum(~as_expr(x), axis, keepdims) == 0
+    return sum(ops.logical_not(as_expr(x)), axis, keepdims) == 0
 
 
 def _product(x: Expr, add_up: Callable[[Expr], Expr]) -> Expr:
@@ -216,7 +216,7 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     """
     x = as_expr(x)
     axis = one_axis(axis, x)
-    if whole_number(n, "`n`") < 0:
+    if (n := fixed_number(n, "`n`")) < 0:
         raise ValueError(f"The order of differences of {x!r} cannot be negative, but it is {n}.")
     if n and (prepend is not None or append is not None):
         edge = ops.slice_axis(x, axis, None, 1)

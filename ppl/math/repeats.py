@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import INT, Expr, as_expr, constant_value, implements, ops
-from ppl.graph.lengths import Length
+from ppl.graph import INT, Expr, as_expr, constant_value, escaped, implements, ops, own_constant
+from ppl.graph.lengths import Live
+from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
 from ppl.math.axes import count, one_axis, positions, shape_from, whole_number
 from ppl.math.indexing import take
 from ppl.math.shapes import at_least, flatten
@@ -29,7 +30,7 @@ def tile(x: Any, reps: Any) -> Expr:
     reps = shape_from(reps)
     x = at_least(x, len(reps))
     for axis, n in enumerate(reps, x.ndim - len(reps)):
-        if n != 1 or isinstance(n, Length):
+        if n != 1 or isinstance(n, Live):
             x = take(x, flatten(ops.fill(_copies(x, n)[:, None], positions(x, axis))), axis)
     return x
 
@@ -43,7 +44,7 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
     """
     x, axis = (flatten(x), 0) if axis is None else (as_expr(x), axis)
     axis = one_axis(axis, x)
-    if not np.ndim(repeats):
+    if not as_expr(repeats).ndim:
         copies = _copies(x, whole_number(repeats, "`repeats`"))
         return take(x, flatten(ops.fill(copies, positions(x, axis)[:, None])), axis)
     counts = constant_value(as_expr(repeats))
@@ -54,7 +55,20 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
             f"{x!r} has {x.shape[axis]} elements along axis {axis}, and needs a count of zero or "
             f"more for each, but got {repeats!r}."
         )
-    return take(x, np.repeat(np.arange(x.shape[axis]), counts), axis)
+    if counts.size == 1:
+        return repeat(x, counts.item(), axis)
+    n = escaped(x.shape[axis], "repeat, which has a count for each element")
+    return take(x, _owners(counts, n), axis)
+
+
+def _owners(counts: np.ndarray, n: int) -> Expr:
+    """0, 1, ... up to `n`, each as often as its count."""
+    if (total := counts.sum(dtype=float)) > MAX_INTERMEDIATE_ELEMENTS:
+        raise ValueError(
+            f"The repeats add up to {total:,.0f}, and the limit for an expression is "
+            f"{MAX_INTERMEDIATE_ELEMENTS:,} elements."
+        )
+    return own_constant(np.repeat(np.arange(n), counts))
 
 
 @implements(np.roll)

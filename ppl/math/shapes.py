@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from ppl.graph import FLOAT, Expr, as_expr, implements, ops
-from ppl.graph.lengths import Length
-from ppl.math.axes import Axes, first_integers, one_axis, shape_from, some_axes, whole_number
+from ppl.graph import FLOAT, Expr, as_expr, escaped, implements, ops
+from ppl.graph.lengths import Live, derive
+from ppl.graph.op import LARGEST_FOLDED
+from ppl.graph.walk import following_data
+from ppl.math.axes import Axes, first_integers, fixed_number, one_axis, shape_from, some_axes
 
 
 def constant(x: Any) -> Expr:
@@ -82,16 +85,22 @@ def ones_like(x: Any, dtype: Any = None) -> Expr:
 
 
 def arange(start: Any, stop: Any = None, step: Any = 1) -> Expr:
-    """`np.arange`. With `arange(data.shape[0])` it follows `set_data`.
+    """`np.arange`. With limits made of `data.shape[0]` it follows `set_data`.
 
     >>> pm.math.arange(1, 4).eval()
     array([1, 2, 3])
     """
-    if isinstance(start, Length) and stop is None and step == 1:
-        return first_integers(start)
     start, stop = (0, start) if stop is None else (start, stop)
-    first, last, stride = (np.asarray(limit).item() for limit in (start, stop, step))
+    limits = [following_data(limit) for limit in (start, stop, step)]
+    first, last, stride = (x if isinstance(x, Live) else np.asarray(x).item() for x in limits)
+    n = derive(_range_length, first, last, stride)
+    if isinstance(n, Live) or n > LARGEST_FOLDED:
+        return first_integers(n) * as_expr(stride) + as_expr(first)
     return as_expr(np.arange(first, last, stride))
+
+
+def _range_length(start: float, stop: float, step: float) -> int:
+    return max(math.ceil((stop - start) / step), 0)
 
 
 def eye(n: int, m: int | None = None, k: int = 0) -> Expr:
@@ -124,7 +133,7 @@ def flatten(x: Any, ndim: int = 1) -> Expr:
     array([1, 2, 3, 4])
     """
     x = as_expr(x)
-    kept = whole_number(ndim, "`ndim`") - 1
+    kept = fixed_number(ndim, "`ndim`") - 1
     if not 0 <= kept < max(x.ndim, 1):
         raise ValueError(f"{x!r} has shape {x.shape} and cannot be flattened to {ndim} axes.")
     return x if x.ndim == ndim else ops.reshape(x, shape=(*x.shape[:kept], -1))
@@ -198,6 +207,8 @@ def squeeze(x: Any, axis: Axes = None) -> Expr:
     axes = [i for i in some_axes(axis, x) if axis is not None or x.shape[i] == 1]
     if any(x.shape[i] != 1 for i in axes):
         raise ValueError(f"Axis {axis} of {x!r}, of shape {x.shape}, is not of length one.")
+    for i in axes:
+        escaped(x.shape[i], "squeeze, which dropped that axis")
     index = tuple([0 if i in axes else ops.ALL for i in range(x.ndim)])
     return ops.slice_(x, index=index) if axes else x
 

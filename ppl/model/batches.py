@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import Expr, constant_value, evaluate_batch, toposort
+from ppl.graph import Expr, constant_value, evaluate_batch, ops, toposort
 
 # Elements, over all draws of a chunk: in the largest node (it should stay in cache), and in all.
 _LARGEST_NODE, _ALL_NODES = 2**17, 2**25
@@ -43,10 +43,13 @@ class Stages:
         self._stages = stages
         self._imports: list[list[Expr]] = []
         self._exports: list[list[Expr]] = [[] for _ in stages]
+        self._gathers: list[list[Expr]] = []  # by a random index
         computed_in: dict[Expr, int] = {}
         for number, outputs in enumerate(stages):
             nodes = [x for x in toposort(outputs, stop=computed_in) if constant_value(x) is None]
             self._imports.append([x for x in nodes if x in computed_in or not x.inputs])
+            gathers = [x for x in nodes if x.op is ops.take and x not in computed_in]
+            self._gathers.append([x for x in gathers if constant_value(x.inputs[1]) is None])
             for node in nodes:
                 if node in computed_in:
                     self._exports[computed_in[node]].append(node)
@@ -57,6 +60,36 @@ class Stages:
         """One stage's expressions. What later stages need of it is added to `values`."""
         outputs, exports = self._stages[number], self._exports[number]
         given = {node: values[node] for node in self._imports[number]}
-        results = evaluate_batch([*outputs, *exports], given, draws)
-        values.update(zip(exports, results[len(outputs) :], strict=True))
-        return results[: len(outputs)]
+        gathers = self._gathers[number]
+        wanted = [*outputs, *exports, *[x.inputs[1] for x in gathers]]
+        computed = dict(zip(wanted, evaluate_batch(wanted, given, draws), strict=True))
+        for gather in gathers:
+            _check_range(gather, computed, outputs, given, draws)
+        values.update({node: computed[node] for node in exports})
+        return [computed[node] for node in outputs]
+
+
+def _check_range(
+    gather: Expr,
+    computed: Mapping[Expr, np.ndarray],
+    outputs: Sequence[Expr],
+    given: Mapping[Expr, np.ndarray],
+    draws: int,
+) -> None:
+    """Refuse a drawn index that is out of range, unless a `switch` keeps it from the outputs."""
+    array, index = gather.inputs
+    drawn, n = computed[index], array.shape[0]
+    outside = (drawn < -n) | (drawn >= n)
+    if not outside.any():
+        return
+    (taken,) = evaluate_batch([gather], given, draws)
+    other = np.where(np.isnan(taken), 0.5, taken == 0)
+    changed = np.where(outside.reshape(outside.shape + (1,) * (array.ndim - 1)), other, taken)
+    results = evaluate_batch(outputs, {**given, gather: changed}, draws)
+    for node, result in zip(outputs, results, strict=True):
+        if not np.array_equal(result, computed[node], equal_nan=True):
+            raise ValueError(
+                f"The index {index!r} was drawn as {drawn[outside][0]}, which is out of range for "
+                f"{array!r}, of length {n}. Indices count from 0. Give it a distribution within "
+                "that range, such as pm.Categorical or pm.Truncated."
+            )

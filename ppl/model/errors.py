@@ -5,9 +5,6 @@ import math
 MAX_ELEMENTS = 100_000_000
 """In one variable or Deterministic, and in all free variables together."""
 
-MAX_INTERMEDIATE_ELEMENTS = 1_000_000_000
-"""In an unnamed expression, such as a product that is summed."""
-
 MAX_GRAPH_NODES = 200_000
 """Operations in a model's joint log-density."""
 

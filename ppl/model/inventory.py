@@ -6,13 +6,19 @@ import logging
 from collections.abc import Container
 from typing import Any
 
-from ppl.graph import Expr, Placeholder, Shape, Shared, toposort
-from ppl.graph.lengths import Length
-from ppl.model.errors import MAX_GRAPH_NODES, MAX_INTERMEDIATE_ELEMENTS
+from ppl.graph import Expr, Placeholder, Shape, Shared, leaves, toposort
+from ppl.graph.escapes import enter_model, refuse_stale
+from ppl.graph.lengths import derive, sources_of
+from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
+from ppl.model.errors import MAX_GRAPH_NODES
 from ppl.model.variables import RandomVariable
 
 SLOW_GRAPH_NODES = 5000
 _log = logging.getLogger("ppl")
+
+
+def _first_changed(before: int, *lengths: int) -> int:
+    return next((n for n in lengths if n != before), before)
 
 
 class Inventory:
@@ -44,8 +50,11 @@ class Inventory:
                     f"{MAX_INTERMEDIATE_ELEMENTS:,} elements. Look for a column that is "
                     "broadcast against a row"
                 )
-        lengths = [*node.shape, *(n for x in fresh for n in x.attrs.get("shape", ()))]
-        return fresh + [n.source for n in lengths if isinstance(n, Length)]
+        lengths = [*node.shape, *(n for x in fresh if x.inputs for n in x.op.lengths(x.attrs))]
+        fresh += leaves(sources_of(lengths))
+        if any(x.escapes for x in (*self.shared, *fresh) if isinstance(x, Shared)):
+            refuse_stale(sources, {})
+        return fresh
 
     def take_in(self, fresh: list[Expr], has_nan: bool) -> None:
         was_small = len(self.nodes) <= SLOW_GRAPH_NODES
@@ -59,7 +68,19 @@ class Inventory:
         for x in fresh:
             if isinstance(x, Shared):
                 self.shared.setdefault(x, x.shape)
+        if not all(isinstance(x, Shared) for x in fresh):
+            enter_model(self.shared)
         self.has_nan = has_nan
+
+    def length_of(self, dim: str | None, length: int) -> int:
+        """The `length` of a dimension, such that it follows the data which lie along it."""
+        along = [
+            n
+            for data in self.shared
+            for name, n in zip(getattr(data, "dims", None) or (), data.shape, strict=False)
+            if dim is not None and name == dim and n == length
+        ]
+        return derive(_first_changed, length, *along)
 
     @property
     def is_resized(self) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.graph import Expr, Placeholder, Shape, Shared, ops, own_constant, rebuild, toposort
-from ppl.graph.lengths import Length, live_lengths
+from ppl.graph import Alias, Expr, Placeholder, Shape, Shared, own_constant
+from ppl.graph.walk import Rebuilder, check_size
 from ppl.model.variables import ObservedVariable, RandomVariable, TransformedVariable
 
 if TYPE_CHECKING:
@@ -19,52 +18,27 @@ if TYPE_CHECKING:
 AFTER_SET_DATA = "After set_data, all the data of a variable must have matching lengths."
 
 
-class Resolver:
-    """A substitution that grows as variables are bound, and rebuilds each node only once.
-
-    Shapes are inferred afresh, so the graphs follow data that have changed length.
-    """
+class Resolver(Rebuilder):
+    """A substitution that grows as variables are bound, in which data become constants."""
 
     def __init__(
         self, data: Mapping[Shared, np.ndarray], coords: Mapping[str, Sequence[Any]]
     ) -> None:
+        super().__init__({leaf: own_constant(array) for leaf, array in data.items()})
         self._coords = coords
         self.has_data = bool(data)
-        self._new: dict[Expr, Expr] = {leaf: own_constant(array) for leaf, array in data.items()}
-
-    def bind(self, leaf: Expr, value: Expr) -> None:
-        self._new[leaf] = value
-
-    def __call__(self, expression: Expr) -> Expr:
-        new = self._new
-        for node in toposort([expression], stop=new):
-            if node not in new:
-                new[node] = self._rebuild(node)
-        return new[expression]
-
-    def all(self, expressions: Iterable[Expr]) -> list[Expr]:
-        return [self(expression) for expression in expressions]
 
     def _rebuild(self, node: Expr) -> Expr:
         if isinstance(node, Shared):
             return own_constant(node.value)
         if isinstance(node, RandomVariable | TransformedVariable):
             raise ValueError(f"it depends on '{node.name}', which has no value in this model")
-        inputs = [self._new[x] for x in node.inputs]
-        if live_lengths(node.attrs):
-            attrs = {**node.attrs, "shape": self.shape(node.attrs["shape"])}
-            return node.op.node(tuple(inputs), attrs)
-        if node.op is ops.callback and any(isinstance(n, Length) for n in node.shape):
-            return ops.callback(
-                *inputs, call=replace(node.attrs["call"], shape=self.shape(node.shape))
-            )
-        if node.op.name != "alias" and all(map(_same, inputs, node.inputs)):
-            return node
-        return rebuild(node, inputs)
-
-    def shape(self, shape: Shape) -> Shape:
-        """`shape` in plain integers, with lengths that were taken from data as they now are."""
-        return tuple(self(n.source).shape[n.axis] if isinstance(n, Length) else n for n in shape)
+        if isinstance(node, Alias):
+            return self._new[node.inputs[0]]
+        new = super()._rebuild(node)
+        if self.has_data:
+            check_size(new)
+        return new
 
     def distribution(self, variable: RandomVariable) -> Distribution:
         """The variable's distribution; a new one if the data have changed some length in it.
@@ -88,10 +62,6 @@ class Resolver:
         new = old.substitute(dict(zip(old.inputs, inputs, strict=True)))
         _follow(shape, variable.implied_shape, new.implied_shape)
         return new.with_shape(tuple(shape))
-
-
-def _same(a: Expr, b: Expr) -> bool:
-    return a is b
 
 
 def _follow(shape: list[int], before: Sequence[int], now: Sequence[int]) -> None:

@@ -47,6 +47,7 @@ BINARY = [
     "logical_and",
     "logical_or",
     "logical_xor",
+    "bitwise_and",
     "guard",
     "fill",
     "arctan2",
@@ -58,6 +59,7 @@ FINITE = [x for x in EDGES if 1e-3 < abs(x) < 1e3]
 DOMAINS = {
     ops.floor_divide: FINITE,
     ops.to_int: FINITE,
+    ops.bitwise_and: [0.0, 1.0, 6.0, -1.0, -6.0, 1023.0, 2.0**52 + 5, -(2.0**52)],
     ops.chain: FINITE,  # inputs count as finite, so only inner values meet its zeros
     ops.hurwitz_zeta: [2.0, 3.0, 4.0],
     ops.log_rising: [1e-20, 0.3, 7.9, 8.0, 710.0, 1e15],

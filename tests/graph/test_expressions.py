@@ -68,7 +68,7 @@ def test_text_is_refused():
 def test_lengths_follow_a_shared_array():
     data = Shared("data", [1.0, 2.0, 3.0])
     mean = ops.total(data) / data.shape[0]
-    ones = ops.broadcast_to(as_expr(1.0), shape=data.shape)
+    ones = ops.broadcast_to(as_expr(1.0), shape=(data.shape[0].number,))
     data.set_value([1, 2, 3, 6])
     assert (mean.eval(), ones.eval().shape) == (3.0, (4,))
 

@@ -22,7 +22,9 @@ def shapes_and_indices(draw):
     for n in shape:
         places = st.integers(-n, n - 1)
         sizes = st.sampled_from([(2,), (1,), (3, 1), (1, 2)])
-        index.append(draw(places | st.slices(n) | arrays.arrays(int, sizes, elements=places)))
+        several = draw(arrays.arrays(int, sizes, elements=places))
+        several = several % n if several.min() == -1 else several  # it might be pandas' code
+        index.append(draw(places | st.slices(n) | st.just(several)))
     if draw(st.booleans()):
         start = draw(st.integers(0, len(shape) - 1))
         lengths = shape[start : start + draw(st.integers(1, 2))]
@@ -99,7 +101,7 @@ def test_equal_parts_of_a_constant_are_different_targets():
         pd.Categorical([2, 0, 2]),
         pd.Index([2, 0, 2]),
         np.array([2, 0, 2], np.uint8),
-        Shared("codes", [2, 0, -1]),
+        Shared("codes", [2, -3, -1]),
     ],
     ids=lambda index: type(index).__name__,
 )
@@ -128,7 +130,7 @@ def test_random_index_out_of_range_on_any_axis_has_no_density(place):
         ([True, False], IndexError, r"mask of shape \(2,\) does not match effects"),
         ([0.0, 1.0], TypeError, "effects must hold integers"),
         (pd.Series([0, None], dtype="Int64"), TypeError, "missing values"),
-        (pd.Series(["a", "b"]), TypeError, "factorize"),
+        (pd.Series(["a", "b"]), TypeError, "codes"),
         (Placeholder("z", (3,)) > 0, TypeError, "no fixed shape"),
         (slice(Placeholder("change", (), np.int64)), TypeError, "pm.math.switch"),
     ],

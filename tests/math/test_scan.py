@@ -190,7 +190,7 @@ def test_a_python_function_in_a_step_gets_a_sampler_without_gradients():
         ({"sequences": [1.0, 2.0]}, "no axis to loop over"),
         ({"sequences": np.ones(2), "n_steps": 3}, "only 2 rows"),
         ({"outputs_info": 0.0, "n_steps": 2.5}, "whole number"),
-        ({"outputs_info": 0.0, "n_steps": Placeholder("n")}, "n_steps must be a number"),
+        ({"outputs_info": 0.0, "n_steps": Placeholder("n")}, "n_steps must be a whole"),
         ({"sequences": np.ones((2, 3)), "outputs_info": 0.0}, r"shape \(3,\).*shape \(\)"),
         ({"sequences": np.ones(2), "outputs_info": [0.0, 1.0]}, "1 outputs.*2 entries"),
         ({"outputs_info": {"initial": 0.0, "taps": [-2]}, "n_steps": 2}, "needs 2 rows"),

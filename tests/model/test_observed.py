@@ -247,14 +247,6 @@ def test_keywords_of_free_variables_do_not_change_data_or_their_predictions(capl
     assert stats.binomtest(int(np.sum(first < second)), 1000).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("holder", [pd.Series, np.asarray])
-def test_code_of_a_missing_category_as_an_index_is_warned_of(holder):
-    codes = holder(pd.Categorical(["a", None, "b"]).codes)
-    with pm.Model(), pytest.warns(UserWarning, match="effect.*missing category") as caught:
-        pm.Normal("effect", shape=2)[codes]
-    assert caught[0].filename == __file__
-
-
 def test_a_matrix_of_expressions_can_be_observed():
     with pm.Model() as model:
         a = pm.Flat("a")

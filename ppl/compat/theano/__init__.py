@@ -14,7 +14,8 @@ from ppl.compat.theano import tensor
 from ppl.compat.theano.black_box import Op
 from ppl.compat.theano.settings import config
 from ppl.compat.theano.variables import Print, clone, function, grad, shared
-from ppl.math import as_op, dot, switch
+from ppl.math import as_op, dot
+from ppl.math.choice import ifelse as _ifelse
 
 __version__ = old_name("__version__")
 __getattr__ = explain_missing(__name__)
@@ -33,7 +34,7 @@ def _submodule(path: str, **names: Any) -> ModuleType:
 
 
 compile = _submodule("compile", ops=_submodule("compile.ops", as_op=as_op))
-ifelse = _submodule("ifelse", ifelse=switch)
+ifelse = _submodule("ifelse", ifelse=_ifelse)
 printing = _submodule("printing", Print=Print)
 gradient = _submodule("gradient", grad=grad)
 graph = _submodule("graph", op=_submodule("graph.op", Op=Op))

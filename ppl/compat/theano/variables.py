@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, Placeholder, Shared, as_expr, gradient, leaves, substitute
+from ppl.graph.escapes import refuse_stale
 
 _numbers = itertools.count()
 
@@ -97,9 +98,12 @@ def function(
     several = isinstance(outputs, list | tuple) or outputs is None
     changes = dict(updates or {})
     results = [*(outputs or ())] if several else [outputs]
-    graph = clone([*results, *changes.values()], givens)
+    built = [as_expr(x) for x in (*results, *changes.values())]
+    graph = clone(built, givens)
     arguments = dict.fromkeys(inputs)
-    probes: dict[Expr, Any] = {x: Shared("", np.zeros(x.shape, x.dtype)) for x in arguments}
+    probes: dict[Expr, Any] = {
+        x: Shared("", getattr(x, "value", np.zeros(x.shape, x.dtype))) for x in arguments
+    }
     for leaf in leaves(substitute(graph, probes)):
         if isinstance(leaf, Input | Placeholder):
             raise ValueError(f"{name} depends on {leaf!r}, which is not among its inputs.")
@@ -110,6 +114,7 @@ def function(
             raise TypeError(f"{name} takes the arguments {list(arguments)}.")
         given = zip(arguments, [*args, *map(kwargs.__getitem__, names)], strict=True)  # type: ignore[arg-type]
         known = {x: _argument(x, value) for x, value in given}
+        refuse_stale(built, known)
         values = [x.eval() for x in substitute(graph, known)]
         for variable, value in zip(changes, values[len(results) :], strict=True):
             variable.set_value(value)

@@ -178,6 +178,16 @@ def remainder(a: Value, b: Value) -> Value:
     return (rest.apply("!=", 0.0) & ((rest < 0.0) ^ (b < 0.0))).select(rest + b, rest)
 
 
+def bitwise_and(a: Value, b: Value) -> Value:
+    """Bit by bit, for the whole numbers that a double holds. Halving leaves 0 or -1, the sign."""
+    total = a.program.number(0.0)
+    for bit in range(53):
+        half_a, half_b = (a * 0.5).apply("floor"), (b * 0.5).apply("floor")
+        total = total + (a - half_a * 2.0) * (b - half_b * 2.0) * 2.0**bit
+        a, b = half_a, half_b
+    return total - a * b * 2.0**53
+
+
 def _is_nan(x: Value) -> Value:
     return x.apply("unordered", x)
 
@@ -229,6 +239,7 @@ FORMULAS: dict[Op, Callable[..., Value]] = {
     ops.logical_or: operator.or_,
     ops.logical_xor: operator.xor,
     ops.logical_not: operator.invert,
+    ops.bitwise_and: bitwise_and,
     ops.where: Value.select,
     ops.guard: lambda ok, value: ok.select(value, -math.inf),
     ops.fill: lambda like, value: value,
