@@ -16,6 +16,7 @@ import numpy as np
 
 from ppl.common.memory import memory_limit
 from ppl.inference.pace import Pace
+from ppl.inference.probes import changed_function, probe
 from ppl.inference.recording import Recording
 from ppl.inference.run import Run, RunOptions
 from ppl.stats import convergence_warnings
@@ -90,15 +91,9 @@ class StoredRun(Run):
                 fits = False
             if not fits:
                 raise refusal(root, "step methods that keep another state, as in another release")
-        stored, present = np.array(self._attempt["logp"], float), self._logp()
-        if not np.allclose(stored, present, rtol=1e-9, atol=1e-9, equal_nan=True):
-            raise refusal(root, "another model: a Python function in it now gives other values")
-
-    def _logp(self) -> list[float]:
-        """Digests know all of a model but the Python functions in it, which only this can tell."""
-        if not self.options.density_calls_python:
-            return []
-        return [sum(self.plan.joint.term_values(chain.position).values()) for chain in self.chains]
+        values, _ = self._journal.draws(self._number)
+        if function := changed_function(self, self._attempt["probes"], values):
+            raise refusal(root, f"another model: {function} now gives other values")
 
     def draw(self, draws: int) -> Trace:
         end = max(self._first + self._length, self.tune) + draws
@@ -147,7 +142,7 @@ class StoredRun(Run):
             return divergences + (recording.count("diverging", self.tune) if recording else 0)
 
         def save(stretch: Recording | None, with_state: bool, commit: bool) -> Future[None]:
-            state = ([chain.snapshot() for chain in chains], self._logp()) if with_state else None
+            state = ([chain.snapshot() for chain in chains], probe(self)) if with_state else None
             seconds = earlier_seconds + time.perf_counter() - began
             report = Report(t_sampling=seconds, n_gradients=self._gradients())
             if writing is not None:

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import copy
 import math
+import weakref
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ppl.store.files import damaged
 from ppl.store.table import Table
+
+
+class Readers:
+    """Lives as long as any array of one group does."""
+
+
+READERS: weakref.WeakValueDictionary[tuple[Path, str], Readers] = weakref.WeakValueDictionary()
 
 
 class StoredArray:
@@ -18,6 +25,7 @@ class StoredArray:
 
     def __init__(self, root: Path, table: Table, key: str) -> None:
         self._root, self._table, self._key = root, table, key
+        self._readers = READERS.setdefault((root, table.id), Readers())
         self._ranges = [range(n) for n in table.arrays[key]["shape"]]
         kind = table.arrays[key]["data_type"]
         self.dtype = np.dtype("T" if kind == "string" else kind)
@@ -51,25 +59,11 @@ class StoredArray:
         return np.asarray(view)[tuple(slice(None) if isinstance(p, slice) else 0 for p in parts)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        from ppl.store.chunks import Chunks
-
         if not self.nbytes:
             return np.empty(self.shape, dtype or self.dtype)
         forwards = [r if r.step > 0 else r[::-1] for r in self._ranges]
-        document = self._table.arrays[self._key]
-        try:
-            while True:  # a retry of the run may move the group meanwhile
-                directory = self._table.locate(self._root)
-                try:
-                    values = Chunks(directory / self._key, document).read(forwards)
-                except FileNotFoundError:
-                    if self._table.locate(self._root) == directory:
-                        raise
-                    continue
-                if self._table.locate(self._root) == directory:
-                    break
-        except (FileNotFoundError, ValueError) as error:
-            raise damaged(self._root, f"in {self._table.key}/{self._key}, {error}") from error
+        table, key = self._table, self._key
+        values = table.reading(self._root, key, lambda at: table.chunks(at, key).read(forwards))
         backwards = tuple(axis for axis, r in enumerate(self._ranges) if r.step < 0)
         return np.asarray(np.flip(values, backwards) if backwards else values, dtype)
 

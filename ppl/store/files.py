@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
+
+from ppl.common.files import replacing
 
 METADATA = "zarr.json"
 PRIVATE = "ppl"  # the directory for all that is not a Zarr array
 _LOCK = "lock"
 _UNFINISHED = "creating"
+_STORE_FILE = re.compile(r"(zarr\.json|c(\.\d+)*)((\.[0-9a-f]{16})?\.partial)?")
 
 
 class StoreError(ValueError):
@@ -34,24 +37,47 @@ def read_path(path: Any) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def writing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is whole and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except BaseException:
-        partial.unlink(missing_ok=True)
-        raise
+    with replacing(path) as partial, partial.open("wb") as file:
+        yield file
 
 
 def write_json(path: Path, document: Any) -> None:
-    with replacing(path) as file:
+    with writing(path) as file:
         file.write(json.dumps(document, allow_nan=False).encode())
+
+
+def files_under(directory: Path) -> list[Path]:
+    """Files and links, by their paths from `directory`. Links are not followed."""
+    return [
+        path.relative_to(directory)
+        for parent, directories, files in os.walk(directory)
+        for name in (*directories, *files)
+        if (path := Path(parent, name)).is_symlink() or not path.is_dir()
+    ]
+
+
+def is_store_file(path: Path) -> bool:
+    """Whether ppl writes files at this path within a group."""
+    return len(path.parts) <= 2 and bool(_STORE_FILE.fullmatch(path.name))
+
+
+def parked_groups(root: Path) -> set[Path]:
+    return set((root / PRIVATE / "parked").glob("*"))
+
+
+def discard(group: Path) -> None:
+    """Delete a group, but no file that someone else put in it."""
+    if group.is_symlink():
+        group.unlink()
+        return
+    for path in filter(is_store_file, files_under(group)):
+        (group / path).unlink()
+    for directory, _, _ in os.walk(group, topdown=False):
+        if not os.listdir(directory):
+            os.rmdir(directory)
 
 
 def is_vacant(root: Path) -> bool:
@@ -72,7 +98,8 @@ def creating(root: Path) -> Iterator[None]:
     marker = root / PRIVATE / _UNFINISHED
     marker.touch()
     yield
-    shutil.rmtree(root / PRIVATE / "parked")  # what an earlier try left
+    for group in parked_groups(root):  # what an earlier try left
+        discard(group)
     marker.unlink()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,10 @@ import numpy as np
 from ppl.graph import Expr, toposort
 from ppl.model import Joint
 from ppl.steps.protocol import StepMethod
+from ppl.store.labels import encode_label
+
+# Raise it whenever a seed's draws, a sampler's state or a model's graph change between releases.
+SAMPLER_REVISION = 2
 
 _PLAIN = str | bool | int | float | np.generic | np.ndarray | None
 
@@ -75,6 +80,7 @@ def identify(
     derived = {f"{x} (as recorded)": digests.of(joint.outputs[x]) for x in recorded}
     layout = [f"{slot.name}{list(map(int, slot.shape))}" for slot in joint.layout]
     settings = settings | {"step": [repr(step) for step in steps], "trace": recorded}
+    settings["sampler revision"] = SAMPLER_REVISION
     for number, step in enumerate(steps):
         for name, value in vars(step).items():
             if not name.startswith("_") and _is_setting(value):
@@ -87,7 +93,26 @@ def identify(
         "terms": terms,
         "settings": settings,
         "recorded": derived,
+        "dims": {name: list(dims) for name, dims in snapshot.dims.items()},
+        "labels": {dim: digests.of(_as_text(each)) for dim, each in snapshot.coords.items()},
     }
+
+
+def _as_text(labels: Sequence[Any]) -> str:
+    """The labels as they are stored, less the addresses in the text of arbitrary objects."""
+    return re.sub(r" at 0x\w+>", ">", repr([encode_label(label, set()) for label in labels]))
+
+
+def other_release(stored: Mapping[str, Any]) -> str | None:
+    """Why this release cannot continue a run, if it cannot."""
+    revision = stored["settings"].get("sampler revision", 1)
+    if revision == SAMPLER_REVISION:
+        return None
+    return (
+        f"another release of ppl, whose samplers are of revision {revision}, not "
+        f"{SAMPLER_REVISION}. pm.load_trace opens it, and pm.sample(trace=pm.load_trace(...)) goes "
+        "on from its last draws"
+    )
 
 
 def _is_setting(value: Any) -> bool:
@@ -100,6 +125,8 @@ def _is_setting(value: Any) -> bool:
 
 def difference(stored: Mapping[str, Any], present: Mapping[str, Any]) -> str | None:
     """How the run that made a store differs from this one, in words."""
+    if cause := other_release(stored):
+        return cause
     for part in present:
         old, new = stored[part], present[part]
         name = next((k for k in [*new, *old] if old.get(k) != new.get(k)), None)
@@ -112,6 +139,10 @@ def difference(stored: Mapping[str, Any], present: Mapping[str, Any]) -> str | N
         if part == "settings":
             before, now = _short(old.get(name)), _short(new.get(name))
             return f"other settings: {name} was {before}, and is now {now}"
+        if part == "dims":
+            return f"other labels: the dims of {name!r} were {old.get(name)}, not {new.get(name)}"
+        if part == "labels":
+            return f"other labels of the dimension {name!r}"
         if name not in old or name not in new:
             return f"another model: only one of the two has {name!r}"
         if part == "data":

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.files import PARTIAL
 from ppl.store.array import StoredArray
 from ppl.store.files import (
     METADATA,
@@ -20,11 +21,12 @@ from ppl.store.files import (
     StoreError,
     creating,
     damaged,
+    files_under,
     is_vacant,
     locked,
     write_json,
 )
-from ppl.store.identity import difference
+from ppl.store.identity import difference, other_release
 from ppl.store.loading import stored_draws
 from ppl.store.manifest import Manifest
 from ppl.store.saving import SAMPLED_GROUPS, encode_report, write_groups
@@ -51,6 +53,8 @@ def earlier_run(root: Path, resume: bool) -> dict[str, Any] | None:
             f"The store {root} cannot be resumed: save_trace made it, so it has no sampler state. "
             "pm.sample(trace=pm.load_trace(...)) goes on from its last draws."
         )
+    if cause := other_release(run["identity"]):
+        raise refusal(root, cause)
     return run["identity"]
 
 
@@ -81,11 +85,19 @@ def open_journal(
         if cause := difference(journal.run["identity"], identity):
             raise refusal(root, cause)
         journal.verify()
+        journal.tidy()
         yield journal
 
 
 def _new_attempt(ids: list[str]) -> dict[str, Any]:
-    return {"groups": ids, "draws": 0, "state": None, "logp": [], "report": {}}
+    return {
+        "groups": ids,
+        "draws": 0,
+        "state": None,
+        "state_checksum": None,
+        "probes": {},
+        "report": {},
+    }
 
 
 class Journal:
@@ -96,7 +108,8 @@ class Journal:
     """
 
     def __init__(self, root: Path, manifest: Manifest) -> None:
-        assert manifest.run is not None
+        assert manifest.run is not None and manifest.seals is not None
+        self._seals = manifest.seals
         self.root, self._manifest, self.run = root, manifest, manifest.run
         self.attempts: list[dict[str, Any]] = self.run["attempts"]
         self._committed = copy.deepcopy(self.run)
@@ -104,7 +117,9 @@ class Journal:
     def _tables(self, number: int) -> list[Table]:
         attempt, tables = self.attempts[number], self._manifest.tables
         return [
-            dataclasses.replace(tables[name].with_draws(attempt["draws"]), id=own)
+            dataclasses.replace(
+                tables[name].with_draws(attempt["draws"]), id=own, seals=self._seals[own]
+            )
             for name, own in zip(SAMPLED_GROUPS, attempt["groups"], strict=True)
         ]
 
@@ -112,8 +127,9 @@ class Journal:
         return stored_draws(self.root, *self._tables(number))
 
     def states(self, number: int) -> list[Snapshot] | None:
-        name = self.attempts[number]["state"]
-        return name and read_states(self.root, name, len(self._manifest.chains))
+        attempt, chains = self.attempts[number], len(self._manifest.chains)
+        name = attempt["state"]
+        return name and read_states(self.root, name, attempt["state_checksum"], chains)
 
     def verify(self) -> None:
         """Read everything, which checks it against its checksums."""
@@ -136,6 +152,14 @@ class Journal:
                 for start in range(0, array.shape[1], step):
                     np.asarray(array[:, start : start + step])
 
+    def tidy(self) -> None:
+        """Delete the files that a killed run was writing."""
+        groups = [t.locate(self.root) for i in range(len(self.attempts)) for t in self._tables(i)]
+        paths = [group / path for group in groups for path in files_under(group)]
+        for path in *paths, *self.root.glob(f"{METADATA}.*"), *(self.root / PRIVATE).iterdir():
+            if PARTIAL.fullmatch(path.name):
+                path.unlink()
+
     def add_attempt(self) -> None:
         """Begin again with no draws, in groups like those of the last attempt."""
         ids = []
@@ -143,7 +167,10 @@ class Journal:
             drawn = {variable["key"] for variable in table.variables}
             coordinates = {k: StoredArray(self.root, table, k) for k in table.arrays.keys() - drawn}
             ids.append(new_id())
-            dataclasses.replace(table.with_draws(0), id=ids[-1]).create(self.root, coordinates)
+            fresh = dataclasses.replace(
+                table.with_draws(0), id=ids[-1], seals=self._seals.setdefault(ids[-1], {})
+            )
+            fresh.create(self.root, coordinates)
         self.attempts.append(_new_attempt(ids))
         self.run["shown"] = len(self.attempts) - 1
         self.commit()
@@ -157,6 +184,9 @@ class Journal:
     ) -> None:
         """Write draws from row `first` on. Readers see them after the next commit."""
         end = first + next(iter(values.values())).shape[1]
+        if first < self.attempts[number]["draws"]:  # on another machine they come out otherwise
+            self.attempts[number]["draws"] = first
+            self.commit()
         for table in self._tables(number):
             directory = table.locate(self.root)
             for entry in table.variables:
@@ -164,11 +194,16 @@ class Journal:
                 table.write(directory, entry["key"], source[entry["name"]], first)
         self.attempts[number]["draws"] = end
 
-    def write_states(self, number: int, snapshots: Sequence[Snapshot], logp: list[float]) -> None:
-        """`logp` is the log-density at each chain's position, by which to know the model again."""
+    def write_states(
+        self, number: int, snapshots: Sequence[Snapshot], probes: Mapping[str, Sequence[float]]
+    ) -> None:
+        """`probes` has values of the model's Python functions, by which to know them again."""
         name = f"state-{new_id()}.npz"
-        write_states(self.root, name, snapshots)
-        self.attempts[number] |= {"state": name, "logp": list(map(repr, logp))}
+        self.attempts[number] |= {
+            "state_checksum": write_states(self.root, name, snapshots),
+            "state": name,
+            "probes": {key: list(map(repr, values)) for key, values in probes.items()},
+        }
 
     def commit(self, finished: bool = False, report: Report | None = None) -> None:
         """Make all that has been written part of the store. `report` is that of the whole run."""
@@ -188,7 +223,7 @@ class Journal:
         manifest.write(self.root)
         self._committed = copy.deepcopy(self.run)
         needed = {attempt["state"] for attempt in self.attempts}
-        for path in (self.root / PRIVATE).glob("state-*"):
+        for path in (self.root / PRIVATE).glob("state-*.npz"):
             if path.name not in needed:
                 path.unlink()
 

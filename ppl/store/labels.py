@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import datetime
+import decimal
 import logging
 import math
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +19,7 @@ def encode_labels(dim: str, labels: Sequence[Any]) -> Any:
     if isinstance(labels, range):
         return {"range": [labels.start, labels.stop, labels.step]}
     foreign: set[str] = set()
-    encoded = [_encode(label, foreign) for label in labels]
+    encoded = [encode_label(label, foreign) for label in labels]
     if foreign:
         kinds = ", ".join(sorted(foreign))
         log.warning("The labels of %r are stored as text: a store cannot hold a %s.", dim, kinds)
@@ -30,7 +32,8 @@ def decode_labels(encoded: Any) -> Sequence[Any]:
     return tuple(map(_decode, encoded))
 
 
-def _encode(label: Any, foreign: set[str]) -> Any:
+def encode_label(label: Any, foreign: set[str]) -> Any:
+    """A label as JSON. A type that can only be stored as text is added to `foreign`."""
     if isinstance(label, np.generic) and label.dtype.kind in "biufSU":
         label = label.item()
     if isinstance(label, float):
@@ -38,9 +41,15 @@ def _encode(label: Any, foreign: set[str]) -> Any:
     if label is None or isinstance(label, str | int):
         return label
     if isinstance(label, tuple):
-        return {"tuple": [_encode(part, foreign) for part in label]}
+        return {"tuple": [encode_label(part, foreign) for part in label]}
     if isinstance(label, bytes):
         return {"bytes": label.hex()}
+    if isinstance(label, decimal.Decimal):
+        return {"decimal": str(label)}
+    if isinstance(label, uuid.UUID):
+        return {"uuid": str(label)}
+    if isinstance(label, datetime.time):
+        return {"time": label.isoformat()}
     import pandas as pd
 
     if isinstance(label, datetime.datetime | np.datetime64):
@@ -54,7 +63,7 @@ def _encode(label: Any, foreign: set[str]) -> Any:
     if isinstance(label, pd.Period):
         return {"period": [label.ordinal, label.freqstr]}
     if isinstance(label, pd.Interval):
-        ends = [_encode(end, foreign) for end in (label.left, label.right)]
+        ends = [encode_label(end, foreign) for end in (label.left, label.right)]
         return {"interval": [*ends, label.closed]}
     foreign.add(type(label).__name__)
     return str(label)
@@ -72,6 +81,12 @@ def _decode(label: Any) -> Any:
             return tuple(map(_decode, parts))
         case "bytes", digits:
             return bytes.fromhex(digits)
+        case "decimal", text:
+            return decimal.Decimal(text)
+        case "uuid", text:
+            return uuid.UUID(text)
+        case "time", text:
+            return datetime.time.fromisoformat(text)
         case "timestamp", [text, zone]:
             return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
         case "date", text:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,15 @@ from ppl.distributions.context import open_models
 from ppl.model import Model, modelcontext
 from ppl.store.array import StoredArray
 from ppl.store.files import read_path
+from ppl.store.held import as_held
 from ppl.store.labels import decode_labels
 from ppl.store.manifest import Manifest
 from ppl.store.table import Table
 from ppl.trace import Draws, Report, Trace
 from ppl.trace.datasets import DATA_GROUPS
 from ppl.trace.origin import Origin
+
+log = logging.getLogger("ppl")
 
 
 def load_trace(directory: Any, model: Model | None = None) -> Trace:
@@ -31,10 +35,16 @@ def load_trace(directory: Any, model: Model | None = None) -> Trace:
     >>> trace["mu", -1000:].mean()
     """
     root = read_path(directory)
-    manifest = Manifest.read(root)
+    listed = Manifest.read(root)
+    manifest, shortfall = as_held(root, listed)
     labels, tables = manifest.read_labels(root), manifest.tables
     values, stats = stored_draws(root, tables["posterior"], tables["sample_stats"])
     trace = Trace(values, stats, chains=manifest.chains, report=_report(manifest))
+    if shortfall:
+        log.warning("%s", shortfall)
+        trace.report.warnings = [shortfall]  # the others were about all the draws
+        if trace.report.n_draws is not None:
+            trace.report.n_draws = max(trace.report.n_draws - listed.draws + manifest.draws, 0)
     data: dict[str, Any] = {
         name: {key: np.asarray(array) for key, array in _arrays(root, tables[name]).items()}
         for name in DATA_GROUPS
@@ -92,8 +102,8 @@ def _group(root: Path, table: Table, axes: dict[str, Any]) -> dict[str, Draws]:
 
 def _report(manifest: Manifest) -> Report:
     report = Report(**manifest.report)
-    if report.log_marginal_likelihood is not None:
-        report.log_marginal_likelihood = np.array(report.log_marginal_likelihood).astype(float)
+    if (evidence := manifest.report.get("log_marginal_likelihood")) is not None:
+        report.log_marginal_likelihood = np.array(evidence).astype(float)
     if manifest.run and not manifest.run["finished"]:
         report.warnings = [
             f"The run has not finished: it has saved {manifest.draws:,} draws in each chain.",

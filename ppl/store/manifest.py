@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -9,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ppl.store.files import METADATA, PRIVATE, StoreError, damaged, is_vacant, write_json
-from ppl.store.table import KEY, Table
+from ppl.store.table import KEY, Document, Seals, Table, id_at
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LABELS = f"{PRIVATE}/labels.json"
 
 
@@ -19,9 +20,19 @@ def digest(document: Any) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
+def _layout(document: Document) -> str:
+    """A digest of what gives an array's bytes their meaning. Zarr may respell the rest."""
+    chunk = document["chunk_grid"]["configuration"]["chunk_shape"]
+    names = document.get("dimension_names") or []
+    return digest([document["shape"], document["data_type"], chunk, names])[:16]
+
+
 @dataclass
 class Manifest:
-    """`tables` by group name; `labels` is the digest of that file; `run` is what resuming needs."""
+    """`tables` by group name; `labels` is the digest of that file; `run` is what resuming needs.
+
+    `seals` has those of every group by its id, parked ones too. It is None in format 1.
+    """
 
     chains: list[int]
     draws: int
@@ -29,11 +40,18 @@ class Manifest:
     tables: dict[str, Table]
     report: dict[str, Any] = field(default_factory=dict)
     run: dict[str, Any] | None = None
+    seals: dict[str, dict[str, Seals]] | None = None
 
     def write(self, root: Path) -> None:
         tables = self.tables.values()
         groups = [
-            {"name": name, "key": table.key, "id": table.id, "variables": table.variables}
+            {
+                "name": name,
+                "key": table.key,
+                "id": table.id,
+                "variables": table.variables,
+                "layout": {key: _layout(x) for key, x in table.arrays.items()},
+            }
             for name, table in self.tables.items()
         ]
         own = {k: v for k, v in vars(self).items() if k != "tables"} | {"groups": groups}
@@ -59,18 +77,27 @@ class Manifest:
         own = dict(document["attributes"]["ppl"])
         nodes = document.get("consolidated_metadata") or {}
         try:
-            tables = {g["name"]: _table(g, nodes["metadata"]) for g in own.pop("groups")}
+            tables = {
+                g["name"]: _table(g, nodes["metadata"], own.get("seals")) for g in own.pop("groups")
+            }
             manifest = cls(tables=tables, **own)
             posterior = tables["posterior"]
             for variable in posterior.variables:
                 shape = posterior.arrays[variable["key"]]["shape"]
                 if shape[:2] != [len(manifest.chains), manifest.draws]:
                     raise ValueError(f"{variable['name']!r} has the wrong shape, {shape}")
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged(root, f"its {METADATA} is inconsistent ({error!r})") from None
         return manifest
 
+    def pending_labels(self, root: Path) -> Path:
+        """Where the labels lie while a store is being overwritten."""
+        return root / PRIVATE / f"labels-{digest(self.labels)[:16]}.json"
+
     def read_labels(self, root: Path) -> dict[str, Any]:
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            if digest(labels := json.loads(self.pending_labels(root).read_bytes())) == self.labels:
+                return labels
         try:
             labels = json.loads((root / LABELS).read_bytes())
         except (FileNotFoundError, ValueError) as error:
@@ -80,10 +107,17 @@ class Manifest:
         return labels
 
 
+def is_store(root: Path) -> bool:
+    """Whether ppl made this directory, however damaged it is now."""
+    return (root / LABELS).exists() or (
+        (root / PRIVATE).is_dir() and id_at(root / "posterior") is not None
+    )
+
+
 def _read_root(root: Path) -> dict[str, Any]:
     if is_vacant(root):
         raise FileNotFoundError(f"There is no store at {root}.")
-    is_ours = (root / LABELS).exists()
+    is_ours = is_store(root)
     try:
         document = json.loads((root / METADATA).read_bytes())
         attributes = document["attributes"]
@@ -97,7 +131,7 @@ def _read_root(root: Path) -> dict[str, Any]:
                 f"The store {root} has format version {version}, which is newer than this release "
                 f"of ppl reads (up to {FORMAT_VERSION}). Upgrade ppl."
             )
-        if version != FORMAT_VERSION:
+        if version not in (1, FORMAT_VERSION):
             raise ValueError(f"unknown format version {version!r}")
         if digest(attributes["ppl"]) != attributes["checksum"]:
             raise ValueError("it does not match its checksum")
@@ -113,9 +147,15 @@ def _read_root(root: Path) -> dict[str, Any]:
     return document
 
 
-def _table(group: dict[str, Any], nodes: dict[str, Any]) -> Table:
+def _table(group: dict[str, Any], nodes: dict[str, Any], seals: dict[str, Any] | None) -> Table:
     prefix = f"{group['key']}/"
     arrays = {k.removeprefix(prefix): v for k, v in nodes.items() if k.startswith(prefix)}
+    if seals is not None:
+        arrays = {key: arrays[key] for key in group["layout"]}
+        for key, document in arrays.items():
+            if _layout(document) != group["layout"][key]:
+                raise ValueError(f"the shape or type of {prefix}{key} does not match its checksum")
+            document["dimension_names"] = document.get("dimension_names") or []
     # A store may come from anywhere: it names no path outside itself, and no codec of its choice.
     for key in group["key"], group["id"], *arrays:
         if not KEY.fullmatch(key):
@@ -124,4 +164,10 @@ def _table(group: dict[str, Any], nodes: dict[str, Any]) -> Table:
         codecs = [codec["name"] for codec in arrays[key]["codecs"]]
         if codecs not in (["bytes", "blosc", "crc32c"], ["vlen-utf8", "blosc", "crc32c"]):
             raise ValueError(f"{key!r} has the codecs {codecs}")
-    return Table(group["key"], group["id"], group["variables"], arrays)
+    return Table(
+        group["key"],
+        group["id"],
+        group["variables"],
+        arrays,
+        None if seals is None else seals[group["id"]],
+    )

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-import shutil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ppl.store.files import PRIVATE, creating, is_vacant, locked, read_path, write_json
+from ppl.store.files import (
+    PRIVATE,
+    creating,
+    is_vacant,
+    locked,
+    parked_groups,
+    read_path,
+    write_json,
+)
 from ppl.store.labels import encode_labels
-from ppl.store.manifest import LABELS, Manifest, digest
-from ppl.store.table import Keys, describe, new_id
+from ppl.store.manifest import LABELS, Manifest, digest, is_store
+from ppl.store.replacing import discard_unused, replace_contents
+from ppl.store.table import Keys, describe
 from ppl.trace import Draws, Report, Trace
 from ppl.trace.datasets import DATA_GROUPS
 from ppl.trace.trace import ARVIZ_STAT_NAMES
@@ -26,7 +33,8 @@ def save_trace(trace: Trace, directory: Any = None, overwrite: bool = False) -> 
 
     The store has the draws, statistics, report, labels and data, and the groups that were added
     with `trace.extend`. By default `directory` is a new `.ppl_1.trace`, `.ppl_2.trace`, ...
-    `overwrite=True` replaces a store, once the new one is whole, and never anything else.
+    `overwrite=True` replaces a store, once the new one is whole, and never anything else. Traces
+    that this process opened from the old store keep their draws.
 
     >>> pm.save_trace(trace, "fit.zarr")
     """
@@ -43,18 +51,15 @@ def save_trace(trace: Trace, directory: Any = None, overwrite: bool = False) -> 
         return str(directory)
     if not overwrite:
         raise FileExistsError(f"{root} already exists. Pass overwrite=True to replace a store.")
-    if not (root / LABELS).exists():
+    if not is_store(root):
         raise FileExistsError(f"{root} is not a ppl store, so it is not overwritten.")
-    new, old = (root.with_name(f"{root.name}.{new_id()}.{state}") for state in ("new", "old"))
-    try:
-        with locked(root):
-            _save(trace, new)
-        root.rename(old)
-    except BaseException:
-        shutil.rmtree(new, ignore_errors=True)
-        raise
-    new.rename(root)
-    shutil.rmtree(old)
+    with locked(root):
+        earlier = parked_groups(root)
+        try:
+            replace_contents(root, *_park_groups(trace, root))
+            earlier = set()
+        finally:
+            discard_unused(root, parked_groups(root) - earlier)
     return str(directory)
 
 
@@ -68,6 +73,17 @@ def _save(trace: Trace, root: Path) -> None:
 
 def write_groups(trace: Trace, root: Path, chunk_draws: int | None = None) -> Manifest:
     """Write all of a new store but its manifest."""
+    manifest, labels = _park_groups(trace, root, chunk_draws)
+    for table in manifest.tables.values():
+        table.show(root)
+    write_json(root / LABELS, labels)
+    return manifest
+
+
+def _park_groups(
+    trace: Trace, root: Path, chunk_draws: int | None = None
+) -> tuple[Manifest, dict[str, Any]]:
+    """Write a trace's groups where no reader looks, and return their manifest and labels."""
     origin, keys = trace.origin, Keys([PRIVATE])
     labels: dict[str, Any] = {
         "dims": {name: list(dims) for name, dims in origin.dims.items()},
@@ -103,15 +119,13 @@ def write_groups(trace: Trace, root: Path, chunk_draws: int | None = None) -> Ma
         values |= {e["key"]: d.source for e, d in zip(table.variables, variables, strict=True)}
         table.create(root, values)
         tables[name] = table
-    for table in tables.values():
-        table.show(root)
-    write_json(root / LABELS, labels)
-    chains = [int(number) for number in trace.chains]
-    return Manifest(chains, len(trace), digest(labels), tables, encode_report(trace.report))
+    chains, report = [int(number) for number in trace.chains], encode_report(trace.report)
+    seals = {table.id: table.seals or {} for table in tables.values()}
+    return Manifest(chains, len(trace), digest(labels), tables, report, seals=seals), labels
 
 
 def encode_report(report: Report) -> dict[str, Any]:
-    fields = {k: np.asarray(v).tolist() for k, v in dataclasses.asdict(report).items()}
-    if (evidence := report.log_marginal_likelihood) is not None:  # JSON has no -inf
+    fields = {k: np.asarray(v).tolist() for k, v in vars(report).items()}
+    if (evidence := vars(report)["log_marginal_likelihood"]) is not None:  # JSON has no -inf
         fields["log_marginal_likelihood"] = np.asarray(evidence, float).astype(str).tolist()
     return fields

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ppl.store.files import PRIVATE, damaged, replacing
+from ppl.store.files import PRIVATE, damaged, writing
 
 Snapshot = Sequence[Mapping[str, np.ndarray]]
 
 
-def write_states(root: Path, name: str, snapshots: Sequence[Snapshot]) -> None:
+def write_states(root: Path, name: str, snapshots: Sequence[Snapshot]) -> str:
+    """Write the file, and return its checksum."""
     records = {
         f"{chain}-{number}": _record(part)
         for chain, snapshot in enumerate(snapshots)
         for number, part in enumerate(snapshot)
     }
-    with replacing(root / PRIVATE / name) as file:
+    with writing(root / PRIVATE / name) as file:
         np.savez(file, **records)  # type: ignore[arg-type]
+    return _checksum(root / PRIVATE / name)
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _record(part: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -29,8 +37,10 @@ def _record(part: Mapping[str, np.ndarray]) -> np.ndarray:
     return record
 
 
-def read_states(root: Path, name: str, chains: int) -> list[Snapshot]:
+def read_states(root: Path, name: str, checksum: str, chains: int) -> list[Snapshot]:
     try:
+        if _checksum(root / PRIVATE / name) != checksum:
+            raise ValueError("it does not match its checksum")
         with (
             (root / PRIVATE / name).open("rb") as source,
             np.load(source, allow_pickle=False, max_header_size=2**26) as file,

@@ -6,16 +6,19 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ppl.store.files import METADATA, PRIVATE, write_json
+from ppl.store.files import METADATA, PRIVATE, damaged, write_json
 from ppl.store.labels import as_coordinate
 from ppl.trace.draws import SAMPLE_DIMS, Draws
+
+if TYPE_CHECKING:
+    from ppl.store.chunks import Chunks
 
 CHUNK_BYTES = 2**21
 _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)")
@@ -23,6 +26,8 @@ _DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")  # no file may have these 
 KEY = re.compile(r"\w[\w-]*")
 
 Document = dict[str, Any]
+Seals = dict[str, list[list[int]]]  # by the name of the chunk; see `Chunks`
+T = TypeVar("T")
 
 
 class Keys:
@@ -54,6 +59,7 @@ class Table:
     id: str
     variables: list[dict[str, Any]]
     arrays: dict[str, Document]
+    seals: dict[str, Seals] | None = field(default_factory=dict, compare=False)  # by key
 
     def documents(self) -> dict[str, Document]:
         """The metadata of the group and of its arrays, by their paths in the store."""
@@ -75,9 +81,31 @@ class Table:
     def locate(self, root: Path) -> Path:
         """Where the group is now."""
         for directory in root / self.key, self.parking(root), root / self.key:  # it may be moving
-            if _id_at(directory) == self.id:
+            if id_at(directory) == self.id:
                 return directory
         raise FileNotFoundError(f"the group {self.key} is missing, or has been replaced")
+
+    def chunks(self, directory: Path, key: str) -> Chunks:
+        from ppl.store.chunks import Chunks
+
+        seals = None if self.seals is None else self.seals.setdefault(key, {})
+        return Chunks(directory / key, self.arrays[key], seals)
+
+    def reading(self, root: Path, key: str, read: Callable[[Path], T]) -> T:
+        """`read(directory of the group)`, again if a retry of the run moves the group meanwhile."""
+        try:
+            while True:
+                directory = self.locate(root)
+                try:
+                    result = read(directory)
+                except (FileNotFoundError, ValueError):
+                    if self.locate(root) == directory:
+                        raise
+                    continue
+                if self.locate(root) == directory:
+                    return result
+        except (FileNotFoundError, ValueError) as error:
+            raise damaged(root, f"in {self.key}/{key}, {error}") from error
 
     def create(self, root: Path, values: Mapping[str, Any]) -> None:
         """Make the group, parked, with the arrays that `values` has by key."""
@@ -92,15 +120,13 @@ class Table:
         here, there = self.locate(root), root / self.key
         if here != there:
             if there.exists():
-                there.rename(here.with_name(_id_at(there) or new_id()))
+                there.rename(here.with_name(id_at(there) or new_id()))
             here.rename(there)
 
     def write(self, directory: Path, key: str, values: Any, first_draw: int = 0) -> None:
         """Write a whole array, or draws from `first_draw` on, a piece at a time."""
-        from ppl.store.chunks import Chunks
-
         document = self.arrays[key]
-        chunks, corner = Chunks(directory / key, document), [0] * len(document["shape"])
+        chunks, corner = self.chunks(directory, key), [0] * len(document["shape"])
         if tuple(document["dimension_names"][:2]) != SAMPLE_DIMS:
             chunks.write(corner, np.asarray(values).reshape(document["shape"]))
             return
@@ -114,7 +140,7 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-def _id_at(directory: Path) -> str | None:
+def id_at(directory: Path) -> str | None:
     try:
         found = json.loads((directory / METADATA).read_bytes())["attributes"]["id"]
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):

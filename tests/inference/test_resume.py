@@ -211,6 +211,35 @@ def test_a_python_function_that_has_changed_is_noticed(tmp_path):
         run(10, 4)
 
 
+@pytest.mark.parametrize("names", [None, ["fee"]])
+def test_a_changed_function_in_a_deterministic_is_noticed(tmp_path, names):
+    def run(draws, function):
+        with pm.Model():
+            pm.Deterministic("fee", pm.as_op(shape=())(lambda x: function(x))(pm.Normal("x")))
+            return pm.sample(draws, tune=20, trace=names, store=tmp_path, resume=True, **QUIET)
+
+    run(20, lambda x: 1e-12 * x)
+    largest = run(30, lambda x: 1e-12 * x)["fee"].max()
+    capped = [] if names else [lambda x: min(1e-12 * x, 0.999 * largest)]  # differs in one draw
+    for function in lambda x: 2e-12 * x, *capped:
+        with pytest.raises(StoreError, match="function of 'fee' now gives other values"):
+            run(40, function)
+
+
+def test_other_labels_are_refused(tmp_path):
+    def run(dim, labels):
+        with pm.Model(coords={dim: labels}):
+            pm.Normal("x", dims=dim)
+            return pm.sample(2, tune=2, store=tmp_path, resume=True, **QUIET)
+
+    run("city", ["Oslo", "Rome"])
+    run("city", np.array(["Oslo", "Rome"]))
+    with pytest.raises(StoreError, match="other labels of the dimension 'city'"):
+        run("city", ["Rome", "Oslo"])
+    with pytest.raises(StoreError, match="the dims of 'x'"):
+        run("town", ["Oslo", "Rome"])
+
+
 def test_a_second_writer_is_refused_while_a_reader_sees_the_draws_so_far(tmp_path, save_often):
     save_often(20)
     settings = dict(draws=100, tune=20, chains=1, model=normal(), **QUIET)

@@ -1,6 +1,9 @@
 import datetime
+import decimal
 import json
 import pickle
+import shutil
+import uuid
 import warnings
 
 import numpy as np
@@ -91,6 +94,9 @@ LABELS = {
     "quarters": pd.period_range("2020Q1", periods=2, freq="Q"),
     "lags": pd.to_timedelta([1, 2], unit="h"),
     "bins": pd.interval_range(0, 2),
+    "prices": [decimal.Decimal("0.10"), decimal.Decimal(2)],
+    "hours": [datetime.time(9, 30), datetime.time(16)],
+    "ids": [uuid.UUID(int=1), uuid.UUID(int=2)],
     "odd": range(1, 5, 2),
 }
 
@@ -151,7 +157,8 @@ def test_slices_of_stored_draws_are_numpys(chunked, first, second, chain):
 def test_a_pickle_of_a_loaded_trace_outlives_the_store_and_the_trace_says_that_it_is_gone(small):
     loaded = pm.load_trace(small)
     kept = pickle.dumps(loaded[1:])
-    pm.save_trace(loaded[2:], small, overwrite=True)
+    shutil.rmtree(small)
+    pm.save_trace(pickle.loads(kept)[1:], small)
     assert pm.load_trace(small)["x"][0].tolist() == [6, 7, 8]
     assert pickle.loads(kept)["x"][0].tolist() == [3, 4, 5]
     assert list(small.parent.iterdir()) == [small]
@@ -196,7 +203,7 @@ def test_what_is_not_a_store_of_this_release_is_named(small, tmp_path):
     (small / "zarr.json").write_text(json.dumps(root))
     with pytest.raises(StoreError, match="codecs"):
         pm.load_trace(small)
-    root["attributes"] = {"format_version": 2}
+    root["attributes"] = {"format_version": 3}
     (small / "zarr.json").write_text(json.dumps(root))
-    with pytest.raises(StoreError, match="version 2, which is newer"):
+    with pytest.raises(StoreError, match="version 3, which is newer"):
         pm.load_trace(small)
