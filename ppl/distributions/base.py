@@ -84,6 +84,7 @@ class Distribution:
         has_start = any(kwargs.get(key) is not None for key in ("initval", "testval"))
         with naming(name, family=cls.__name__):
             model = current_model(kwargs.pop("model", None))
+            args, kwargs, options = model.align_arguments(name, cls, args, kwargs, options)
             distribution = cls._build(args, kwargs)
             transform = distribution.transform
         variable = model.add_variable(

@@ -16,10 +16,14 @@ def read_labels(dim: str, labels: Any) -> Sequence[Any]:
         raise ValueError(f"The dimension name '{dim}' is reserved for the axes of the draws.")
     if isinstance(labels, range):
         return labels
+    if type(labels).__name__ == "RangeIndex":
+        return range(labels.start, labels.stop, labels.step)
     if isinstance(labels, str | set) or not hasattr(labels, "__iter__"):
         raise TypeError(f"The labels of dimension '{dim}' must be a sequence, not {labels!r}.")
     if getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"The labels of dimension '{dim}' must be one-dimensional.")
+    if hasattr(type(labels), "indexes"):  # a DataArray's items are arrays, which do not hash
+        labels = labels.to_index()
     return tuple(labels)
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from ppl.caller import warn
-from ppl.common.arrays import read_array
+from ppl.common.arrays import Labelled, read_labelled
 from ppl.common.errors import naming
-from ppl.model.coords import Coords, new_dimensions, read_dims, read_labels
+from ppl.common.labels import permutation
+from ppl.model.coords import Dims, read_dims
+from ppl.model.labels import arranged, reordered, transposed_to
 from ppl.model.model import Model, modelcontext
+from ppl.model.replacement import containers_of
 from ppl.model.variables import DataContainer
 
 
@@ -27,7 +27,8 @@ def Data(
 ) -> DataContainer:
     """A named array that `set_data` can replace, also by one with another number of rows.
 
-    Integers stay integers, so it can index. `coords` labels its `dims`; with
+    Integers stay integers, so it can index. A Series or table is put in the order of its `dims`
+    by label. `coords` labels its `dims`; with
     `export_index_as_coords`, a pandas object's index and columns do.
 
     >>> x = pm.Data("x", [0.5, 1.5, 2.5])
@@ -36,18 +37,25 @@ def Data(
     with naming(name):
         model = modelcontext(model)
     name = model.name_for(name)
-    container = DataContainer(name, read_array(f"The data '{name}'", value))
-    container.dims, container.mutable = read_dims(name, dims), mutable
-    container.columns = tuple(getattr(value, "columns", ()))
+    what, dims = f"The data '{name}'", read_dims(name, dims)
+    data = read_labelled(what, value)
     labelled = dict(coords or {})
     if export_index_as_coords:
         if not hasattr(value, "axes"):
             raise TypeError(f"'{name}': export_index_as_coords needs a Series or a DataFrame.")
-        names = container.dims or [axis.name for axis in value.axes]
+        names = dims or [axis.name for axis in value.axes]
         labelled |= {dim: axis for dim, axis in zip(names, value.axes, strict=False) if dim}
     before = dict(model.coords)
     try:
         model.add_coords(labelled)
+        data = transposed_to(data, dims, model.coords)
+        ordered = _like_others(arranged(what, data, dims, model.coords), dims, model)
+        container = DataContainer(name, ordered.values)
+        container.dims, container.mutable, container.labels = dims, mutable, ordered.labels
+        container.was_reordered = (
+            bool(dims and data.labels) and ordered.labels[0] is not data.labels[0]
+        )
+        container.model = model
         model.register(container)
     except (ValueError, TypeError):
         model.coords.clear()
@@ -80,8 +88,9 @@ def set_data(
 ) -> None:
     """Replace the values of `Data` containers: all of them or, after an error, none.
 
-    Lengths may change, but not the number of axes. A dimension whose length changes takes its
-    labels from `coords`, or else is numbered from 0. Earlier traces keep the data they had.
+    Lengths may change, but not the number of axes. Series and tables are matched by label. A
+    dimension takes new labels from `coords`, or else from the data that gave it the old ones; if
+    neither has any and its length changes, it is numbered from 0. Earlier traces keep their data.
 
     >>> pm.set_data({"x": [3.5, 4.5]})
     >>> pm.sample_posterior_predictive(trace)["y"]  # (draws, 2)
@@ -89,25 +98,19 @@ def set_data(
     model = modelcontext(model)
     if not hasattr(new_data, "items"):
         raise TypeError("set_data takes a dict from the names of pm.Data containers to values.")
-    arrays: dict[DataContainer, np.ndarray] = {}
-    for key, value in new_data.items():
-        container = _container(model, key)
-        array = arrays[container] = read_array(f"The data '{container.name}'", value)
-        if array.ndim != container.ndim:
-            raise ValueError(
-                f"'{container.name}' has shape {container.shape}, so its new value needs "
-                f"{container.ndim} axes, but it has shape {array.shape}."
-            )
-        columns = tuple(getattr(value, "columns", ()))
-        if columns != container.columns and set(columns) == set(container.columns):
-            warn(
-                f"'{container.name}' had the columns {container.columns} and now has {columns}. "
-                "They are read by position, so put them in the same order."
-            )
-    labels = _new_labels(model, arrays, coords or {})
-    for container, array in arrays.items():
-        container.set_value(array)
-    model.coords.update(labels)
+    model.replace_data({_container(model, k): v for k, v in new_data.items()}, coords or {})
+
+
+def _like_others(data: Labelled, dims: Dims | None, model: Model) -> Labelled:
+    """`data` in the order of earlier data on the same dimensions, where those have no labels."""
+    for axis, dim in enumerate(dims or ()):
+        for other in containers_of(model) if len(dims or ()) == data.values.ndim else ():
+            if dim is not None and dim in (other.dims or ()) and data.labels[axis] is not None:
+                labels = other.labels[other.dims.index(dim)]  # type: ignore[union-attr]
+                if labels is not None:
+                    data = reordered(data, axis, permutation(data.labels[axis], labels))
+                    break
+    return data
 
 
 def _container(model: Model, key: Any) -> DataContainer:
@@ -121,17 +124,3 @@ def _container(model: Model, key: Any) -> DataContainer:
     if not found.mutable:
         raise TypeError(f"'{found.name}' is constant; declare it with pm.Data to change it.")
     return found
-
-
-def _new_labels(
-    model: Model, arrays: Mapping[DataContainer, np.ndarray], given: Mapping[str, Any]
-) -> Coords:
-    labels = {dim: read_labels(dim, values) for dim, values in given.items()}
-    for dim in labels:
-        if dim not in model.coords:
-            raise ValueError(f"The model has no dimension '{dim}'; add one with model.add_coord.")
-    lengths = dict(labels)
-    for container, array in arrays.items():
-        lengths |= new_dimensions(container.name, container.dims, array.shape, lengths)
-    resized = {dim: x for dim, x in lengths.items() if len(x) != len(model.coords[dim])}
-    return resized | labels

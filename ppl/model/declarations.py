@@ -10,12 +10,16 @@ from typing import TYPE_CHECKING, Any, Self
 from ppl.common.errors import naming
 from ppl.distributions.context import open_models, pop_model, push_model
 from ppl.graph import Expr, as_expr, substitute
+from ppl.graph.labelled import any_labelled_constants
+from ppl.model.alignment import Alignment, is_labelled
 from ppl.model.checks import check_no_nan_data, holds_nan
 from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_labels, shape_from_dims
 from ppl.model.declare import free_variable, observed_variable
 from ppl.model.errors import check_elements
 from ppl.model.inventory import Inventory
+from ppl.model.labels import Pairing, read_for
 from ppl.model.variables import (
+    DataContainer,
     DeterministicVariable,
     FreeVariable,
     ObservedVariable,
@@ -30,10 +34,13 @@ if TYPE_CHECKING:
     from ppl.distributions.transforms import Transform
 
 _log = logging.getLogger("ppl")
+_NOT_PARAMETERS = {"shape", "size", "initval", "testval", "transform", "dtype", "defaults"}
 
 
 class Declarations:
     """Named variables in the order of their declaration. A refused one leaves no trace."""
+
+    _has_labelled_data = False
 
     def __init__(
         self,
@@ -56,6 +63,7 @@ class Declarations:
         # Nested models share their dimensions, and what is known of the graph.
         self.coords: Coords = {} if self.parent is None else self.parent.coords
         self._graph: Inventory = Inventory() if self.parent is None else self.parent._graph
+        self._pairings: list[Pairing] = [] if self.parent is None else self.parent._pairings
         self.add_coords(coords or {})
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -205,6 +213,36 @@ class Declarations:
                 raise ValueError(f"The dimension '{dim}' already has other labels.")
         self.coords.update(new)
 
+    def _alignment(self, name: str, dims: Any, values: Any) -> Alignment | None:
+        """What matches the labels in a declaration; None if there can be none."""
+        if not (any_labelled_constants() or self.root._has_labelled_data or is_labelled(values)):
+            return None
+        return Alignment(name, read_dims(name, dims), self.coords, self._graph.nodes)
+
+    def align_arguments(
+        self, name: str, family: type[Distribution], args: tuple, kwargs: dict, options: dict
+    ) -> tuple[tuple, dict, dict]:
+        """A distribution's arguments and the `options` of `add_variable`, matched by label.
+
+        This comes before the distribution is built, which may factorise a labelled matrix.
+        """
+        name, observed = self.name_for(name), options["observed"]
+        given = {k: v for k, v in kwargs.items() if k not in _NOT_PARAMETERS and v is not observed}
+        alignment = self._alignment(name, options["dims"], [args, given, observed])
+        if alignment is None:
+            return args, kwargs, options
+        ranks = [family.event_ndim, *(domain.event_ndim for domain in family.domains.values())]
+        is_scalar = len(ranks) > 1 and all(rank == 0 for rank in ranks)
+        (args, given), aligned = alignment.declaration((args, given), observed, is_scalar)
+        kwargs = {k: aligned if v is observed else v for k, v in kwargs.items()} | given
+        return args, kwargs, options | {"observed": aligned, "alignment": alignment}
+
+    def check_pairings(self, with_observed: bool) -> None:
+        """Refuse data that were matched by label, if `set_data` has made their labels disagree."""
+        for pairing in self._pairings:
+            if (with_observed or not pairing.is_observed) and pairing.is_broken(self.coords):
+                raise ValueError(pairing.fault())
+
     def add_variable(
         self,
         name: str,
@@ -216,6 +254,7 @@ class Declarations:
         initval: Any = None,
         transform: Transform | None = None,
         total_size: Any = None,
+        alignment: Alignment | None = None,
     ) -> RandomVariable:
         """Add a random variable, as `pm.Normal(name, ...)` does, and return it."""
         name = self.name_for(name)
@@ -224,6 +263,8 @@ class Declarations:
         variable: RandomVariable
         with naming(name):
             distribution.check_constants()
+            if alignment is None and (alignment := self._alignment(name, dims, observed)):
+                distribution, observed = alignment.declaration(distribution, observed, False)
             if self._graph.is_resized:
                 distribution = distribution.substitute({})
                 observed = substitute([observed], {})[0] if isinstance(observed, Expr) else observed
@@ -236,9 +277,17 @@ class Declarations:
                     shape = shape_from_dims(name, dims, self.coords, distribution.shape)
                 if shape is not None and shape is not distribution.given_shape:
                     distribution = distribution.with_shape(shape)
+                if is_labelled(initval):
+                    axes = alignment.axes if alignment else ()
+                    initval = read_for("its initval", initval, dims, axes, self.coords)
                 variable = free_variable(name, distribution, transform, initval)
+            if alignment is not None:
+                if getattr(distribution, "takes_named_values", False):  # its data are in a closure
+                    (variable.logp_elemwiset,) = alignment.expressions([variable.logp_elemwiset])
+                variable.axes = tuple(alignment.axes)
         variable.dims = dims
         self.register(variable)
+        self._pairings += alignment.pairings if alignment else []
         return variable
 
     def Var(self, name: str, dist: Distribution, data: Any = None, dims: Any = None) -> Any:
@@ -260,10 +309,13 @@ class Declarations:
         with naming(name):
             if value is None or hasattr(type(value), "dist"):
                 raise TypeError(f"its value must be an expression or an array, not {value!r}")
+            if alignment := self._alignment(name, dims, value):
+                value = alignment.declaration(value, None, False)[0]
             value = substitute([as_expr(value)], {})[0] if self._graph.is_resized else value
             node = kind(name, value)
         node.dims = read_dims(name, dims)
         self.register(node)
+        self._pairings += alignment.pairings if alignment else []
         return node
 
     def register(self, node: Any) -> None:
@@ -279,6 +331,8 @@ class Declarations:
             has_nan = self._graph.has_nan or any(map(holds_nan, fresh))
             if has_nan and isinstance(node, RandomVariable):
                 check_no_nan_data(node.distribution)
+        if getattr(node, "axes", ()) or (isinstance(node, DataContainer) and node.is_labelled):
+            self.root._has_labelled_data = True
         self._graph.take_in(fresh, has_nan)
         self.coords.update(dimensions)
         for member in group:

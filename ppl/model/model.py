@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.common.arrays import read_array
 from ppl.common.seeds import generator
 from ppl.distributions import drawing
 from ppl.distributions.context import current_model
 from ppl.graph import Expr, as_expr, stabilise
-from ppl.model import display, reference
+from ppl.model import display, reference, replacement
 from ppl.model.declarations import Declarations
 from ppl.model.density import Density
 from ppl.model.forward import Simulation
 from ppl.model.joint import Contents, Joint
+from ppl.model.labels import read_for
 from ppl.model.layout import Layout
 from ppl.model.points import Point, by_name, read_value
 from ppl.model.snapshot import Snapshot
-from ppl.model.variables import RandomVariable, TransformedVariable, ancestry
+from ppl.model.variables import DataContainer, RandomVariable, TransformedVariable, ancestry
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ class Model(Declarations):
     declare variables in its `__init__`, after calling `super().__init__()`.
 
     A point is a dict from names to values. It may name a transformed variable either way, as
-    `p` or `p_logodds__`; with both, the transformed one counts. No point means the start.
+    `p` or `p_logodds__`; with both, they must agree. No point means the start.
 
     >>> with pm.Model() as model:
     ...     p = pm.Beta("p", 1, 1)
@@ -56,6 +56,10 @@ class Model(Declarations):
     def __copy__(self) -> Model:
         return copy.deepcopy(self)  # variables know their model, so they cannot be shared
 
+    def replace_data(self, values: Mapping[DataContainer, Any], coords: Mapping[str, Any]) -> None:
+        """Give `pm.Data` containers new values, and dimensions new labels, as `set_data` does."""
+        replacement.replace_data(self, values, coords)
+
     # Frozen views
 
     def _freeze(self) -> tuple[Contents, Snapshot, int]:
@@ -67,6 +71,7 @@ class Model(Declarations):
                 and all(contents.coords.get(dim) is labels for dim, labels in self.coords.items())
             ):
                 return self._frozen
+        self.check_pairings(with_observed=False)
         data = {leaf: leaf.value for leaf in self._graph.shared}
         contents = Contents(
             self.variables, self.potentials, self.deterministics, data, dict(self.coords)
@@ -88,6 +93,7 @@ class Model(Declarations):
         contents, snapshot, _ = self._freeze()
         joint = self._joint
         if joint is None or joint.contents is not contents:
+            self.check_pairings(with_observed=True)
             joint = self._joint = Joint(contents, snapshot)
         return joint
 
@@ -240,7 +246,13 @@ class Model(Declarations):
         root, known = self.root, {}
         for name, value in by_name(point).items():
             if name in root.named_vars:
-                array = read_array(f"The value of '{name}'", value)
+                array = read_for(
+                    f"The value of '{name}'",
+                    value,
+                    getattr(root[name], "dims", None),
+                    getattr(root[name], "axes", ()),
+                    root.coords,
+                )
                 if array.size == 1:
                     array = read_value(name, array, root.named_vars[name])
                 known[name] = np.broadcast_to(array, (draws, *array.shape))

@@ -10,7 +10,9 @@ import numpy as np
 
 from ppl.common.arrays import read_array
 from ppl.common.errors import naming
-from ppl.graph import Expr, Placeholder, evaluate, ops, stabilise
+from ppl.graph import Expr, Placeholder, evaluate, leaves, ops, stabilise
+from ppl.model.alignment import is_labelled
+from ppl.model.labels import read_for
 from ppl.model.layout import Layout
 from ppl.model.resolver import Resolver, fresh_leaf
 from ppl.model.terms import Unknown
@@ -31,7 +33,7 @@ def by_name(point: Point | None) -> dict[str, Any]:
 class Points:
     """Reads points into the values of a model's leaves.
 
-    Where a point has both names of a variable, the transformed one counts.
+    Where a point has both names of a variable, they must agree.
     """
 
     def __init__(self, unknowns: Sequence[Unknown], layout: Layout, resolve: Resolver) -> None:
@@ -73,11 +75,42 @@ class Points:
     def _read_one(self, unknown: Unknown, point: dict[str, Any], values: Values) -> bool:
         leaf, name = unknown.leaf, unknown.variable.name
         if leaf.name in point:
-            values[leaf] = read_value(leaf.name, point[leaf.name], leaf)
-        elif name in point:
-            natural = read_value(name, point[name], unknown.natural)
-            values[leaf] = self._unconstrain(unknown, natural, values)
+            values[leaf] = self._read_value(leaf.name, point[leaf.name], leaf, unknown)
+        if name in point and name != leaf.name:
+            natural = self._read_value(name, point[name], unknown.natural, unknown)
+            if leaf.name not in point or self._is_edited(unknown, natural, point, values):
+                values[leaf] = self._unconstrain(unknown, natural, values)
         return leaf.name in point or name in point
+
+    def _read_value(self, name: str, value: Any, like: Expr, unknown: Unknown) -> np.ndarray:
+        if is_labelled(value) and like.shape == unknown.natural.shape:
+            variable, what = unknown.variable, f"The value of '{name}'"
+            value = read_for(what, value, variable.dims, variable.axes, self._resolve._coords)
+        return read_value(name, value, like)
+
+    def _is_edited(
+        self, unknown: Unknown, natural: np.ndarray, point: dict[str, Any], values: Values
+    ) -> bool:
+        """Whether the natural value has been changed in a point that holds both names.
+
+        ppl's own points hold arrays, so a number or list beside one is the user's. Otherwise
+        either may be the edit, which is an error.
+        """
+        name, other = unknown.variable.name, unknown.leaf.name
+        if not all(leaf in values for leaf in leaves([unknown.natural])):
+            return False  # its bounds are not in the point
+        (implied,) = evaluate([unknown.natural], dict(values))
+        if np.allclose(natural, implied, rtol=1e-5, atol=1e-30, equal_nan=True):
+            return False
+        if isinstance(point[other], np.ndarray) and not isinstance(
+            point[name], np.ndarray | np.generic
+        ):
+            return True
+        raise ValueError(
+            f"The point gives '{name}' as {np.array2string(natural, threshold=6)}, but its "
+            f"'{other}' stands for {np.array2string(np.asarray(implied), threshold=6)}. Delete "
+            f"the entry that you did not mean, as in `del point[{other!r}]`."
+        )
 
     def _unconstrain(self, unknown: Unknown, natural: np.ndarray, values: Values) -> np.ndarray:
         name = unknown.variable.name

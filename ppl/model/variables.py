@@ -13,6 +13,7 @@ from ppl.model.coords import Dims
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
     from ppl.distributions.transforms import Transform
+    from ppl.model.labels import Axis
     from ppl.model.model import Model
 
 
@@ -25,6 +26,7 @@ class RandomVariable(Placeholder):
 
     model: Model
     dims: Dims | None = None
+    axes: tuple[Axis, ...] = ()  # the labels that its own data gave it
     transform: Transform | None = None  # for data, it serves only their missing values
     position = 0  # a variable comes after all that it depends on
     logp_elemwiset: Expr  # its log-density, for each element or event
@@ -172,12 +174,18 @@ class DataContainer(Shared):
 
     dims: Dims | None = None
     mutable = True
-    columns: tuple[Any, ...] = ()  # of the DataFrame that it was declared with
+    model: Model
+    labels: tuple[Any, ...] = ()  # those of its value, or None, for each axis
+    was_reordered = False  # whether its rows were declared in another order than their dimension
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(labels is not None for labels in self.labels)
 
     def set_value(self, value: Any) -> None:
         if not self.mutable:
             raise TypeError(f"'{self.name}' is constant; declare it with pm.Data to change it.")
-        super().set_value(value)
+        self.model.replace_data({self: value}, {})
 
 
 class VariableList(list):

@@ -1,0 +1,328 @@
+"""Putting the labelled data of one declaration into one order.
+
+Arrays meet where they are combined element by element or multiplied as matrices. There, a Series
+or table takes the order of the dimension, or else of the first data, that has the same labels.
+Slices, cumulative sums and the like work by position, so nothing is matched across them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ppl.common.arrays import Labelled, axes_of, read_labelled
+from ppl.common.labels import permutation, share_labels
+from ppl.distributions import Distribution
+from ppl.graph import Expr, Shared, as_expr, compact, constant_value, ops, own_constant, toposort
+from ppl.graph.labelled import LabelledConstant, with_labels
+from ppl.graph.walk import rebuild
+from ppl.model import labels as rules
+from ppl.model.coords import Coords, Dims
+from ppl.model.labels import Axis, Pairing
+
+_KEEP_AXES_WHOLE = {"alias", "broadcast_to", "matmul", "max", "reshape", "sum", "transpose"}
+
+
+def is_labelled(value: Any) -> bool:
+    """Whether it is, or holds, a pandas, xarray or polars object with labelled or named axes."""
+    if isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        return not set(map(type, items)) <= {int, float} and any(map(is_labelled, items))
+    return any(x is not None for part in axes_of(value) for x in part)
+
+
+class Alignment:
+    """The labels of one declaration. `known` are nodes that earlier ones have aligned."""
+
+    def __init__(self, name: str, dims: Dims | None, coords: Coords, known: Container[Expr]):
+        self.name, self.dims, self.coords, self._known = name, dims, coords, known
+        self.axes: list[Axis] = []  # those that its own data, and not a dimension, have settled
+        self.pairings: list[Pairing] = []
+        self._moved: dict[str, Any] = {}  # the labels of each axis to which data were reordered
+        self._new: dict[Expr, Expr] = {}
+        self._observed: set[Expr] = set()
+
+    def declaration(self, parameters: Any, observed: Any, is_scalar: bool) -> tuple[Any, Any]:
+        """Both, aligned. `is_scalar` says that each parameter has the axes of the variable."""
+        if is_labelled(observed) and not isinstance(observed, dict | list | tuple):
+            observed = self._observations(observed)
+        self._observed = set(toposort(self._roots(observed, {}), stop=_Boundary(self._known)))
+        made: dict[int, Expr] = {}
+        if self.dims:
+            parameters = _mapped(parameters, lambda x: self._placed(x, is_scalar))
+        roots = self._roots([observed, parameters], made)
+        new = dict(zip(roots, self.expressions(roots), strict=True))
+        if self._moved:
+            self._check_nothing_unlabelled(list(_plain_arrays([observed, parameters])))
+
+        def replaced(value: Any) -> Any:
+            if isinstance(value, Distribution):
+                changed = {x: new[x] for x in value.inputs if new[x] is not x}
+                return value.substitute(changed) if changed else value
+            node = value if isinstance(value, Expr) else made.get(id(value))
+            return value if node is None or new[node] is node else new[node]
+
+        return _mapped(parameters, replaced), _mapped(observed, replaced)
+
+    def expressions(self, roots: Sequence[Expr]) -> list[Expr]:
+        """Expressions that have the declaration's axes, aligned."""
+        for node in toposort(roots, stop=_Settled(self._known)):
+            if node.inputs and not _passes_labels(node) and node not in _Settled(self._known):
+                self._align_beneath(node)
+        own = [*_dimension_axes(self.dims), *self.axes]
+        aligned = self._align(roots, own, is_top=True)
+        self._check_nothing_unlabelled(aligned)
+        return aligned
+
+    def _observations(self, observed: Any) -> Expr:
+        given = read_labelled("the observed data", observed)
+        given = rules.transposed_to(given, self.dims, self.coords)
+        data = rules.arranged("the observed data", given, self.dims, self.coords)
+        for before, after, dim in zip(
+            given.labels[::-1], data.labels[::-1], (self.dims or ())[::-1], strict=False
+        ):
+            if before is not after:
+                self._moved[f"dimension '{dim}'"] = after
+        return with_labels(own_constant(data.values), data.labels)
+
+    def _placed(self, value: Any, is_scalar: bool) -> Any:
+        """A parameter with each axis at the dimension that it belongs to."""
+        if not is_labelled(value) or constant_value(as_expr(value)) is None or not self.dims:
+            return value
+        given = read_labelled("a parameter", value)
+        data = rules.transposed_to(given, self.dims, self.coords)
+        if is_scalar and data.values.ndim == 1:
+            places = rules.dimension_of(data.labels[0], data.names[0], self.dims, self.coords)
+            if places and (after := (None,) * (len(self.dims) - 1 - places[-1])):
+                data = Labelled(data.values[(..., *after)], data.labels + after, data.names + after)
+        return value if data is given else with_labels(own_constant(data.values), data.labels)
+
+    def _roots(self, values: Any, made: dict[int, Expr]) -> list[Expr]:
+        roots = []
+        for value in _flat(values):
+            if isinstance(value, Distribution):
+                roots += value.inputs
+            elif isinstance(value, Expr):
+                roots.append(value)
+            elif is_labelled(value):
+                roots.append(made.setdefault(id(value), as_expr(value)))
+        return roots
+
+    def _align_beneath(self, node: Expr) -> None:
+        """Each input of an operation that works by position is aligned by itself."""
+        outer, self._moved = self._moved, {}
+        inputs = []
+        for x in node.inputs[:1] if node.op.name == "take" else node.inputs:
+            inputs += self._align([x], [], is_top=False)
+            self._check_nothing_unlabelled(inputs[-1:])
+            self._moved = {}
+        self._moved = outer
+        if any(new is not old for new, old in zip(inputs, node.inputs, strict=False)):
+            self._new[node] = rebuild(node, [*inputs, *node.inputs[len(inputs) :]])
+
+    def _align(self, roots: Sequence[Expr], own: list[Axis], is_top: bool) -> list[Expr]:
+        region = _region(roots, self._known)
+        settled = own + [axis for node in region for axis in _dimensions_in(node)]
+        for node in region:
+            for axis in _data_axes(node):
+                self._check_settled(axis, node, settled)
+        first_free, new = len(settled), {}
+        for node in region:
+            if isinstance(node, LabelledConstant):
+                new[node] = self._moved_into_order(node, settled)
+            elif node in self._new and node.op.name != "take":
+                new[node] = self._new[node]
+            elif node.inputs:
+                inputs = [new.get(x, x) for x in node.inputs]
+                if node.op.name == "take":
+                    inputs[0] = self._new[node].inputs[0] if node in self._new else node.inputs[0]
+                elif not _passes_labels(node):
+                    continue
+                if any(a is not b for a, b in zip(inputs, node.inputs, strict=True)):
+                    new[node] = rebuild(node, inputs)
+        if is_top:
+            self.axes += settled[first_free:]
+        return [new.get(root, root) for root in roots]
+
+    def _partner(self, labels: Any, position: int, settled: list[Axis]) -> Axis | None:
+        """The settled axis with the same labels; a dimension of that name or place comes first."""
+        name = getattr(labels, "name", None)
+
+        def rank(axis: Axis) -> tuple[bool, ...]:
+            return axis.dim is None, axis.dim != name, axis.position != position
+
+        for axis in sorted(settled, key=rank):
+            wanted = axis.labels(self.coords)
+            if wanted is None or len(wanted) != len(labels):
+                continue
+            meant = axis.dim is None or rules.names_entries(labels, axis.dim, wanted)
+            if meant and rules.holds_same(labels, wanted):
+                return axis
+        return None
+
+    def _order(self, what: str, labels: Any, partner: Axis) -> np.ndarray | None:
+        wanted = partner.labels(self.coords)
+        if partner.dim is None:
+            return permutation(labels, wanted)
+        return rules.order_along(what, labels, partner.dim, wanted)
+
+    def _pair(self, axis: Axis, partner: Axis, node: Expr) -> None:
+        if axis.container is not None or partner.fixed is None:
+            in_data = node in self._observed or partner.container in self._observed
+            self.pairings.append(Pairing(self.name, axis, partner, in_data))
+
+    def _check_settled(self, axis: Axis, node: Expr, settled: list[Axis]) -> None:
+        labels = axis.labels(self.coords)
+        container = axis.container
+        if container is not None and container.was_reordered and axis.position == -node.ndim:
+            self._moved[f"dimension '{container.dims[0]}'"] = labels
+        partner = self._partner(labels, axis.position, settled)
+        if partner is not None and self._order(axis.owner, labels, partner) is not None:
+            raise ValueError(
+                f"{axis.owner} has the labels of {partner.owner} in another order. Give both the "
+                "same `dims`, which matches them by label"
+            )
+        if partner is not None:
+            self._pair(axis, partner, node)
+        settled.append(axis)
+
+    def _moved_into_order(self, node: LabelledConstant, settled: list[Axis]) -> Expr:
+        what = f"the {'observed ' if node in self._observed else ''}data in '{self.name}'"
+        given = data = Labelled(node.attrs["value"], node.labels, (None,) * node.ndim)
+        for position, labels in enumerate(node.labels, -node.ndim):
+            if labels is None or len(labels) < 2:
+                continue
+            partner = self._partner(labels, position, settled)
+            if partner is None:
+                self._check_not_nearly(labels, settled)
+                settled.append(Axis(what, position, fixed=labels))
+                continue
+            if (order := self._order(what, labels, partner)) is not None:
+                data = rules.reordered(data, position, order)
+                self._moved[partner.owner] = data.labels[position]
+            self._pair(Axis(what, position, fixed=data.labels[position]), partner, node)
+        return node if data is given else with_labels(own_constant(data.values), data.labels)
+
+    def _check_not_nearly(self, labels: Any, settled: list[Axis]) -> None:
+        """Refuse labels that are in part those of a dimension, as after a misspelling."""
+        for axis in settled:
+            wanted = axis.labels(self.coords)
+            if (
+                axis.dim is not None
+                and wanted is not None
+                and len(wanted) == len(labels)
+                and share_labels(labels, wanted)
+                and not rules.is_lag_or_lookup(labels, wanted)
+            ):
+                rules.order_along("a Series or table in it", labels, axis.dim, wanted)
+
+    def _check_nothing_unlabelled(self, roots: Sequence[Expr]) -> None:
+        """An array without those labels may be in the order that the data had, or the new one."""
+        for node in toposort(roots) if self._moved else ():
+            array = node.value if isinstance(node, Shared) else constant_value(node)
+            if array is None:
+                continue
+            held = getattr(node, "labels", None) or (None,) * array.ndim
+            for (axis, own), (owner, labels) in product(enumerate(held), self._moved.items()):
+                if (
+                    compact(array).shape[axis] == len(labels)
+                    and not self._has_its_own_place(own, labels)
+                    and (array != array.take([0], axis)).any()
+                ):
+                    raise ValueError(
+                        f"its data are put in the order of {owner} by their labels, but it also "
+                        f"holds an array of shape {array.shape} without labels that match, whose "
+                        "order is then unclear. Give that the same labels, or sort the table "
+                        "into that order first, as with table.loc[labels]"
+                    )
+
+    def _has_its_own_place(self, own: Any, labels: Any) -> bool:
+        """Whether an axis is in the order of `labels`, or of a dimension with other labels."""
+        if own is None:
+            return False
+        if rules.holds_same(own, labels):
+            return rules.in_same_order(own, labels)
+        return any(rules.in_same_order(own, other) for other in self.coords.values())
+
+
+def _passes_labels(node: Expr) -> bool:
+    if node.op.name == "slice":  # as in x[:, None]
+        return all(entry is None or entry == ops.ALL for entry in node.attrs["index"])
+    return node.op.is_elementwise or node.op.name in _KEEP_AXES_WHOLE
+
+
+class _Settled:
+    """Scalars of earlier declarations. Searching them again would make loops quadratic."""
+
+    def __init__(self, known: Container[Expr]) -> None:
+        self.known = known
+
+    def __contains__(self, node: Any) -> bool:
+        return not node.shape and node in self.known
+
+
+class _Boundary(_Settled):
+    def __contains__(self, node: Any) -> bool:
+        return not _passes_labels(node) or super().__contains__(node)
+
+
+def _region(roots: Sequence[Expr], known: Container[Expr]) -> list[Expr]:
+    """The nodes that meet in `roots`, inputs first. A gather's rows are those of its index."""
+    found: dict[Expr, None] = {}
+    for node in toposort(roots, stop=_Boundary(known)):
+        if node.op.name == "take":
+            found |= dict.fromkeys(_region(node.inputs[1:], known))
+        found[node] = None
+    return list(found)
+
+
+def _dimension_axes(dims: Dims | None) -> list[Axis]:
+    named = enumerate(dims or (), -len(dims or ()))
+    return [Axis(f"dimension '{dim}'", position, dim) for position, dim in named if dim]
+
+
+def _dimensions_in(node: Expr) -> list[Axis]:
+    if node.op.name == "take":  # the axes after the first stay whole
+        return _dimension_axes((getattr(node.inputs[0], "dims", None) or ())[1:])
+    return _dimension_axes(getattr(node, "dims", None))
+
+
+def _data_axes(node: Expr) -> list[Axis]:
+    if not isinstance(node, Shared):
+        return list(getattr(node, "axes", ()))
+    held = enumerate(getattr(node, "labels", ()), -node.ndim)
+    return [Axis(f"'{node.name}'", at, container=node) for at, x in held if x is not None]
+
+
+def _plain_arrays(values: Any) -> Iterator[Expr]:
+    for value in _flat(values):
+        is_array = hasattr(value, "__len__") and not isinstance(value, Expr | Distribution | str)
+        if is_array and not is_labelled(value):
+            with contextlib.suppress(TypeError, ValueError):  # its distribution will refuse it
+                yield as_expr(value)
+
+
+def _is_nested(value: Any) -> bool:
+    if type(value) not in (dict, list, tuple):
+        return False
+    return isinstance(value, dict) or not all(isinstance(x, int | float | np.number) for x in value)
+
+
+def _flat(value: Any) -> Iterator[Any]:
+    if _is_nested(value):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _flat(item)
+    else:
+        yield value
+
+
+def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
+    if not _is_nested(value):
+        return function(value)
+    if isinstance(value, dict):
+        return {key: _mapped(item, function) for key, item in value.items()}
+    return type(value)(_mapped(item, function) for item in value)
