@@ -33,7 +33,7 @@ def read_labelled(what: str, data: Any, *, copy: bool = True) -> Labelled:
 def axes_of(data: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """The labels and the names of the axes of `data`; both are empty for plain arrays."""
     kind = type(data)
-    if hasattr(kind, "indexes") and hasattr(kind, "dims"):
+    if hasattr(kind, "to_index") and hasattr(kind, "indexes"):
         return tuple(data.indexes.get(dim) for dim in data.dims), tuple(data.dims)
     if hasattr(kind, "iloc"):
         labels = tuple(None if _is_default(index) else index for index in data.axes)

@@ -22,7 +22,7 @@ def read_labels(dim: str, labels: Any) -> Sequence[Any]:
         raise TypeError(f"The labels of dimension '{dim}' must be a sequence, not {labels!r}.")
     if getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"The labels of dimension '{dim}' must be one-dimensional.")
-    if hasattr(type(labels), "indexes"):  # a DataArray's items are arrays, which do not hash
+    if hasattr(type(labels), "to_index"):  # a DataArray's items are arrays, which do not hash
         labels = labels.to_index()
     return tuple(labels)
 

@@ -275,6 +275,7 @@ class Declarations:
             else:
                 if shape is None and dims is not None:
                     shape = shape_from_dims(name, dims, self.coords, distribution.shape)
+                    shape = tuple(map(self._graph.length_of, dims, shape))
                 if shape is not None and shape is not distribution.given_shape:
                     distribution = distribution.with_shape(shape)
                 if is_labelled(initval):

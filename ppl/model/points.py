@@ -85,7 +85,7 @@ class Points:
     def _read_value(self, name: str, value: Any, like: Expr, unknown: Unknown) -> np.ndarray:
         if is_labelled(value) and like.shape == unknown.natural.shape:
             variable, what = unknown.variable, f"The value of '{name}'"
-            value = read_for(what, value, variable.dims, variable.axes, self._resolve._coords)
+            value = read_for(what, value, variable.dims, variable.axes, self._resolve.coords)
         return read_value(name, value, like)
 
     def _is_edited(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.common.arrays import Labelled, read_labelled
 from ppl.common.labels import label_order, permutation, share_labels
-from ppl.graph import Expr, Shared, constant_value, toposort
+from ppl.graph import Expr, constant_value, replace_values, toposort
 from ppl.model import labels as rules
 from ppl.model.coords import Coords, new_dimensions, read_labels
 from ppl.model.variables import DataContainer, FreeVariable
@@ -48,8 +48,7 @@ def replace_data(
             new[container] = rules.reordered(new[container], axis, order)
     _check_order_is_clear(as_given, new, values)
 
-    for container, data in new.items():
-        Shared.set_value(container, data.values)
+    replace_values({container: container.converted(x.values) for container, x in new.items()})
     for container, data in new.items():
         container.labels = _kept_labels(container, data)
     model.coords.update(labels)

@@ -25,7 +25,7 @@ class Resolver(Rebuilder):
         self, data: Mapping[Shared, np.ndarray], coords: Mapping[str, Sequence[Any]]
     ) -> None:
         super().__init__({leaf: own_constant(array) for leaf, array in data.items()})
-        self._coords = coords
+        self.coords = coords
         self.has_data = bool(data)
 
     def _rebuild(self, node: Expr) -> Expr:
@@ -51,7 +51,7 @@ class Resolver(Rebuilder):
             return old
         shape = list(self.shape(old.shape))
         if variable.dims:
-            lengths = [len(self._coords[dim]) if dim else -1 for dim in variable.dims]
+            lengths = [len(self.coords[dim]) if dim else -1 for dim in variable.dims]
             _follow(shape, variable.shape, lengths)
         if isinstance(variable, ObservedVariable) and isinstance(variable.observations, Expr):
             _follow(shape, variable.shape, self(variable.observations).shape)

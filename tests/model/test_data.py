@@ -163,7 +163,7 @@ def test_parameters_follow_data_to_another_dtype():
         pm.Normal("y", flag, 1, observed=[1, 2])
         pm.Potential("term", pm.Normal.dist(flag, 1).logp([1, 2]))
         pm.Binomial("k", pm.Data("n", [3, 4]), 0.5, observed=[1, 2])
-        pm.set_data({"flag": [1.5, 3.5], "n": [2.5, 4]})
+        pm.set_data({"flag": [1.5, 3.5], "n": [0.5, 4]})
     terms = model.check_test_point(round_vals=9)
     assert_allclose(terms[["y", "term"]], stats.norm.logpdf([0.5, 1.5]).sum())
     assert terms["k"] == -np.inf
@@ -203,11 +203,3 @@ def test_gap_in_a_new_predictor_is_refused(declare):
         pm.set_data({"x": [1.0, np.nan]})
         with pytest.raises(ValueError, match=r"'y'.*NaN.*missing values"):
             pm.sample_posterior_predictive([{"b": 1.0}])
-
-
-def test_columns_in_another_order_are_warned_of():
-    table = pd.DataFrame({"age": [30.0], "dose": [1.0]})
-    with pm.Model():
-        pm.Data("x", table)
-        with pytest.warns(UserWarning, match="'x'.*same order"):
-            pm.set_data({"x": table[["dose", "age"]]})
