@@ -167,12 +167,6 @@ class Joint:
         return self._densities[key]
 
     def _check_samplable(self) -> None:
-        for leaf in self.contents.data:
-            if getattr(leaf, "is_minibatch", False):
-                raise ValueError(
-                    f"'{leaf.name}' is a Minibatch, which only pm.fit can use. Build the model on "
-                    "the whole data to sample it."
-                )
         for unknown in self.unknowns:
             if has_point_masses(unknown.distribution):
                 raise ValueError(

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ppl.common.errors import naming
-from ppl.graph import FLOAT, Expr, Placeholder, as_expr, constant_value, own_constant
+from ppl.graph import FLOAT, Expr, Placeholder, Shape, as_expr, constant_value, own_constant
 from ppl.model.checks import check_observations, onto_bounds
 from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
 from ppl.model.variables import FreeVariable, ObservedVariable, PotentialTerm, RandomVariable
+from ppl.model.weights import check_no_minibatch, check_rows_match, likelihood_weight
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
@@ -70,6 +71,8 @@ class TermBuilder:
                     self._add_free(variable)
         for potential in potentials:
             with naming(potential.name):
+                if self.resolve.has_data:
+                    check_no_minibatch(potential)
                 self.terms.append(Term(potential.name, "potential", self.resolve(potential)))
 
     def _add_free(self, variable: FreeVariable) -> None:
@@ -160,11 +163,22 @@ class TermBuilder:
         gaps: Gaps | None,
     ) -> None:
         weight = 1.0
-        for total, length in zip(variable.total_size or (), logp.shape or (1,), strict=False):
-            weight *= 1.0 if total is None else total / length
+        if self.resolve.has_data:
+            check_rows_match(variable)
+        if variable.total_size:
+            weight = likelihood_weight(variable, self._rows(variable, logp, value))
         weighted = logp if weight == 1.0 else logp * as_expr(weight)
         term = Term(variable.name, "likelihood", weighted, distribution, value, gaps, weight)
         self.terms.append(term)
+
+    def _rows(self, variable: ObservedVariable, logp: Expr, value: Expr | None) -> Shape:
+        """The axes over observations, also if a user's density has summed them."""
+        if logp.ndim:
+            return logp.shape
+        if value is not None:
+            return value.shape[: value.ndim - variable.distribution.event_ndim]
+        parts = self.resolve.all(variable.observed_parts.values())
+        return max((part.shape[:1] for part in parts), default=())
 
 
 def pointwise(term: Term) -> Expr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,9 +17,16 @@ from ppl.model import Joint, Model, modelcontext
 from ppl.model.batches import evaluate_draws
 from ppl.model.declare import read_expression
 from ppl.model.points import Point, by_name, read_value
+from ppl.model.snapshot import Snapshot
+from ppl.native import single_threaded_blas
 from ppl.trace import Trace
 from ppl.trace.origin import Origin
+from ppl.variational.accuracy import faults_of
 from ppl.variational.ascent import unconstrained
+from ppl.variational.batching import with_replacements
+from ppl.variational.target import shifts, whole_target
+
+log = logging.getLogger("ppl")
 
 MAX_FULL_RANK = 2000
 
@@ -28,7 +36,8 @@ class Approximation:
 
     `mean`, `std` and `cov` are expressions that follow the fit; `.eval()` gives their values and
     `bij.rmap` names the parts of such a vector. `hist` holds each iteration's loss, which is an
-    estimate of minus the evidence lower bound.
+    estimate of minus the evidence lower bound. If it is far from the posterior, its draws have
+    `report.ok == False`.
 
     >>> approx = pm.fit()
     >>> trace = approx.sample(1000)
@@ -43,6 +52,7 @@ class Approximation:
         self.model = modelcontext(model)
         self.rng, self.hist = generator(random_seed), np.empty(0)
         self._joint: Joint | None = None
+        self._checked: tuple[list[np.ndarray], list[str]] | None = None
         joint = self.follow_model()
         if not joint.layout.size:
             raise ValueError("The model has no free variables, so there is nothing to fit.")
@@ -56,13 +66,41 @@ class Approximation:
         self.mean = self.mu = Shared("mu", joint.start_state(start))
         joint.check_state(self.mean.value)
 
-    def follow_model(self) -> Joint:
+    def follow_model(self, replacements: Mapping[Shared, Expr] | None = None) -> Joint:
         """Take up the model's present data; draws belong to those until the next fit."""
         joint = self.model.joint()
+        if replacements:
+            contents = with_replacements(joint.contents, replacements)
+            joint = Joint(contents, Snapshot(contents, self.model.dims))
         if hasattr(self, "_contents") and list(joint.layout) != list(self.joint.layout):
-            raise ValueError("The model's free variables have changed, so start a new fit.")
-        self._joint, self._contents, self._origin = joint, joint.contents, Origin.of(self.model)
+            raise ValueError(
+                "more_replacements must not change the shape of a free variable."
+                if replacements
+                else "The model's free variables have changed, so start a new fit."
+            )
+        self._joint, self._contents, self._origin = joint, joint.contents, Origin.of(joint)
+        self._checked = None
         return joint
+
+    def check(self, known: list[str] | None = None, evaluations: float = 0) -> list[str]:
+        """Warnings of how this differs from the posterior, after those `known` from the fit.
+
+        The comparison is made once for each fit, with `evaluations` of the density or more.
+        """
+        values = [x.value for x in self.params]
+        if known is None and self._checked and all(map(np.array_equal, values, self._checked[0])):
+            return list(self._checked[1])
+        target = whole_target(self.joint, self.joint.start_state())
+        with single_threaded_blas():
+            faults = faults_of(self.joint, target, values[0], self.scale(), evaluations)
+        advice = "Use pm.sample"
+        if isinstance(self, MeanField) and self.ndim <= MAX_FULL_RANK:
+            advice += ", or method='fullrank_advi' if parameters are correlated"
+        found = [f"The approximation is not the posterior: {x}. {advice}." for x in faults]
+        self._checked = values, (known or []) + found
+        for warning in self._checked[1]:
+            log.warning("%s", warning)
+        return list(self._checked[1])
 
     @property
     def joint(self) -> Joint:
@@ -88,6 +126,15 @@ class Approximation:
         self.mean.set_value(mean)
         self.params[1].set_value(self._packed(unconstrained(scale)))
 
+    def _first_scale(self, start_sigma: Point | None, default: float) -> np.ndarray:
+        scale = np.full(self.ndim, default)
+        for name, value in by_name(start_sigma).items():
+            slot = self.joint.layout[name]
+            scale[slot.slice] = read_value(name, value, self.joint.values[slot.name]).ravel()
+            if not (np.isfinite(scale) & (scale > 0)).all():
+                raise ValueError(f"The start_sigma of '{name}' must be positive, not {value!r}.")
+        return scale
+
     def _packed(self, free: np.ndarray) -> np.ndarray:
         return free
 
@@ -95,7 +142,7 @@ class Approximation:
         require_memory(draws * (16 * self.ndim + self.joint.bytes_per_draw()))
         rng, scale = self.rng if random_seed is None else generator(random_seed), self.scale()
         noise = rng.standard_normal((draws, self.ndim))
-        return self.mean.value + (noise * scale if scale.ndim == 1 else noise @ scale.T)
+        return self.mean.value + shifts(noise, scale)
 
     def sample(
         self, draws: int = 500, include_transformed: bool = True, random_seed: Any = None
@@ -106,6 +153,7 @@ class Approximation:
         names = [name for name in joint.trace_names if name not in hidden]
         trace = Trace(joint.expand(self._states(draws, random_seed)[None], names))
         trace.model, trace.origin, trace.report.n_draws = self.model, self._origin, draws
+        trace.report.warnings = self.check()
         return trace
 
     def sample_node(
@@ -158,13 +206,7 @@ class MeanField(Approximation):
         random_seed: Any = None,
     ) -> None:
         super().__init__(model, start, random_seed)
-        scale = np.full(self.ndim, np.log(2.0))
-        for name, value in by_name(start_sigma).items():
-            slot = self.joint.layout[name]
-            scale[slot.slice] = read_value(name, value, self.joint.values[slot.name]).ravel()
-            if not (np.isfinite(scale) & (scale > 0)).all():
-                raise ValueError(f"The start_sigma of '{name}' must be positive, not {value!r}.")
-        self.rho = Shared("rho", unconstrained(scale))
+        self.rho = Shared("rho", unconstrained(self._first_scale(start_sigma, np.log(2.0))))
         self.params, self.std = [self.mu, self.rho], pmath.softplus(self.rho)
 
     @property
@@ -182,7 +224,12 @@ class FullRank(Approximation):
     """
 
     def __init__(
-        self, model: Model | None = None, *, start: Point | None = None, random_seed: Any = None
+        self,
+        model: Model | None = None,
+        *,
+        start: Point | None = None,
+        start_sigma: Point | None = None,
+        random_seed: Any = None,
     ) -> None:
         super().__init__(model, start, random_seed)
         if self.ndim > MAX_FULL_RANK:
@@ -190,11 +237,23 @@ class FullRank(Approximation):
                 f"The free variables have {self.ndim:,} elements, and the limit of full-rank ADVI "
                 f"is {MAX_FULL_RANK:,}. Use method='advi'."
             )
-        self.L_tril = Shared("L_tril", self._packed(unconstrained(np.eye(self.ndim))))
+        self._declare(np.diag(self._first_scale(start_sigma, 1.0)))
+
+    def _declare(self, scale: np.ndarray) -> None:
+        self.L_tril = Shared("L_tril", self._packed(unconstrained(scale)))
         free = pmath.expand_packed_triangular(self.ndim, self.L_tril)
         self.L = pmath.where(np.eye(self.ndim, dtype=bool), pmath.softplus(free), free)
         self.params, self.cov = [self.mu, self.L_tril], self.L @ self.L.T
         self.std = pmath.norm(self.L, axis=1)
+
+    @classmethod
+    def widening(cls, approx: MeanField, scale: np.ndarray) -> FullRank:
+        """The same fit of the same data, with this Cholesky factor."""
+        full = cls.__new__(cls)
+        vars(full).update(vars(approx), _checked=None)
+        del vars(full)["rho"]
+        full._declare(scale)
+        return full
 
     def _packed(self, free: np.ndarray) -> np.ndarray:
         return free[np.tri(self.ndim, dtype=bool)]

@@ -10,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from ppl.common.memory import require_memory
-from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
 from ppl.variational import kernel_layout as layout
 from ppl.variational.optimizers import Optimizer
-from ppl.variational.target import Target
-
-KERNELS = Library("ppl.variational.kernel")
+from ppl.variational.target import KERNELS, Target, shifts, whitened
 
 NEVER = 2**62
 SEARCH_PAIRS = 8  # four times as many if each sees only a minibatch
 SEARCH_ROUND = 60  # iterations, after which the search measures steps in the scales it has found
 CHECK_ROUNDS = 16
+ANGLE_SCALE = 0.1
 
 
 def softplus_inverse(x: np.ndarray) -> np.ndarray:
@@ -29,7 +27,7 @@ def softplus_inverse(x: np.ndarray) -> np.ndarray:
 
 
 class Ascent:
-    """A mean and a scale on their way up. The scale is a vector, or a lower triangular matrix."""
+    """The optimiser of a Gaussian's mean and scale, a vector or a lower triangular matrix."""
 
     def __init__(
         self,
@@ -45,11 +43,10 @@ class Ascent:
         self._shape, size, count = scale.shape, mean.size, mean.size + scale.size
         require_memory(8 * count * (5 + optimizer.window))
         plain = 0 if self.is_natural else count
-        self._iterate, self._evaluate_rows = map(KERNELS.function, ("iterate", "evaluate"))
-        self._work = target.function.new_workspace()
+        self._iterate, self._work = KERNELS.function("iterate"), target.work
         self._state = Struct(
             layout.FIT,
-            rng=np.random.SFC64(rng.integers(2**63)).state["state"]["state"],
+            rng=np.random.SFC64([rng.integers(2**63), *target.seeds]).state["state"]["state"],
             function=target.function.address,
             data=target.function.data_address,
             work=Borrowed(self._work),
@@ -71,9 +68,9 @@ class Ascent:
             second=plain * optimizer.window or 2 * size,
             **asdict(optimizer),
         )
-        self._set(mean, scale)
+        self.move_to(mean, scale)
 
-    def _set(self, mean: np.ndarray, scale: np.ndarray) -> None:
+    def move_to(self, mean: np.ndarray, scale: np.ndarray) -> None:
         if len(self._shape) > scale.ndim:
             scale = np.diag(scale)
         self._state["parameters"] = np.concatenate([mean, scale.ravel()])
@@ -96,20 +93,6 @@ class Ascent:
         if self._iterate(self._state.address, losses, len(losses)):
             self.target.function.raise_pending(self._work)
 
-    def _draws(self, pairs: int) -> tuple[np.ndarray, np.ndarray]:
-        """Mirrored standard normals, and what is given with each."""
-        noise = self.rng.standard_normal((pairs, self._state["size"]))
-        given, lengths = np.tile(self.target.given, (pairs, 1)), self.target.lengths
-        if len(lengths):
-            given[:] = self.rng.integers(lengths, size=given.shape)
-        return np.vstack([noise, -noise]), np.vstack([given, given])
-
-    def _evaluate(self, x: np.ndarray, given: np.ndarray) -> np.ndarray:
-        out = np.empty((len(x), x.shape[1] + 1))
-        if self._evaluate_rows(self._state.address, x, given, given.shape[1], out, len(x)):
-            self.target.function.raise_pending(self._work)
-        return out
-
     def search(self, iterations: int, record: Callable[[float], bool]) -> None:
         """Get near the optimum with L-BFGS, on a few fixed draws of independent normals.
 
@@ -118,11 +101,15 @@ class Ascent:
         """
         from scipy.optimize import minimize
 
-        noise, given = self._draws(SEARCH_PAIRS * (4 if len(self.target.lengths) else 1))
+        target = self.target
+        noise, given = target.mirrored(self.rng, SEARCH_PAIRS * (4 if target.is_batched else 1))
         noise /= np.sqrt(np.mean(noise**2, axis=0))
         mean, scale = self.result()
         scale, size = scale if scale.ndim == 1 else np.diag(scale), len(mean)
-        ceiling = math.inf
+        # Opposite its mode, an angle would gain by spreading around the circle, and stay so. Its
+        # scale is held small in the first round.
+        held = target.is_angle
+        scale, ceiling = np.where(held, np.minimum(scale, ANGLE_SCALE), scale), math.inf
 
         def moved(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return mean + scale * step[:size], scale * np.exp(step[size:])
@@ -130,17 +117,18 @@ class Ascent:
         def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
             with np.errstate(all="ignore"):
                 centre, width = moved(step)
-                out = self._evaluate(centre + width * noise, given)
+                out = target.evaluate(centre + width * noise, given)
                 entropy = np.log(width).sum() + size * 0.5 * math.log(2 * math.pi * math.e)
                 loss, slopes = -out[:, 0].mean() - entropy, out[:, 1:]
                 gradient = -np.r_[scale * slopes.mean(0), width * (slopes * noise).mean(0) + 1]
+                gradient[size:][held] = 0.0
             if not (loss < ceiling and np.isfinite(gradient).all()):
                 return ceiling, np.zeros_like(step)  # the line search cannot back off from inf
             return loss, gradient
 
         def after_iteration(intermediate_result: Any) -> None:
             nonlocal iterations
-            self._set(*moved(intermediate_result.x))
+            self.move_to(*moved(intermediate_result.x))
             iterations = iterations - 1 if record(intermediate_result.fun) else 0
             if not iterations:
                 raise StopIteration
@@ -151,7 +139,7 @@ class Ascent:
             if objective(origin - np.r_[np.zeros(size), np.ones(size)])[0] > loss - 100 * size:
                 break
             scale = scale / 5
-        self._set(mean, scale)
+        self.move_to(mean, scale)
         gain = math.inf
         iterations = iterations - 1 if iterations and math.isfinite(loss) and record(loss) else 0
         options = {"maxiter": SEARCH_ROUND, "ftol": 1e-14, "gtol": 1e-6}
@@ -168,17 +156,20 @@ class Ascent:
             )
             (mean, scale), gain, loss = moved(found.x), loss - found.fun, found.fun
             options["maxiter"] *= 2  # a new round forgets the curvature
+            if held.any():
+                mean = np.where(held, (mean + math.pi) % (2 * math.pi) - math.pi, mean)
+                held, gain, ceiling = np.zeros_like(held), math.inf, math.inf
+                loss = objective(origin)[0]
 
-    def misfit(self) -> np.ndarray:
+    def misfit(self, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """How far each element's gradients are from zero beyond their noise, in posterior units."""
-        (mean, scale), count = self.result(), CHECK_ROUNDS * SEARCH_PAIRS
+        count = CHECK_ROUNDS * SEARCH_PAIRS
         sums, squares = np.zeros((2, 2 * len(mean)))
         with np.errstate(all="ignore"):
             for _ in range(CHECK_ROUNDS):
-                noise, given = self._draws(SEARCH_PAIRS)
-                shifts = noise @ scale.T if scale.ndim == 2 else noise * scale
-                slopes = self._evaluate(mean + shifts, given)[:, 1:]
-                slopes = slopes @ scale if scale.ndim == 2 else slopes * scale
+                noise, given = self.target.mirrored(self.rng, SEARCH_PAIRS)
+                slopes = self.target.evaluate(mean + shifts(noise, scale), given)[:, 1:]
+                slopes = whitened(slopes, scale)
                 pulls = np.hstack([slopes, (slopes + noise) * noise])
                 pulls = pulls.reshape(2, SEARCH_PAIRS, -1).mean(axis=0)
                 sums, squares = sums + pulls.sum(axis=0), squares + (pulls**2).sum(axis=0)

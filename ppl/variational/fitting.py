@@ -14,14 +14,16 @@ from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
 from ppl.common.seeds import generator
 from ppl.inference.progress import Progress
-from ppl.model import Model
+from ppl.model import Model, modelcontext
 from ppl.model.points import Point
 from ppl.native import single_threaded_blas
 from ppl.variational.approximation import Approximation, FullRank, MeanField
 from ppl.variational.ascent import Ascent
+from ppl.variational.batching import batched_target, read_replacements
 from ppl.variational.callbacks import Callback
+from ppl.variational.curvature import centred, correlated
 from ppl.variational.optimizers import read_optimizer
-from ppl.variational.target import target_of
+from ppl.variational.target import whole_target
 
 log = logging.getLogger("ppl")
 
@@ -29,6 +31,8 @@ MAX_SEARCH = 600  # iterations
 BLOCK_SECONDS = 0.1
 NUDGE = 0.01  # of the scale
 LARGEST_MISFIT = 0.5
+# By default, the elements up to which a covariance is optimised, and taken from the curvature.
+MAX_OPTIMISED, MAX_CORRELATED = 100, 1000
 
 
 class Inference:
@@ -86,7 +90,11 @@ class Inference:
         if not all(map(callable, self._callbacks)):
             raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
         mean, scale = approx.mean.get_value(), approx.scale()
-        target = target_of(approx.follow_model(), mean, more_replacements)
+        new = read_replacements(approx.model.contents(), more_replacements)
+        joint = approx.follow_model(new)
+        if new:
+            joint.check_state(mean)
+        target = batched_target(joint, mean, new) or whole_target(joint, mean)
         is_new = not len(approx.hist)
         if is_new:  # mirrored draws would never leave the centre of a symmetric posterior
             mean += NUDGE * approx.std.eval() * approx.rng.standard_normal(len(mean))
@@ -103,20 +111,48 @@ class Inference:
         approx, ascent = self.approx, self._ascent
         assert ascent is not None
         run = _Run(approx, ascent, self._callbacks, n, Progress(n) if progressbar else None)
+        is_interrupted = False
         with single_threaded_blas():
             try:
                 if search:
                     ascent.search(min(n // 2, MAX_SEARCH), run.record)
+                    if run.done and not run.stopped and isinstance(approx, FullRank):
+                        _take_up_curvature(ascent)
                 run.iterate()
             except KeyboardInterrupt:
                 log.warning("The fit was interrupted after %d of %d iterations.", run.done, n)
+                is_interrupted = True
             finally:
                 approx.update(*ascent.result())
                 approx.hist = np.concatenate([approx.hist, run.losses[: run.done]])
             if run.done:
                 run.report(last=True)
-                _check(approx, ascent, run.losses[run.done // 2 : run.done])
-        return approx
+                if not is_interrupted:  # else the first call of `sample` checks it
+                    self._finish(ascent, run.losses[run.done // 2 : run.done])
+        return self.approx
+
+    def _finish(self, ascent: Ascent, late_losses: np.ndarray) -> None:
+        target, fitted = ascent.target, self.approx
+        approx = self.approx = self._corrected(ascent)
+        if target.is_batched and ascent.is_natural:
+            # The noise of the batches can exceed the spread that all the rows leave.
+            mean, scale = approx.mean.get_value(), approx.scale()
+            approx.mean.set_value(
+                centred(whole_target(approx.joint, mean), mean, scale, approx.rng)
+            )
+        share = len(target.lengths) / target.lengths.max() if target.is_batched else 1.0
+        warnings = _convergence_warnings(approx, ascent, late_losses, approx is not fitted)
+        approx.check(warnings, 2 * len(late_losses) * share)
+
+    def _corrected(self, ascent: Ascent) -> Approximation:
+        return self.approx
+
+
+def _take_up_curvature(ascent: Ascent) -> None:
+    """Stochastic steps would take too long to find narrow ridges."""
+    mean, scale = ascent.result()
+    scale = correlated(ascent.target, mean, scale, ascent.rng)
+    ascent.move_to(centred(ascent.target, mean, scale, ascent.rng), scale)
 
 
 class _Run:
@@ -166,8 +202,10 @@ class _Run:
             self.progress.update(self.done, f"average loss {recent.mean():,.6g}", last)
 
 
-def _check(approx: Approximation, ascent: Ascent, losses: np.ndarray) -> None:
-    lost = np.mean(~np.isfinite(losses))
+def _convergence_warnings(
+    approx: Approximation, ascent: Ascent, losses: np.ndarray, is_corrected: bool
+) -> list[str]:
+    lost, found = np.mean(~np.isfinite(losses)), []
     advice = (
         "A Gaussian cannot keep to a hard limit: use a bounded prior or a transform for it. "
         "Or lower the learning rate, or give another start."
@@ -175,18 +213,18 @@ def _check(approx: Approximation, ascent: Ascent, losses: np.ndarray) -> None:
     if lost == 1:
         raise FloatingPointError(f"No late draw of the fit had a finite density. {advice}")
     if lost:
-        log.warning(
-            "%.2g%% of the fit's late draws had no finite density and were skipped. %s",
-            100 * lost,
-            advice,
+        found.append(f"{100 * lost:.2g}% of the fit's late draws had no finite density. {advice}")
+    misfit = ascent.misfit(approx.mean.value, approx.scale())
+    is_falling = not is_corrected and _is_falling(losses[np.isfinite(losses)])
+    if misfit.max() > LARGEST_MISFIT or is_falling:
+        other = (
+            "" if ascent.is_natural else ", change the learning rate, or leave out obj_optimizer"
         )
-    misfit = ascent.misfit()
-    if misfit.max() > LARGEST_MISFIT or _is_falling(losses[np.isfinite(losses)]):
-        log.warning(
-            "The fit has not converged, least of all in '%s'. Take more iterations%s.",
-            approx.joint.layout.label(int(misfit.argmax())),
-            "" if ascent.is_natural else ", change the learning rate, or leave out obj_optimizer",
+        found.append(
+            "The fit has not converged, least of all in "
+            f"'{approx.joint.layout.label(int(misfit.argmax()))}'. Take more iterations{other}."
         )
+    return found
 
 
 def _is_falling(losses: np.ndarray) -> bool:
@@ -201,7 +239,7 @@ def _is_falling(losses: np.ndarray) -> bool:
 class ADVI(Inference):
     """Variational inference with independent normals; it takes the arguments of `MeanField`.
 
-    It understates the spread of parameters that are correlated in the posterior.
+    It suits parameters that are uncorrelated in the posterior; else its draws are marked as bad.
 
     >>> advi = pm.ADVI(random_seed=1)
     >>> trace = advi.fit(20_000).sample(1000)
@@ -221,13 +259,28 @@ class FullRankADVI(Inference):
         super().__init__(FullRank(**options))
 
 
+class _CorrectedADVI(ADVI):
+    """Independent normals, which at the end take their covariance from the curvature."""
+
+    def _corrected(self, ascent: Ascent) -> Approximation:
+        approx, target = self.approx, ascent.target
+        assert isinstance(approx, MeanField)
+        if approx.ndim > MAX_CORRELATED:
+            return approx
+        mean, scale = ascent.result()
+        full = FullRank.widening(approx, scale := correlated(target, mean, scale, approx.rng))
+        if ascent.is_natural and not target.is_batched:
+            full.mean.set_value(centred(target, mean, scale, approx.rng))
+        return full
+
+
 METHODS = {"advi": ADVI, "fullrank_advi": FullRankADVI, "advi->fullrank_advi": FullRankADVI}
 
 
 def fit(
     n: int = 10_000,
     local_rv: None = None,
-    method: str | Inference = "advi",
+    method: str | Inference | None = None,
     model: Model | None = None,
     random_seed: Any = None,
     start: Point | None = None,
@@ -239,6 +292,8 @@ def fit(
     """Approximate the posterior by a Gaussian on the unconstrained scale, in `n` iterations.
 
     `method` is "advi" (independent normals), "fullrank_advi", or an instance of those classes.
+    By default, models of up to 1,000 elements get a full covariance. The result is compared with
+    the posterior, and if it is off, its draws have `report.ok == False`.
     `inf_kwargs` go to the class, and `options` to its `fit`, which explains them.
 
     >>> approx = pm.fit(random_seed=1)
@@ -256,6 +311,10 @@ def fit(
         if settings:
             raise TypeError(f"Give {', '.join(settings)} to {type(method).__name__} itself.")
         return method.fit(n, **options)
+    if method is None:
+        is_small = modelcontext(settings.get("model")).ndim <= MAX_OPTIMISED
+        is_optimised = is_small and options.get("obj_optimizer") is None
+        return (FullRankADVI if is_optimised else _CorrectedADVI)(**settings).fit(n, **options)
     if not isinstance(method, str) or method.lower() not in METHODS:
         raise ValueError(f"method must be 'advi' or 'fullrank_advi', not {method!r}.")
     return METHODS[method.lower()](**settings).fit(n, **options)

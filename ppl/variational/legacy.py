@@ -38,6 +38,7 @@ def advi(
     """
     approx = fit(
         n,
+        method="advi",
         model=model,
         random_seed=random_seed,
         start=start,

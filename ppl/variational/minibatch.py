@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arguments import whole_number
-from ppl.common.arrays import first_offender, read_array
+from ppl.common.arrays import first_offender, read_labelled
 from ppl.graph import Shared
 
 
 class Minibatch(Shared):
-    """`batch_size` rows of `data`, drawn anew with replacement in each iteration of `pm.fit`.
+    """`data`, of which each iteration of `pm.fit` takes `batch_size` random rows.
 
-    Minibatches with the same length, `batch_size` and `random_seed` take the same rows. Give the
-    observed variable `total_size`, the number of rows of the whole data. Outside `pm.fit` it is
-    one fixed batch.
+    The minibatches of one likelihood take the same rows, and it is scaled up to the whole data.
+    Everywhere else, as in `pm.sample`, predictions and `pm.loo`, it is the whole data.
+    `random_seed` is mixed into the seed of the fit.
 
     >>> x, y = pm.Minibatch(x_all, 100), pm.Minibatch(y_all, 100)
-    >>> pm.Normal("y", slope * x, sigma, observed=y, total_size=len(y_all))
+    >>> pm.Normal("y", slope * x, sigma, observed=y)
     """
 
     is_minibatch = True
@@ -41,20 +41,17 @@ class Minibatch(Shared):
                 batch_size, random_seed = batch_size
         self.name, self.batch_size = name, whole_number("batch_size", batch_size, least=1)
         self.random_seed = whole_number("random_seed", random_seed)
-        super().__init__(name, self._load(data if dtype is None else np.asarray(data, dtype)))
+        array, self.row_labels = self._read(data)
+        super().__init__(name, array if dtype is None else array.astype(dtype))
 
     def set_value(self, value: Any) -> None:
         """Replace the whole data."""
-        before = self.data
-        try:
-            super().set_value(self._load(value))
-        except ValueError:
-            self.data: np.ndarray = before
-            raise
+        array, labels = self._read(value)
+        super().set_value(array)
+        self.row_labels = labels
 
-    def _load(self, data: Any) -> np.ndarray:
-        """Keep the data, and return the batch that stands for them."""
-        array = read_array(f"The data of '{self.name}'", data)
+    def _read(self, data: Any) -> tuple[np.ndarray, Any]:
+        array, labels, _ = read_labelled(f"The data of '{self.name}'", data)
         if not array.ndim or not len(array):
             raise ValueError(f"'{self.name}' needs rows, but its data have shape {array.shape}.")
         if np.isnan(array).any():
@@ -62,6 +59,4 @@ class Minibatch(Shared):
                 f"'{self.name}' cannot impute, but its data hold "
                 f"{first_offender(np.isnan(array), array)}. Leave out the rows with gaps."
             )
-        self.data = array
-        rows = np.random.default_rng(self.random_seed).integers(len(array), size=self.batch_size)
-        return array[rows]
+        return array, labels[0]

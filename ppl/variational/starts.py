@@ -15,7 +15,7 @@ from ppl.model import Model
 from ppl.model.points import Point
 from ppl.variational.ascent import Ascent
 from ppl.variational.optimizers import NATURAL
-from ppl.variational.target import target_of
+from ppl.variational.target import whole_target
 
 log = logging.getLogger("ppl")
 
@@ -44,7 +44,7 @@ def advi_starts(
         if id(start) not in fits:
             scale = np.full(len(moved), 0.5)
             mean = state[moved] + 0.01 * rng.standard_normal(len(moved))
-            ascent = Ascent(target_of(joint, state, None), mean, scale, NATURAL, rng)
+            ascent = Ascent(whole_target(joint, state), mean, scale, NATURAL, rng)
             ascent.search(n // 4, lambda loss: True)
             ascent.plan(n - n // 4)
             ascent.iterate(np.empty(n - n // 4))

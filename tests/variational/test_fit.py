@@ -26,7 +26,9 @@ def regression(x):
 def test_advi_recovers_a_gaussian_posterior(first, caplog):
     with pm.Model():
         mean, precision, evidence = regression(first + np.arange(30.0))
-        diagonal, full = pm.fit(**QUIET), pm.fit(method="fullrank_advi", **QUIET)
+        full = pm.fit(method="fullrank_advi", **QUIET)
+        assert not caplog.text
+        diagonal = pm.fit(method="advi", **QUIET)
     covariance = np.linalg.inv(precision)
     for approx in diagonal, full:
         assert (abs(approx.mean.eval() - mean) < 0.02 * np.sqrt(np.diag(covariance))).all()
@@ -36,7 +38,7 @@ def test_advi_recovers_a_gaussian_posterior(first, caplog):
     np.testing.assert_allclose(full.cov.eval(), covariance, rtol=0.01)
     assert -full.hist[-1] == pytest.approx(evidence, abs=1e-3)
     np.testing.assert_allclose(np.cov(full.sample(20_000)["b"].T), covariance, rtol=0.06)
-    assert not caplog.text
+    assert full.sample().report.ok and not diagonal.sample().report.ok
 
 
 def test_full_rank_in_thirty_dimensions():
@@ -163,19 +165,6 @@ def test_minibatches_give_the_posterior_of_the_whole_data(replaced, caplog):
     assert not caplog.text
 
 
-def test_misused_minibatches(caplog):
-    x = np.arange(100.0)
-    with pm.Model():
-        pm.Normal("y", pm.Normal("b") * pm.Minibatch(x, 9), observed=pm.Minibatch(x[1:], 9))
-        pm.fit(10, **QUIET)
-        with pytest.raises(ValueError, match=r"only pm\.fit"):
-            pm.sample()
-    assert "'y' uses a Minibatch but has no total_size" in caplog.text
-    assert "rows do not match" in caplog.text
-    with pytest.raises(ValueError, match="nan at index 1"):
-        pm.Minibatch([1, None])
-
-
 def test_callbacks_track_and_stop():
     with pm.Model():
         pm.Normal("x", 4, 2, initval=0)
@@ -197,7 +186,7 @@ def test_interruption_refinement_and_seeds():
         pm.Gamma("g", 2, 3)
         advi = pm.ADVI(random_seed=1)
         stopped = advi.fit(1000, callbacks=[interrupt], progressbar=False).hist.copy()
-        whole = pm.fit(1000, **QUIET)
+        whole = pm.fit(1000, method="advi", **QUIET)
     np.testing.assert_array_equal(stopped, whole.hist[:300])
     assert len(advi.refine(50, progressbar=False).hist) == 350
 
