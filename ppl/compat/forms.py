@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.compat.functions import SMC
 from ppl.model import Model, modelcontext
 from ppl.trace import Trace, groups
@@ -51,7 +51,7 @@ def _criterion(criterion: Function, /, *args: Any, **kwargs: Any) -> Any:
     if "log_likelihood" not in groups(data):
         return criterion(data, *rest, model=model, **kwargs)
     if isinstance(data, Trace) and data.model not in (None, model):
-        warn(
+        logging.getLogger("ppl").warning(
             "The trace was sampled from another model than the one given, and its own is used. "
             "To insist on the other, pass it as model=.",
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.common.labels import as_index, label_positions, mention, same_labels
 from ppl.trace import Draws
+from ppl.trace.draws import is_numbering
 from ppl.trace.fitted import Fitted
 
 
@@ -88,10 +89,3 @@ class Alignment:
             if axis.places is not None:
                 values = np.take(values, axis.places, axis=i + 1)
         return values
-
-
-def is_numbering(labels: Sequence[Any]) -> bool:
-    """Whether labels are 0, 1, 2, ..., which any table's rows may have."""
-    if isinstance(labels, range):
-        return labels == range(len(labels))
-    return all(isinstance(x, int | np.integer) and x == i for i, x in enumerate(labels))

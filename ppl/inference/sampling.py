@@ -28,6 +28,7 @@ from ppl.steps.chain import Plan
 from ppl.trace import Trace
 from ppl.trace.draws import name_of
 from ppl.trace.export import check_export, export_fit
+from ppl.trace.warmup import flag_warmup
 
 log = logging.getLogger("ppl")
 
@@ -226,6 +227,7 @@ def sample(
                 run.finish(result)
     for warning in result.report.warnings:
         log.warning("%s", warning)
+    flag_warmup(result)
     return export_fit(result, idata_kwargs) if return_inferencedata else result
 
 

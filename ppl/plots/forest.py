@@ -20,6 +20,7 @@ from ppl.plots.selection import (
     named_datasets,
 )
 from ppl.stats.settings import check_choice
+from ppl.trace import Draws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,7 +109,7 @@ def plot_forest(
 
     diagnostics = [("ess", stats.ess, 0)] * bool(ess) + [("r_hat", stats.rhat, 1)] * bool(r_hat)
     for panel, (title, statistic, base) in zip(axes[1:], diagnostics, strict=True):
-        values = [float(statistic(element.values)) for _, _, element in centres]
+        values = [float(statistic({"x": Draws("x", each.values)})["x"]) for _, _, each in centres]
         y, point_colors, _ = zip(*centres, strict=True)
         panel.scatter(values, y, s=markersize**2, color=point_colors, zorder=3)
         panel.axvline(base, color="0.5", linewidth=0.8)

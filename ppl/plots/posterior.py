@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ppl.common.arrays import axes_of
+from ppl.common.labels import share_labels
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import LITERAL, Keywords, Notes, Size, as_written
 from ppl.plots.selection import (
@@ -18,9 +20,11 @@ from ppl.plots.selection import (
     choose,
     finite_draws,
     fit_elements,
+    for_elements,
 )
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
+from ppl.trace.pairing import are_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,6 +134,13 @@ def by_element(
     """For each element a value of `shape` or None, from one value, a list or a dict by name."""
     if setting is None:
         return [None] * len(elements)
+    rows = next(iter(axes_of(setting)[0]), None)
+    if are_labels(rows):
+        variables = {element.variable.name: element.variable for element in elements}
+        if share_labels(rows, [element.label for element in elements]):
+            setting = dict(zip(rows, as_floats(setting, keyword), strict=True))
+        elif all(x.dims and share_labels(rows, x.coords[x.dims[0]]) for x in variables.values()):
+            setting = dict.fromkeys(variables, setting)
     if isinstance(setting, Mapping):
         known = {name for e in elements for name in (e.label, e.variable.name)}
         for name in setting.keys() - known:
@@ -151,6 +162,7 @@ def _look_up(setting: Mapping, keyword: str, shape: tuple[int, ...], element: El
         entry = next(matching, None)
     if entry is None:
         return None
+    entry = for_elements(element.variable, entry, keyword) if axes_of(entry)[0] else entry
     values = _checked(entry, keyword, [shape, (*element.variable.shape, *shape)])
     return values if values.shape == shape else values.reshape(-1, *shape)[element.position]
 

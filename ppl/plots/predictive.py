@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.common.arrays import axes_of
-from ppl.common.labels import as_index, same_labels
+from ppl.common.labels import as_index
 from ppl.common.seeds import generator
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
@@ -18,7 +18,7 @@ from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
-from ppl.trace.pairing import are_labels, paired_with
+from ppl.trace.pairing import are_labels, in_order_of, paired_with
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -217,19 +217,7 @@ def _observed_and_predicted(
             "Use data_pairs if they go by other names."
         )
     pairs = [(v, predicted[name]) for v, name in zip(seen, names, strict=True) if name in predicted]
-    return [(v, _in_order_of(v, draws)) for v, draws in pairs]
-
-
-def _in_order_of(seen: Draws, predicted: Draws) -> Draws:
-    """Predictions of the same rows in the order of the data, whose gaps they then share."""
-    moved = {
-        dim: labels
-        for dim, labels in seen.coords.items()
-        if dim in predicted.coords and not same_labels(labels, predicted.coords[dim])
-        if len(labels) == len(predicted.coords[dim]) == len({*labels})
-        if {*labels} == {*predicted.coords[dim]}
-    }
-    return predicted.at({dim: list(labels) for dim, labels in moved.items()})
+    return [(v, in_order_of(draws, v.coords)) for v, draws in pairs]
 
 
 def plot_hdi(

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl.common.arrays import axes_of
+from ppl.common.labels import as_index, label_positions, same_labels, share_labels
 from ppl.plots.canvas import Notes, check_count, logger
 from ppl.trace import Draws, groups, select
 from ppl.trace.draws import name_of
+from ppl.trace.pairing import are_labels
 from ppl.trace.selection import as_numbers
 
 Transform = Callable[[np.ndarray], np.ndarray] | None
@@ -41,6 +44,21 @@ class Element(NamedTuple):
 def as_floats(values: Any, name: str) -> np.ndarray:
     """An array, list or pandas object as float64, with NaN for its gaps."""
     return as_numbers(name, values).astype(float, copy=False)
+
+
+def for_elements(variable: Draws, values: Any, name: str) -> np.ndarray:
+    """Numbers whose first axes, if they have labels, are looked up by those of the variable."""
+    if set(variable.dims) <= set(getattr(values, "dims", ())):
+        values = values.transpose(*variable.dims, ...)
+    array = as_floats(values, name)
+    for axis, (given, dim) in enumerate(zip(axes_of(values)[0], variable.dims, strict=False)):
+        wanted = variable.coords[dim]
+        if are_labels(given) and share_labels(given, wanted) and not same_labels(given, wanted):
+            places = label_positions(wanted, given) if as_index(given).is_unique else np.array([-1])
+            if (places < 0).any():
+                raise ValueError(f"{name} needs one value for each label of {dim!r}.")
+            array = array.take(places, axis)
+    return array
 
 
 def choose(

@@ -21,6 +21,7 @@ from ppl.plots.selection import (
     elements_of,
     finite_draws,
     fit_elements,
+    for_elements,
     note_left_out,
 )
 from ppl.plots.thinning import envelope, scatter_subset
@@ -233,18 +234,18 @@ def _marked_values(
     if isinstance(lines, Mapping):
         lines = [(name, {}, value) for name, value in lines.items()]
     marked: list[list[float]] = [[] for _ in rows]
-    sizes = {variable.name: variable.size for variable in variables}
+    named = {variable.name: variable for variable in variables}
     for line in lines or ():
         if not isinstance(line, list | tuple) or len(line) != 3:
             raise ValueError(f"Each of lines must be (name, {{dim: label}}, value), not {line!r}.")
         name, selection = name_of(line[0]), line[1] or {}
-        values = as_floats(line[2], f"the line for {name}").ravel()
-        if name not in sizes:
+        if name not in named:
             # A point such as find_MAP's holds the hidden, transformed variables too.
             if not is_hidden(name):
                 canvas.logger.warning("lines names %r, which is not in this plot.", name)
             continue
-        one_each = not selection and values.size == sizes[name]
+        values = for_elements(named[name], line[2], f"the line for {name}").ravel()
+        one_each = not selection and values.size == named[name].size
         for found, (_, row) in zip(marked, rows, strict=True):
             positions = [
                 e.position for e in row if e.variable.name == name and e.matches(selection)

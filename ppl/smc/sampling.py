@@ -20,7 +20,8 @@ from ppl.native import single_threaded_blas
 from ppl.smc.bridge import Bridge
 from ppl.smc.population import KERNELS, Population, Settings, Stopped
 from ppl.stats import convergence_warnings
-from ppl.trace import Trace, to_inference_data
+from ppl.trace import Trace
+from ppl.trace.export import check_export, export_fit
 from ppl.trace.report import Report
 
 log = logging.getLogger("ppl")
@@ -73,8 +74,7 @@ def sample_smc(
     model = modelcontext(model)
     if not isinstance(kernel, str) or kernel.lower() != "metropolis":
         raise ValueError(f"kernel must be 'metropolis', not {kernel!r}; there is no ABC kernel.")
-    if idata_kwargs and not return_inferencedata:
-        raise ValueError("idata_kwargs needs return_inferencedata=True")
+    check_export(return_inferencedata, idata_kwargs)
     settings = Settings(
         whole_number("draws", draws, least=FEWEST_PARTICLES),
         whole_number("n_steps", n_steps, least=1),
@@ -118,7 +118,7 @@ def sample_smc(
         report.warnings = _warnings(populations, evidence) + convergence_warnings(trace)
     for warning in report.warnings:
         log.warning("%s", warning)
-    return to_inference_data(trace, **(idata_kwargs or {})) if return_inferencedata else trace
+    return export_fit(trace, idata_kwargs) if return_inferencedata else trace
 
 
 def _run(

@@ -14,6 +14,7 @@ from ppl.stats.observations import Observed, pair
 from ppl.stats.settings import check_choice, defaults
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import Draws
+from ppl.trace.selection import choose_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,6 +93,11 @@ def _scored(name: Any, fit: Any, ic: str, var_name: Any) -> pd.Series:
     if isinstance(fit, pd.Series):
         if f"{ic}_i" not in fit.index:
             raise ValueError(f"Model {name!r} needs a result of {ic}(..., pointwise=True).")
+        rows = getattr(fit, "_rows", None)
+        if rows and var_name is not None:
+            scored = list(rows.observed)
+            if len(choose_names(scored, var_name, None, True)) < len(scored):
+                raise ValueError(f"Model {name!r} is scored on {scored}: give var_name to {ic}.")
         return fit
     try:
         return CRITERIA[ic](fit, var_name=var_name, whose=f"Model {name!r}: ")

@@ -9,8 +9,9 @@ import numpy as np
 
 from ppl.stats.observations import Observed
 from ppl.trace import Draws, Trace, groups, select
+from ppl.trace.export import origin_under
 from ppl.trace.grouped import Group, Grouped, has_groups, read_group
-from ppl.trace.origin import Origin
+from ppl.trace.pairing import in_model_order
 from ppl.trace.selection import choose_names
 
 if TYPE_CHECKING:
@@ -41,12 +42,14 @@ class Likelihood:
             self.variables = select(data, var_name, group="log_likelihood")
             self._arrays = {name: draws.source for name, draws in self.variables.items()}
         else:
-            origin = data.origin if model is None else Origin.of(model)
+            origin = data.origin if model is None else origin_under(model, data)
             self._snapshot = origin.snapshot()
             if model is not None:
                 self._data = _observed_data(Grouped(origin))
             posterior = select(data, include_transformed=True)
-            self._arrays = {name: draws.source for name, draws in posterior.items()}
+            self._arrays = {
+                k: in_model_order(draws, origin).source for k, draws in posterior.items()
+            }
             names = choose_names(self._snapshot.observed_names, var_name, None, False)
             first = self._snapshot.log_likelihood(
                 {k: v[:1, :1] for k, v in self._arrays.items()}, names

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import inspect
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.extras import import_extra
-from ppl.trace.datasets import to_tree
+from ppl.trace.datasets import DATA_GROUPS, to_tree
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group
 from ppl.trace.origin import Origin
+from ppl.trace.pairing import in_model_order
 from ppl.trace.selection import as_numbers, choose_names, select
 from ppl.trace.trace import Trace
 from ppl.trace.warmup import warmup_length
@@ -55,7 +57,9 @@ def to_inference_data(
         trace, prior, posterior_predictive, log_likelihood, coords, dims, model, include_transformed
     )
     if arviz.__name__.startswith("ppl."):  # our stand-in, which needs no xarray
-        return arviz.InferenceData.of(found)
+        data = arviz.InferenceData.of(found)
+        data.origin = Origin(fingerprint=source.origin.fingerprint)
+        return data
     datasets = {
         name: source.as_dataset(name.removeprefix("warmup_"), group)
         for name, group in found.items()
@@ -158,8 +162,28 @@ def _with_model(trace: Any, model: Model | None, others: tuple[Any, ...]) -> Gro
         trace = Grouped(next((o.origin for o in others if isinstance(o, Grouped)), Origin()))
     if model is not None and model is not getattr(trace, "model", None):
         trace = copy.copy(trace)
-        trace.origin = Origin.of(model)
+        trace.origin = origin_under(model, trace)
     return trace
+
+
+def origin_under(model: Model, data: Any) -> Origin:
+    """`model` as the origin of some draws, with the data that those were fitted to if they know."""
+    own = Origin.of(model)
+    if isinstance(data, Grouped) and data.origin.observed_data:
+        fitted = dataclasses.replace(data.origin, dims=own.dims | data.origin.dims)
+    else:
+        held = {
+            group: {
+                name: in_model_order(draws, own).values[0, 0]
+                for name, draws in read_group(data, group).items()
+            }
+            for group in DATA_GROUPS
+            if has_groups(data) and group in group_names(data)
+        }
+        if not held:
+            return own
+        fitted = Origin(own.dims, own.coords, *(held.get(group, {}) for group in DATA_GROUPS))
+    return fitted.with_likelihood_of(model)
 
 
 def _predictive_groups(kind: str, result: Any, source: Grouped) -> dict[str, Group]:

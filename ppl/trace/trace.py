@@ -17,6 +17,7 @@ from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of, rea
 from ppl.trace.grouped import Group, Grouped
 from ppl.trace.origin import Origin
 from ppl.trace.report import Report
+from ppl.trace.warmup import after_warmup, with_warmup
 
 if TYPE_CHECKING:
     from ppl.model import Model
@@ -274,6 +275,11 @@ class Trace(Grouped):
 
     def dataset(self, name: str) -> Any:
         is_new = name not in self._datasets
+        is_derived = name in _DERIVED_GROUPS and name not in self._added
+        if is_new and is_derived and (kept := after_warmup(self)) is not self:
+            if name != "posterior":
+                return kept.dataset(name)
+            self._datasets[name] = kept.dataset(name)
         dataset = super().dataset(name)
         if is_new and name == "posterior":
             self._shown = {key: dataset.variables[key].data for key in dataset.data_vars}
@@ -285,7 +291,10 @@ class Trace(Grouped):
         if posterior := others.pop("posterior", None):
             posterior = {name: self._as_fitted(draws) for name, draws in posterior.items()}
             hidden = {name: v for name, v in self._variables().items() if is_hidden(name)}
-            values = hidden | {name: draws.source for name, draws in posterior.items()}
+            values = hidden | {
+                name: with_warmup(self, draws.source, self._values.get(name))
+                for name, draws in posterior.items()
+            }
             if _common_shape([values]) != (self.nchains, len(self)):
                 raise ValueError("The posterior must keep its chains and draws; use trace[100:].")
             self._replace_values(values)
@@ -328,7 +337,8 @@ class Trace(Grouped):
             if variable.data is self._shown.get(name) or not set(SAMPLE_DIMS) <= set(variable.dims):
                 continue
             draws = self._as_fitted(from_data_array(name, dataset[name]))
-            self._values[name], self._shown[name] = draws.source, variable.data
+            self._values[name] = with_warmup(self, draws.source, self._values.get(name))
+            self._shown[name] = variable.data
             self.origin = self.origin.relabelled({name: draws.dims}, draws.coords)
         return self._values
 

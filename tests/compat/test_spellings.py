@@ -84,7 +84,7 @@ def test_summary_answers_to_the_labels_of_each_year(fit):
     assert pickle.loads(pickle.dumps(today)).loc["s", "mean"] == 7
 
 
-def test_old_comparisons_are_deviances(fit):
+def test_old_comparisons_are_deviances(fit, caplog):
     model, trace = fit
     pointwise = stats.norm(trace["a"].sum(1)[:, None], trace["s"][:, None]).logpdf(
         model.y.observations.eval()
@@ -95,9 +95,8 @@ def test_old_comparisons_are_deviances(fit):
         assert table.loc[0, "WAIC"] == pytest.approx(deviance)
     with pytest.raises(KeyError):
         pm.compare({"only": trace}, ic="waic")["WAIC"]  # on the log scale
-    with pytest.warns(UserWarning, match="another model") as caught:
-        assert pytest.approx(deviance) == pm.waic(trace, pm.Model()).WAIC
-    assert caught[0].filename == __file__
+    assert pytest.approx(deviance) == pm.waic(trace, pm.Model()).WAIC
+    assert "another model" in caplog.text
 
 
 def test_old_plot_keywords(fit):

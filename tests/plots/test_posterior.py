@@ -99,3 +99,18 @@ def test_a_bad_keyword_is_named_and_leaves_no_figure(trace, bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         pm.plot_posterior(trace, "mu", **bad)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("form", ["by name", "alone", "by element"])
+def test_labelled_reference_values_are_matched_by_label(rng, form):
+    import pandas as pd
+
+    draws = rng.normal([1, 2, 3], 1, (1, 200, 3))
+    trace = pm.Trace({"v": draws}, dims={"v": "k"}, coords={"k": list("abc")})
+    truth = pd.Series([3.0, 1.0, 2.0], list("cab"))
+    given = {"by name": {"v": truth}, "alone": truth, "by element": truth.rename("v[{}]".format)}
+    for value, ax in enumerate(np.ravel(pm.plot_posterior(trace, ref_val=given[form]))[:3], 1):
+        assert any(f"< {value} <" in text.get_text() for text in ax.texts)
+    rows = pm.plot_trace(trace, compact=False, lines={"v": truth})
+    for value, (left, _) in enumerate(rows, 1):
+        assert [value, value] in [list(line.get_xdata()) for line in left.lines]

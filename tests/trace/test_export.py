@@ -29,7 +29,13 @@ def test_kept_warmup_is_not_posterior(step):
     assert data.log_likelihood["y"].shape == (2, 200, 3)
     assert_allclose(pm.summary(trace, round_to="none")["mean"], draws[:, 100:].mean())
     assert_allclose(pm.summary(trace[:50], round_to="none")["mean"], draws[:, :50].mean())
-    assert pm.loo(trace).n_samples == 400
+    assert pm.loo(trace).n_samples == 400 and pm.loo(trace[::2]).n_samples == 200
+    assert_array_equal(trace.posterior["mu"], draws[:, 100:])
+    assert trace.sample_stats["tune"].shape == (2, 200)
+    trace.posterior["twice"] = 2 * trace.posterior["mu"]
+    trace.posterior = trace.posterior.assign(less=trace.posterior["mu"] - 1)
+    assert_array_equal(trace.array("mu"), draws)
+    assert_array_equal(trace.posterior["twice"], 2 * draws[:, 100:])
 
 
 def test_an_exported_fit_is_extended_and_scored():
@@ -72,3 +78,31 @@ def test_a_failed_export_returns_the_draws(caplog):
             sample(return_inferencedata=True, idata_kwargs={"cords": {}})
         trace = sample(return_inferencedata=True, idata_kwargs={"dims": {"z": ["k"]}})
     assert trace["x"].shape == (400, 2) and "returned as a Trace" in caplog.text
+
+
+def test_a_given_model_scores_sorted_draws_on_the_fitted_data():
+    with pm.Model(coords={"shop": ["b", "c", "a"]}) as model:
+        level = pm.Normal("level", dims="shop")
+        pm.Normal("y", level * pm.Data("x", [1.0, 2, 3]), 1, observed=[-1, 0, 4], dims="shop")
+    draws = np.random.default_rng(0).normal([-1, 0, 1], 0.1, (1, 200, 3))
+    data = pm.to_inference_data(pm.Trace({"level": draws}, model=model), log_likelihood=False)
+    data = data.isel(shop=[2, 0, 1])
+    pm.set_data({"x": [0.0, 0, 0]}, model)
+    terms = stats.norm.logpdf([-1, 0, 4], draws[0] * [1, 2, 3])
+    exact = np.log(np.exp(terms).mean(axis=0)) - terms.var(axis=0)
+    assert_allclose(pm.waic(data, model=model).waic_i, exact)
+
+
+def test_fits_are_joined_by_label_and_only_for_the_same_data():
+    from ppl.compat import arviz as az
+
+    def part(labels, y):
+        values = np.broadcast_to([ord(x) for x in labels], (1, 5, 2))
+        return az.from_dict(
+            {"v": values}, observed_data={"y": y}, dims={"v": ["k"]}, coords={"k": list(labels)}
+        )
+
+    joined = az.concat(part("ab", 1.0), part("ba", 1.0), dim="chain")
+    assert_array_equal(joined.posterior["v"].sel(k="a"), ord("a"))
+    with pytest.raises(ValueError, match="different values of 'y'"):
+        az.concat(part("ab", 1.0), part("ab", 2.0), dim="chain")

@@ -15,6 +15,7 @@ from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import SAMPLE_DIMS, is_numbering, name_of
 from ppl.trace.export import collect_groups
 from ppl.trace.grouped import Group, has_groups, read_group
+from ppl.trace.origin import Origin
 from ppl.trace.selection import as_numbers, with_chain_axis
 from ppl.trace.warmup import after_warmup
 
@@ -23,7 +24,10 @@ Labels = Mapping[str, Any] | None
 
 def from_pymc3(trace: Any = None, **options: Any) -> InferenceData:
     """A trace, `prior` and `posterior_predictive` as one object; see `pm.to_inference_data`."""
-    return InferenceData.of(collect_groups(trace, **options)[1])
+    source, found = collect_groups(trace, **options)
+    data = InferenceData.of(found)
+    data.origin = Origin(fingerprint=source.origin.fingerprint)
+    return data
 
 
 def from_dict(
@@ -98,6 +102,8 @@ def concat(*args: Any, dim: str | None = None, inplace: bool = False) -> Any:
                 joined[name] = read_group(part, name)
             elif name not in DATA_GROUPS:
                 joined[name] = _joined(name, joined[name], read_group(part, name), dim)
+            elif dim is not None:
+                _check_same_data(joined[name], read_group(part, name))
     if not inplace:
         return InferenceData.of(joined)
     if dim is None:
@@ -118,6 +124,12 @@ def _joined(group: str, first: Group, second: Group, dim: str | None) -> Group:
         other = _in_order_of(x, second[name])
         joined[name] = Draws(name, np.concatenate([x.values, other], axis), x.dims, x.coords)
     return joined
+
+
+def _check_same_data(first: Group, second: Group) -> None:
+    for name, x in first.items():
+        if name in second and not np.array_equal(x.values, _in_order_of(x, second[name]), True):
+            raise ValueError(f"The parts were fitted to different values of {name!r}.")
 
 
 def _in_order_of(first: Draws, second: Draws) -> np.ndarray:
