@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl.common.labels import as_index, label_order, permutation, same_labels, share_labels
+
 _HINT = " Turn labels into codes first, as `series.astype('category').cat.codes` does."
 
 
@@ -24,10 +26,35 @@ def read_labelled(what: str, data: Any, *, copy: bool = True) -> Labelled:
 
     pandas' default index 0, 1, 2, ... numbers the rows and does not label them.
     """
+    if isinstance(data, list | tuple) and data and all(axes_of(row)[0] for row in data):
+        return _stacked(what, [read_labelled(what, row) for row in data])
     values = read_array(what, data, copy=copy)
     labels, names = axes_of(data)
     unlabelled = (None,) * (values.ndim - len(labels))  # a column's cells may be rows
     return Labelled(values, labels + unlabelled, names + unlabelled)
+
+
+def _stacked(what: str, rows: list[Labelled]) -> Labelled:
+    """A list of Series or tables as one array, each in the order of the first."""
+    first, arrays = rows[0], []
+    shared = list(first.labels)
+    for values, labels, _ in rows:
+        for axis, (own, wanted) in enumerate(zip(labels, first.labels, strict=False)):
+            if own is None or wanted is None or same_labels(own, wanted):
+                continue
+            order = permutation(own, wanted)
+            if (
+                order is None
+                and as_index(own).inferred_type == "string"
+                and share_labels(own, wanted)
+            ):
+                order = label_order(what, own, wanted, "its first row")
+            if order is None:  # such as the dates of another year
+                shared[axis] = None
+            else:
+                values = values.take(order, axis)
+        arrays.append(values)
+    return Labelled(read_array(what, arrays), (None, *shared), (None, *first.names))
 
 
 def axes_of(data: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

@@ -65,6 +65,21 @@ def as_index(labels: Any) -> Any:
     return labels
 
 
+def comparable(given: Any, wanted: Any) -> tuple[Any, Any]:
+    """Both as indexes; as text if they agree only so, as 2020 and "2020" or "Oslo" and "oslo"."""
+    given, wanted = as_index(given), as_index(wanted)
+    if "string" in (given.inferred_type, wanted.inferred_type) and not share_labels(given, wanted):
+        first, second = (x.astype(str).str.strip().str.casefold() for x in (given, wanted))
+        if share_labels(first, second):
+            return first, second
+    return given, wanted
+
+
+def is_row_numbers(labels: Any) -> bool:
+    """Whether it is what sorting or filtering leaves of pandas' default index."""
+    return getattr(labels, "name", "") is None and labels.dtype.kind in "iu"
+
+
 def _among(labels: Any, within: Any) -> np.ndarray:
     return label_positions(labels, within.unique()) >= 0
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.arguments import whole_number
+from ppl.common.arrays import read_labelled
+from ppl.common.labels import is_row_numbers, mention
 from ppl.common.seeds import generator
 from ppl.markov import diagram, evolution, inputs, reduction
 from ppl.markov.structure import Structure, search
@@ -48,11 +52,12 @@ class MarkovChain:
 
         States are the sorted labels unless given. Moves into and out of a gap (None, NaN) are not
         counted. `pseudocount` is added to every count: the posterior mean under Dirichlet rows.
+        Without it, a state with no move out of it gets the frequencies of all arrivals as its row.
         """
         return cls(*inputs.estimate(sequence, states, pseudocount))
 
     def __repr__(self) -> str:
-        return f"<MarkovChain on {len(self._states):,} states: {inputs.mention(self._states)}>"
+        return f"<MarkovChain on {len(self._states):,} states: {mention(self._states)}>"
 
     @cached_property
     def P(self) -> Any:
@@ -97,7 +102,7 @@ class MarkovChain:
 
     def simulate(self, n: int, start: Hashable = None, random_seed: Any = None) -> np.ndarray:
         """A path of `n` states, the start first. The default start is drawn uniformly."""
-        n = inputs.whole_number("n", n)
+        n = whole_number("n", n)
         if n * (8 + self._labels.itemsize) > MAX_PATH_BYTES:
             raise ValueError(
                 f"A path of n={n:,} states needs more than {MAX_PATH_BYTES >> 30} GiB. "
@@ -115,9 +120,9 @@ class MarkovChain:
     def distribution(self, initial: Any, steps: int) -> np.ndarray:
         """The probability of each state after `steps` steps.
 
-        `initial` is a state, a vector of probabilities, or a dict from states to probabilities.
+        `initial` is a state, a vector of probabilities, or a dict or Series of them by state.
         """
-        steps = inputs.whole_number("steps", steps)
+        steps = whole_number("steps", steps)
         return evolution.after(self._matrix, self._weights(initial, "initial"), steps, self.period)
 
     def stationary(self) -> np.ndarray:
@@ -194,7 +199,7 @@ class MarkovChain:
             firsts = [self._states[i] for i in structure.first[structure.closed]]
             raise ValueError(
                 f"The chain is reducible, with {len(firsts):,} closed classes (those of states "
-                f"{inputs.mention(firsts)}), so its stationary distribution is not unique: each "
+                f"{mention(firsts)}), so its stationary distribution is not unique: each "
                 "closed class has its own. closed_classes() lists them."
             )
         recurrent = structure.closed[structure.class_of]
@@ -211,27 +216,34 @@ class MarkovChain:
     def _find(self, state: Any, argument: str) -> int:
         if not self._is_state(state):
             raise ValueError(
-                f"{argument} {state!r} is not one of the states ({inputs.mention(self._states)})."
+                f"{argument} {state!r} is not one of the states ({mention(self._states)})."
             )
         return self._index[state]
 
+    def _are_row_numbers(self, labels: Any) -> bool:
+        """Whether it is what is left of pandas' default index, while states are no numbers."""
+        return is_row_numbers(labels) and not any(isinstance(x, Number) for x in self._states)
+
     def _weights(self, given: Any, argument: str) -> np.ndarray:
         weights = np.zeros(len(self._states))
-        # A Series is read by label when it has the states' labels, else by position.
-        if isinstance(given, dict) or (
-            hasattr(given, "keys") and all(map(self._is_state, given.keys()))
-        ):
+        if isinstance(given, Mapping):
             for state, weight in given.items():
                 weights[self._find(state, argument)] += weight
         elif self._is_state(given) or np.ndim(given) == 0:
             weights[self._find(given, argument)] = 1.0
-        elif np.shape(given) == weights.shape:
-            weights[:] = given
         else:
-            raise ValueError(
-                f"{argument} must be a state or {weights.size} probabilities, "
-                f"but has shape {np.shape(given)}."
-            )
+            values, labels, _ = read_labelled(argument, given)
+            if values.ndim == 1 and labels[0] is not None and not self._are_row_numbers(labels[0]):
+                np.add.at(weights, [self._find(state, argument) for state in labels[0]], values)
+            elif hasattr(given, "iloc") and all(map(self._is_state, given.index)):
+                weights[[self._index[state] for state in given.index]] = values
+            elif values.shape == weights.shape:
+                weights[:] = values
+            else:
+                raise ValueError(
+                    f"{argument} must be a state or {weights.size} probabilities, "
+                    f"but has shape {values.shape}."
+                )
         if not (weights.min() >= 0 and abs(weights.sum() - 1) <= inputs.TOLERANCE):
             raise ValueError(
                 f"{argument} must hold probabilities that sum to 1, but they sum to "

@@ -11,6 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.arrays import Labelled, read_labelled
+from ppl.common.labels import comparable, label_order, label_positions, mention, share_labels
+from ppl.common.memory import require_memory
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -22,18 +26,19 @@ def read_chain(P: Any, states: Any) -> tuple[csr_array, tuple[Hashable, ...]]:
     """A checked copy of the matrix, with no stored zeros and exact row sums, and its labels."""
     from scipy import sparse
 
-    if hasattr(P, "columns"):
-        P, states = _read_frame(P, states)
     try:
-        P = P if sparse.issparse(P) else np.ma.filled(np.ma.asarray(P), np.nan)
-        if np.iscomplexobj(P):
+        table = None if sparse.issparse(P) else read_labelled("it", P, copy=False)
+        if table is None and np.iscomplexobj(P):
             raise TypeError("it is complex")
-        P = P.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"P must be a square matrix of probabilities: {error}") from None
+    states = None if states is None else read_states(states)
+    if table is not None:
+        P, states = _read_table(table, states)
+    P = P.astype(float)
     if P.ndim != 2 or P.shape[0] != P.shape[1] or P.shape[0] == 0:
         raise ValueError(f"P must be a square matrix of probabilities, but has shape {P.shape}.")
-    labels = tuple(range(P.shape[0])) if states is None else read_states(states)
+    labels = tuple(range(P.shape[0])) if states is None else states
     if len(labels) != P.shape[0]:
         raise ValueError(f"P has {P.shape[0]} rows, but there are {len(labels)} states.")
 
@@ -76,13 +81,6 @@ def label_array(labels: Sequence[Hashable]) -> np.ndarray:
     return np.fromiter(labels, dtype=object, count=len(labels))
 
 
-def whole_number(name: str, value: Any) -> int:
-    """A count, which may be written 1e6."""
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf or value % 1:
-        raise ValueError(f"{name} must be a whole number, 0 or more, but is {value!r}.")
-    return int(value)  # type: ignore[call-overload]
-
-
 def estimate(sequence: Any, states: Any, pseudocount: float) -> tuple[Any, tuple[Hashable, ...]]:
     """Transition frequencies and their labels."""
     import pandas as pd
@@ -109,20 +107,20 @@ def estimate(sequence: Any, states: Any, pseudocount: float) -> tuple[Any, tuple
         raise ValueError(f"A pseudocount would make the matrix of {size:,} states dense.")
     never_left = counts.sum(axis=1) == 0
     if never_left.any() and not pseudocount:
+        # No evidence about these rows is no evidence that the chain ends there.
+        arrivals = sparse.csr_array(counts.sum(axis=0)[None])
+        rows = sparse.csr_array(never_left[:, None].astype(float))
+        advice = "Leave out the states that the sequence never leaves."
+        require_memory(48 * rows.nnz * arrivals.nnz, "The fitted matrix", advice)
+        counts = counts + rows @ arrivals
         logging.getLogger("ppl").warning(
-            "The sequence never leaves %s, so the fitted chain stays there for ever. "
-            "Pass pseudocount= to allow transitions that were not seen.",
-            mention([labels[i] for i in np.flatnonzero(never_left)]),
+            "The sequence holds no move out of %s, so the chain leaves for each state in "
+            "proportion to how often the sequence enters it.",
+            mention(labels[i] for i in np.flatnonzero(never_left)),
         )
-        counts = counts + sparse.diags_array(never_left.astype(float))
     if pseudocount or size <= _DENSE_FIT_STATES:
         counts = counts.toarray() + pseudocount
     return counts / counts.sum(axis=1)[:, None], labels
-
-
-def mention(items: Sequence[Any]) -> str:
-    """The first few items, for a message."""
-    return ", ".join(map(repr, items[:5])) + (", ..." if len(items) > 5 else "")
 
 
 def _in_order(labels: list[Any]) -> tuple[Hashable, ...]:
@@ -136,6 +134,8 @@ def _plain(values: Any, name: str) -> list[Any]:
     """Hashable Python values, with None where an array is masked."""
     if isinstance(values, set | frozenset | Mapping) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"{name} must be a one-dimensional sequence of labels.")
+    if hasattr(type(values), "to_index"):  # a DataArray's items are arrays
+        values = values.to_series()
     is_array = isinstance(values, np.ndarray) and values.dtype.kind not in "mM"
     try:
         items = values.tolist() if is_array else list(values)
@@ -146,19 +146,45 @@ def _plain(values: Any, name: str) -> list[Any]:
     return items
 
 
-def _read_frame(frame: Any, states: Any) -> tuple[np.ndarray, Any]:
-    """A frame whose rows and columns hold the same labels is read by label, others by position."""
-    rows, columns = list(frame.index), list(frame.columns)
-    if set(rows) == set(columns) and len(set(rows)) == len(rows):
-        states = rows if states is None else read_states(states)
-        order = list(states) if set(states) == set(rows) else rows
-        frame = frame.loc[order, order]
+def _read_table(table: Labelled, states: Any) -> tuple[np.ndarray, Any]:
+    """The matrix with its rows and columns in the order of the states, and those."""
+    P = table.values
+    if P.ndim != 2 or all(labels is None for labels in table.labels):
+        return P, states
+    rows, columns = (
+        range(n) if labels is None else labels
+        for labels, n in zip(table.labels, P.shape, strict=True)
+    )
+    for side, labels in (("rows", rows), ("columns", columns)):
+        if len(set(labels)) < len(labels):
+            repeated = Counter(labels).most_common(1)[0][0]
+            raise ValueError(f"P's {side} must be distinct states, but {repeated!r} is repeated.")
+    places = label_positions(*comparable(columns, rows))
+    is_numbered = [
+        labels is None or (list(labels) == list(range(len(labels))) and (places < 0).all())
+        for labels in table.labels
+    ]
+    if (places >= 0).all():  # a crosstab has no column for a state that nothing enters
+        P, given = np.zeros((len(rows), len(rows))), P
+        P[:, places] = given
+    elif any(is_numbered):
+        rows = columns if is_numbered[0] else rows
+    elif (places >= 0).any():
+        raise ValueError(
+            "P's rows and columns name different states: no row gives the moves out of "
+            f"{mention(x for x, place in zip(columns, places, strict=True) if place < 0)}. Add "
+            "such rows, or estimate the chain from its sequence with MarkovChain.fit."
+        )
     elif states is None:
-        named = [labels for labels in (rows, columns) if labels != list(range(len(labels)))]
-        if len(named) == 2:
-            raise ValueError(
-                f"P's rows ({mention(rows)}) and columns ({mention(columns)}) name different "
-                "states. Pass states= to read it by position."
-            )
-        states = named[0] if named else None
-    return frame.to_numpy(dtype=float, na_value=np.nan), states
+        raise ValueError(
+            f"P's rows ({mention(rows)}) and columns ({mention(columns)}) name different "
+            "states. Pass states= to read it by position."
+        )
+    if states is None:
+        return P, read_states(rows)
+    given, wanted = comparable(rows, states)
+    renumbered = list(rows) == list(range(len(rows))) and set(rows) != set(states)
+    if P.shape[0] == P.shape[1] == len(states) and share_labels(given, wanted) and not renumbered:
+        order = label_order("P", given, wanted, "`states`")
+        P = P if order is None else P[np.ix_(order, order)]
+    return P, states

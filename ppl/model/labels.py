@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arrays import Labelled, read_labelled
-from ppl.common.labels import as_index, label_order, permutation, same_labels, share_labels
+from ppl.common.labels import (
+    as_index,
+    comparable,
+    is_row_numbers,
+    label_order,
+    permutation,
+    same_labels,
+    share_labels,
+)
 from ppl.model.coords import Dims
 
 BY_POSITION = "To read it by position, pass its .to_numpy()."
@@ -69,7 +77,7 @@ def order_along(what: str, given: Any, dim: str, wanted: Sequence[Any]) -> np.nd
     if given is None or len(given) != len(wanted) or not names_entries(given, dim, wanted):
         return None
     try:
-        return label_order(what, *_comparable(given, wanted), f"dimension '{dim}'")
+        return label_order(what, *comparable(given, wanted), f"dimension '{dim}'")
     except ValueError as error:
         raise ValueError(f"{error} {BY_POSITION}") from None
 
@@ -79,7 +87,7 @@ def names_entries(given: Any, dim: str, wanted: Sequence[Any]) -> bool:
     name = getattr(given, "name", None)
     if isinstance(wanted, range) and wanted == range(len(wanted)):
         return name == dim and holds_same(given, wanted)
-    given, wanted = _comparable(given, wanted)
+    given, wanted = comparable(given, wanted)
     if same_labels(wanted, range(len(wanted))):
         return name is not None and holds_same(given, wanted)
     if is_row_numbers(given):
@@ -93,23 +101,18 @@ def names_entries(given: Any, dim: str, wanted: Sequence[Any]) -> bool:
 
 def holds_same(given: Any, wanted: Any) -> bool:
     """Whether both have the same labels, in one order or, if they are distinct, in any."""
-    given, wanted = _comparable(given, wanted)
+    given, wanted = comparable(given, wanted)
     return same_labels(given, wanted) or permutation(given, wanted) is not None
 
 
 def in_same_order(given: Any, wanted: Any) -> bool:
     """Whether both have the same labels in one order."""
-    return len(given) == len(wanted) and same_labels(*_comparable(given, wanted))
-
-
-def is_row_numbers(labels: Any) -> bool:
-    """Whether it is what sorting or filtering leaves of pandas' default index."""
-    return getattr(labels, "name", "") is None and labels.dtype.kind in "iu"
+    return len(given) == len(wanted) and same_labels(*comparable(given, wanted))
 
 
 def is_lag_or_lookup(given: Any, wanted: Any) -> bool:
     """Whether data with these labels are rows picked on purpose, such as yesterday's prices."""
-    given, wanted = _comparable(given, wanted)
+    given, wanted = comparable(given, wanted)
     if not given.is_unique:
         return wanted.is_unique
     in_time = all(_is_dates(x) or x.dtype.kind in "iuf" for x in (given, wanted))
@@ -118,16 +121,6 @@ def is_lag_or_lookup(given: Any, wanted: Any) -> bool:
 
 def _is_dates(index: Any) -> bool:
     return index.inferred_type in ("datetime64", "period")
-
-
-def _comparable(given: Any, wanted: Any) -> tuple[Any, Any]:
-    """Both as indexes; as text if they agree only so, as 2020 and "2020" or "Oslo" and "oslo"."""
-    given, wanted = as_index(given), as_index(wanted)
-    if "string" in (given.inferred_type, wanted.inferred_type) and not share_labels(given, wanted):
-        first, second = (x.astype(str).str.strip().str.casefold() for x in (given, wanted))
-        if share_labels(first, second):
-            return first, second
-    return given, wanted
 
 
 def dimension_of(labels: Any, name: Any, dims: Dims, coords: Mapping[str, Any]) -> list[int]:

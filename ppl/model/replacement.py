@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.common.arrays import Labelled, read_labelled
-from ppl.common.labels import label_order, permutation, share_labels
+from ppl.common.labels import is_row_numbers, label_order, permutation, share_labels
 from ppl.graph import Expr, constant_value, replace_values, toposort
 from ppl.model import labels as rules
 from ppl.model.coords import Coords, new_dimensions, read_labels
@@ -95,7 +95,7 @@ def _labels_from_data(dim: str, present: Sequence[Any], new: NewData) -> Sequenc
             if axis and len(labels) == len(present) and not rules.is_lag_or_lookup(labels, present):
                 continue  # some other columns among as many are more likely a mistake
             gave_them = old is not None and rules.holds_same(old, present)
-            if gave_them and rules.is_row_numbers(labels) == rules.is_row_numbers(old):
+            if gave_them and is_row_numbers(labels) == is_row_numbers(old):
                 return read_labels(dim, labels)
             if rules.names_entries(labels, dim, present):
                 return read_labels(dim, labels)
@@ -129,7 +129,7 @@ def _order(model: Model, place: Place, new: NewData, coords: Coords) -> np.ndarr
         return None
     if dim is not None and rules.names_entries(labels, dim, coords[dim]):
         return rules.order_along(_what(container), labels, dim, coords[dim])
-    if old is not None and len(old) == len(labels) and not rules.is_row_numbers(labels):
+    if old is not None and len(old) == len(labels) and not is_row_numbers(labels):
         if axis and share_labels(labels, old) and not rules.is_lag_or_lookup(labels, old):
             return label_order(_what(container), labels, old, "its earlier table")
         order = permutation(labels, old)

@@ -192,7 +192,8 @@ def test_fit_counts_moves_and_skips_gaps(caplog):
         assert_allclose(MarkovChain.fit(data).P, exact)
     assert_allclose(MarkovChain.fit("aab", pseudocount=1).P, [[0.5, 0.5], [0.5, 0.5]])
     assert not caplog.text
-    assert MarkovChain.fit("aab").closed_classes() == [["b"]]
+    assert MarkovChain.fit("aabb").closed_classes() == [["b"]]
+    assert MarkovChain.fit("aab").is_irreducible
     assert "never leaves 'b'" in caplog.text
     assert sparse.issparse(MarkovChain.fit(np.arange(5000) % 2000).P)
 

@@ -163,10 +163,10 @@ def test_parameters_follow_data_to_another_dtype():
         pm.Normal("y", flag, 1, observed=[1, 2])
         pm.Potential("term", pm.Normal.dist(flag, 1).logp([1, 2]))
         pm.Binomial("k", pm.Data("n", [3, 4]), 0.5, observed=[1, 2])
-        pm.set_data({"flag": [1.5, 3.5], "n": [0.5, 4]})
+        pm.set_data({"flag": [1.5, 3.5], "n": [2.5, 4]})
     terms = model.check_test_point(round_vals=9)
     assert_allclose(terms[["y", "term"]], stats.norm.logpdf([0.5, 1.5]).sum())
-    assert terms["k"] == -np.inf
+    assert_allclose(terms["k"], np.log(2.5 * 0.5**2.5 * 6 * 0.5**4))
 
 
 def test_rows_of_probabilities_in_a_potential_follow_the_data():
