@@ -83,7 +83,7 @@ class Run:
         """Values and statistics, with the labels and data that the run began with."""
         assert self.options.origin is not None
         trace = Trace(*draws, chains=numbers, report=report)
-        trace.model, trace.origin = self.options.model, self.options.origin
+        trace.model, trace.origin = self.options.model, self.options.origin.recording(draws[0])
         return trace
 
     def draw(self, draws: int) -> Trace:

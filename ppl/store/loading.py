@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.context import open_models
-from ppl.model import Model, modelcontext
+from ppl.model import Joint, Model, modelcontext
 from ppl.store.array import StoredArray
 from ppl.store.files import read_path
 from ppl.store.held import as_held
@@ -54,6 +53,7 @@ def load_trace(directory: Any, model: Model | None = None) -> Trace:
         {name: tuple(dims) for name, dims in labels["dims"].items()},
         {dim: decode_labels(each) for dim, each in labels["coords"].items()},
         why_no_likelihood="a store holds no model",
+        fingerprint=labels.get("fingerprint"),
         **data,
     )
     trace.add_groups({k: _group(root, tables[k], axes) for k, axes in labels["groups"].items()})
@@ -67,11 +67,7 @@ def load_trace(directory: Any, model: Model | None = None) -> Trace:
         if not _fits(trace, model):
             model = None
     if model is not None:
-        own = Origin.of(model)
-        trace.model = model
-        trace.origin = dataclasses.replace(
-            trace.origin, likelihood=own.likelihood, why_no_likelihood=own.why_no_likelihood
-        )
+        trace.model, trace.origin = model, trace.origin.with_likelihood_of(model)
     return trace
 
 
@@ -120,7 +116,7 @@ def _fits(trace: Trace, model: Model) -> bool:
 
 
 def _other_variables(trace: Trace, model: Model) -> str | None:
-    shapes, group = model.joint().shapes, trace.group("posterior")
+    shapes, group = Joint(trace.origin.contents_of(model)).shapes, trace.group("posterior")
     shared = [name for name in group if name in shapes]
     for name in shared:
         if group[name].shape != shapes[name]:

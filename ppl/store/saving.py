@@ -89,6 +89,7 @@ def _park_groups(
         "dims": {name: list(dims) for name, dims in origin.dims.items()},
         "coords": {dim: encode_labels(dim, each) for dim, each in origin.coords.items()},
         "groups": {},
+        "fingerprint": origin.fingerprint,
     }
     stats = [(i, k, v) for i, step in enumerate(trace.step_stats) for k, v in step.items()]
     tables = {}

@@ -136,6 +136,18 @@ def test_data_and_predictions_are_saved_and_only_the_right_model_gives_a_likelih
         pm.load_trace(tmp_path, other)
 
 
+def test_a_store_keeps_its_data_for_the_likelihood_after_the_model_has_others(tmp_path):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), 1, observed=pm.Data("rows", [1.0, 2.0]))
+        pm.Normal("other")
+        trace = pm.sample(5, tune=5, trace=["mu"], store=tmp_path, compute_convergence_checks=False)
+        pm.set_data({"rows": [7.0, 8.0, 9.0]})
+    loaded = pm.load_trace(tmp_path, model)
+    expected = stats.norm.logpdf([1, 2], trace.array("mu")[..., None])
+    np.testing.assert_allclose(loaded.log_likelihood["y"], expected)
+    assert loaded.origin.fingerprint["unrecorded"] == ["other"]
+
+
 @pytest.fixture(scope="module")
 def chunked(tmp_path_factory):
     values, root = RNG.normal(size=(3, 11, 5)), tmp_path_factory.mktemp("chunked")
