@@ -15,7 +15,7 @@ import numpy as np
 from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
-from ppl.distributions import constraints, drawing, faults, transforms
+from ppl.distributions import constraints, drawing, faults
 from ppl.distributions.arguments import as_shape, bind, fits
 from ppl.distributions.conditioning import draw_within
 from ppl.distributions.constraints import Constraint, all_of, always, checked
@@ -295,7 +295,8 @@ class Distribution:
         if not self.discrete:
             return as_expr(False)
         # With random parameters the atoms must not move when a probability underflows.
-        return self.support.holds(x) if any(map(is_random, self.inputs)) else self.logp(x) > -np.inf
+        inside = self.support.holds(x)
+        return inside if any(map(is_random, self.inputs)) else inside & (self.logp(x) > -math.inf)
 
     def edges(self) -> list[Expr]:
         """The ends of its support and of its components', where point masses may lie."""
@@ -371,9 +372,7 @@ class Distribution:
         """How a free variable with this distribution is made unconstrained."""
         if self._transform is FROM_SUPPORT:
             return self.support.transform()
-        if isinstance(self._transform, transforms.Ordered):
-            return self.support.ordered_transform()
-        return self._transform
+        return self._transform and self.support.narrowed(self._transform)
 
     @transform.setter
     def transform(self, transform: Any) -> None:

@@ -21,23 +21,27 @@ from ppl.distributions.constraints import (
     real,
     weights,
 )
-from ppl.distributions.drawing import Array
+from ppl.distributions.drawing import Array, Values
 from ppl.distributions.special import (
+    is_random,
     log_normal_mass,
     unaliased,
 )
-from ppl.graph import Expr, Shape, as_expr, ops
+from ppl.graph import Expr, Shape, as_expr, evaluate_batch, ops
 
 _FROM_ZERO = "Categories count from 0, and a missing one must be NaN or masked, not -1"
+# From this size, `p=table[group]` is not expanded into a row of probabilities for each element.
+_GROUPED_FROM = 10**5
 
 
-def _pick(table: Expr, x: Expr) -> Expr:
-    """`table[..., x]`, one row for each element. Positions outside it are the mask's to refuse."""
+def _pick(table: Expr, x: Expr, group: Expr | None = None) -> Expr:
+    """`table[..., x]` or `table[group, x]`. Positions outside it are the mask's to refuse."""
     index = ops.astype(ops.minimum(ops.maximum(x, 0), table.shape[-1] - 1), np.int64)
     if table.ndim == 1:
         return table[index]
     ones = pmath.ones(table.shape[:-1], np.int64)  # its shape follows `set_data`
     rows = (pmath.cumsum(ones) - 1).reshape(ones.shape)
+    rows = rows if group is None else ops.take(rows, group)
     return table.reshape(-1)[index + rows * table.shape[-1]]
 
 
@@ -61,6 +65,20 @@ class Categorical(Discrete):
     @property
     def support(self) -> Integers:
         return Integers(0, int(self.params["p"].shape[-1]) - 1)
+
+    @classmethod
+    def _build(cls, args: tuple, kwargs: dict[str, Any]) -> Any:
+        built = super()._build(args, kwargs)
+        name = "logit_p" if "logit_p" in built.params else "p"
+        rows = unaliased(built.params[name])
+        if cls is Categorical and rows.op is ops.take and rows.size >= _GROUPED_FROM:
+            table, group = rows.inputs
+            if table.ndim == 2 and table.size < rows.size and not is_random(group):
+                grouped = object.__new__(GroupedCategorical)
+                vars(grouped).update({k: v for k, v in vars(built).items() if k not in cls.domains})
+                grouped.groups, grouped.group = Categorical.dist(**{name: table}), group
+                return grouped
+        return built
 
     @staticmethod
     def parametrise(p: Any = None, logit_p: Any = None) -> dict[str, Any]:
@@ -88,20 +106,73 @@ class Categorical(Discrete):
         return pmath.argmax(p, axis=-1)
 
 
+class GroupedCategorical(Categorical):
+    """What `Categorical(table[group])` becomes, so that it costs rows + categories."""
+
+    domains = {}
+    groups: Categorical
+    group: Expr
+
+    @property
+    def p(self) -> Expr:
+        return ops.take(self.groups.params["p"], self.group)
+
+    @property
+    def support(self) -> Integers:
+        return self.groups.support
+
+    def _batch_shape(self) -> Shape:
+        return self.group.shape
+
+    def conditions(self) -> dict[str, Expr]:
+        conditions = self.groups.conditions().items()
+        return {
+            text: ops.take(holds, self.group) if holds.ndim else holds for text, holds in conditions
+        }
+
+    def log_density(self, x: Expr) -> Expr:  # type: ignore[override]
+        params = self.groups.params
+        logs = params["logit_p"] if "logit_p" in params else ops.log(params["p"])
+        if "logit_p" in params:
+            total = ops.logsumexp(logs, (1,))
+        else:
+            total = ops.log(pmath.sum(params["p"], axis=-1))
+        return _pick(logs, x, self.group) - ops.take(total, self.group)
+
+    def start(self) -> Expr:  # type: ignore[override]
+        return ops.take(self.groups.start(**self.groups.params), self.group)
+
+    def _draw_batch(self, rng: Generator, draws: int, values: Values, shape: Shape) -> Array:
+        self.parameter_values(draws, values, shape)  # checks the rows that are used
+        p = self.groups.params["p"]
+        numbers = ops.take(as_expr(np.arange(p.shape[0])), self.group)
+        table, group = evaluate_batch([p, ops.broadcast_to(numbers, shape=shape)], values, draws)
+        cdf = np.cumsum(table, axis=-1).reshape(-1, table.shape[-1])
+        rows = group + table.shape[1] * np.arange(draws).reshape(-1, *[1] * len(shape))
+        totals = cdf[rows, -1]
+        if not (totals > 0).all():
+            raise ValueError("p must not be all zero or NaN, but is so in some draw")
+        return _count_up_to(cdf[:, :-1], rng.random(rows.shape) * totals, rows)
+
+
 def draw_labels(rng: Generator, shape: Shape, weights: Array) -> Array:
     """Categories, with probabilities in proportion to the last axis of `weights`."""
     cdf = np.cumsum(weights, axis=-1)
     return _count_up_to(cdf[..., :-1], rng.random(shape) * cdf[..., -1])
 
 
-def _count_up_to(thresholds: Array, x: Array) -> Array:
-    """How many of the thresholds, which increase along the last axis, are at most `x`."""
+def _count_up_to(thresholds: Array, x: Array, rows: Array | None = None) -> Array:
+    """How many of the thresholds, which increase along the last axis, are at most `x`.
+
+    `rows` says which thresholds each `x` has; by default they broadcast.
+    """
     *batch, length = thresholds.shape
     flat = thresholds.ravel()
     if flat.size == length:
         return np.searchsorted(flat, x, side="right")
     # Bisection of all rows at once, since `searchsorted` takes only one.
-    first = np.broadcast_to(length * np.arange(math.prod(batch)).reshape(batch), x.shape)
+    rows = np.arange(math.prod(batch)).reshape(batch) if rows is None else rows
+    first = np.broadcast_to(length * rows, x.shape)
     place = first.copy()
     while length > 1:
         half = length // 2

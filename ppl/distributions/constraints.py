@@ -9,6 +9,7 @@ makes a density -inf, and inputs for tests:
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,10 @@ class Constraint:
             raise ValueError(f"the ordered transform does not apply to a value that is {self}")
         return transforms.ordered
 
+    def narrowed(self, transform: Transform) -> Transform:
+        """A chosen transform, kept within the set where that leaves it of the same kind."""
+        return self.ordered_transform() if isinstance(transform, transforms.Ordered) else transform
+
     def example(self, u: np.ndarray) -> np.ndarray:
         """A member of the set, made from arbitrary reals."""
         transform = self.transform()
@@ -130,6 +135,19 @@ class Interval(Constraint):
             return OrderedBetween(lower, upper)
         increasing = transforms.Interval(lower, upper)
         return transforms.Chain([increasing, transforms.ordered], name="ordered")
+
+    def narrowed(self, transform: Transform) -> Transform:
+        links = getattr(transform, "transform_list", ())
+        sorts = transform.sorts and len(links) == 2 and links[0].bounds is not None
+        if not (sorts or isinstance(transform, transforms.Interval)):
+            return super().narrowed(transform)
+        lower, upper = (links[0] if sorts else transform).bounds
+        both = _inner(lower, self.lower, pmath.maximum), _inner(upper, self.upper, pmath.minimum)
+        if both[0] is lower and both[1] is upper:
+            return transform
+        if not sorts:
+            return transforms.Interval(*both)
+        return transforms.Chain([Interval(*both).ordered_transform()], name=transform.name)
 
     def __str__(self) -> str:
         low, high = _spelt(self.lower, "its lower bound"), _spelt(self.upper, "its upper bound")
@@ -324,6 +342,15 @@ def _bound(bound: Any, absent: float) -> Expr | None:
     bound = as_expr(bound)
     value = constant_value(bound)
     return None if value is not None and value.size and (value == absent).all() else bound
+
+
+def _inner(given: Any, own: Expr | None, pick: Callable[..., Expr]) -> Any:
+    """The tighter of two bounds: `given` itself, if it is known to be that."""
+    if own is None or own is given:
+        return given
+    if given is None:
+        return own
+    return given if always((tighter := pick(given, own)) == given) else tighter
 
 
 def _is_at_most(bound: Expr, limit: float) -> bool:

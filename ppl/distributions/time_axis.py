@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-_TIME_WORDS = re.compile(
-    r"(?:^|[^a-z])(?:t|time|(?:time)?step|timestamp|date(?:time)?|period|lag|horizon|age|wave"
-    r"|minute|hour|day|week|month|quarter|year)s?(?:$|[^a-z])"
-)
+_TIME_WORDS = {"t", "time", "timestep", "timestamp", "step", "date", "datetime", "period"}
+_TIME_WORDS |= {"minute", "hour", "day", "week", "month", "quarter", "year"}
+# A series may well run along these, but they do not show that it should.
+_SEQUENCE_WORDS = {"age", "horizon", "lag", "wave"}
 _ISO_DATE = re.compile(r"\d{4}-(?:\d\d|Q\d)")
 
 
@@ -27,8 +27,10 @@ def check_time_is_first(
         return
     table = [getattr(observed, axis, ()) for axis in ("index", "columns")]
     if len(names) > 1:
-        is_time = [_names_time(dim) or _are_dates(coords.get(dim, ())) for dim in names]
-        if any(is_time) and not is_time[0]:
+        is_time = [
+            bool(_words(dim) & _TIME_WORDS) or _are_dates(coords.get(dim, ())) for dim in names
+        ]
+        if any(is_time) and not (is_time[0] or _words(names[0]) & _SEQUENCE_WORDS):
             time = names[is_time.index(True)]
             wanted = (time, *(dim for dim in names if dim != time))
             raise ValueError(
@@ -42,8 +44,8 @@ def check_time_is_first(
         )
 
 
-def _names_time(dim: Any) -> bool:
-    return isinstance(dim, str) and bool(_TIME_WORDS.search(dim.lower()))
+def _words(dim: Any) -> set[str]:
+    return {word.lower().removesuffix("s") for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", str(dim))}
 
 
 def _are_dates(labels: Any) -> bool:

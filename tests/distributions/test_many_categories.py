@@ -42,3 +42,24 @@ def test_a_mixture_draws_only_the_chosen_components(components):
     assert_allclose(np.bincount(labels.ravel() % 3) / labels.size, [0, 1 / 3, 2 / 3], atol=0.02)
     assert_allclose((draws - 100 * labels).std(), 1, atol=0.03)
     assert len(np.unique(draws)) == draws.size
+
+
+@pytest.mark.parametrize("keyword", ["p", "logit_p"])
+def test_rows_that_share_a_few_tables_are_not_expanded(keyword):
+    rng = np.random.default_rng(0)
+    group, words = rng.integers(-3, 3, ROWS), rng.integers(COUNT, size=ROWS)
+    logits = rng.normal(size=(3, COUNT)) + 9 * np.eye(3, COUNT)
+    p = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    with pm.Model():
+        table = pm.Normal("table", logits, 1e-9)
+        rows = (pm.math.exp(table) if keyword == "p" else table)[pm.Data("group", group)]
+        word = pm.Categorical("word", **{keyword: rows}, observed=pm.Data("words", words))
+        assert_allclose(word.logp_elemwise({"table": logits}), np.log(p[group, words]))
+        tracemalloc.start()
+        drawn = pm.sample_prior_predictive(5, random_seed=1)["word"]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        pm.set_data({"group": [2, 0], "words": [2, 7]})
+        assert_allclose(word.logp_elemwise({"table": logits}), np.log(p[[2, 0], [2, 7]]))
+    assert peak < 8 * COUNT * ROWS / 2
+    assert_allclose((drawn == group % 3).mean(), p[group, group % 3].mean(), atol=0.01)

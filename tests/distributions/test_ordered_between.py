@@ -47,3 +47,21 @@ def test_the_sampler_finds_the_prior():
 def test_bounds_that_leave_no_order_are_refused():
     with pm.Model(), pytest.raises(ValueError, match=r"'cuts'.*increasing order"):
         pm.Uniform("cuts", [2, 0], [3, 1], transform=pm.transforms.ordered)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        pm.transforms.interval(-3, 4),
+        pm.transforms.Chain([pm.transforms.log, pm.transforms.ordered]),
+    ],
+)
+def test_a_transform_that_overshoots_the_support_is_narrowed_to_it(transform):
+    with pm.Model():
+        x = pm.Uniform("x", [1, 2], [3, 5], transform=transform)
+        trace = pm.sample(2000, chains=1, random_seed=1, progressbar=False)
+    exact = np.random.default_rng(0).uniform([1, 2], [3, 5], (100_000, 2))
+    exact = exact[exact[:, 0] < exact[:, 1] if transform.sorts else exact[:, 1] < 4]
+    assert x.transformed.name == f"x_{transform.name}__"
+    assert not trace["diverging"].any()
+    assert_allclose(trace["x"].mean(axis=0), exact.mean(axis=0), atol=0.06)
