@@ -137,7 +137,7 @@ class Interval(Constraint):
         return transforms.Chain([increasing, transforms.ordered], name="ordered")
 
     def narrowed(self, transform: Transform) -> Transform:
-        links = getattr(transform, "transform_list", ())
+        links: Any = getattr(transform, "transform_list", ())
         sorts = transform.sorts and len(links) == 2 and links[0].bounds is not None
         if not (sorts or isinstance(transform, transforms.Interval)):
             return super().narrowed(transform)

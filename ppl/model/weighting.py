@@ -82,7 +82,8 @@ def draw_weighted(
         values: dict[Expr, np.ndarray] = {x: array[chosen] for x, array in given.items()}
         for number, (leaf, distribution, names) in enumerate(steps):
             with naming(leaf.name):
-                arguments = dict(zip(names, stages.evaluate(number, values, count), strict=True))
+                pairs = zip(names, stages.evaluate(number, values, count), strict=True)
+                arguments: dict[Expr, np.ndarray] = dict(pairs)
                 if number < len(parents):
                     batch = distribution.draw_batch(rng, count, arguments)
                     values[leaf] = batch.reshape(count, *leaf.shape)
