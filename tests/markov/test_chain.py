@@ -194,7 +194,7 @@ def test_fit_counts_moves_and_skips_gaps(caplog):
     assert not caplog.text
     assert MarkovChain.fit("aabb").closed_classes() == [["b"]]
     assert MarkovChain.fit("aab").is_irreducible
-    assert "never leaves 'b'" in caplog.text
+    assert "no move out of 'b'" in caplog.text
     assert sparse.issparse(MarkovChain.fit(np.arange(5000) % 2000).P)
 
 
