@@ -73,9 +73,11 @@ def _log_both_tails(z: Expr, nu: Expr) -> Expr:
 
 def _standard_log_cdf(z: Expr, nu: Expr) -> Expr:
     tail = _log_both_tails(z, nu) - LOG_TWO
-    # The tangent at the centre, where the derivative of log|z| is infinite.
-    tangent = 2 * z * ops.exp(_log_peak(nu)) - LOG_TWO
-    return ops.where(ops.abs_(z) < 1e-9, tangent, ops.where(z < 0, tail, ops.log1p(-ops.exp(tail))))
+    # The series about the centre, where the derivatives of log|z| are infinite.
+    u = ops.square(z) * (nu + 1) / nu
+    series = z * (1 - u / 6 * (1 - 0.15 * u * (nu + 3) / (nu + 1)))
+    central = ops.log1p(2 * series * ops.exp(_log_peak(nu))) - LOG_TWO
+    return ops.where(u < 1e-6, central, ops.where(z < 0, tail, ops.log1p(-ops.exp(tail))))
 
 
 class HalfStudentT(Continuous):

@@ -169,8 +169,13 @@ class Expr:
                 "A NumPy array cannot take a model expression in place: write `a = a + b`, "
                 "not `a += b`."
             )
+        if kwargs and method == "__call__":
+            raise TypeError(
+                f"`{ufunc.__name__}` takes no keywords with a model expression. Write "
+                "pm.math.switch in place of `where`, and .astype in place of `dtype`."
+            )
         key = ufunc if method == "__call__" else getattr(ufunc, method)
-        return implementation(key)(*inputs, **kwargs)
+        return implementation(key)(*inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return implementation(function)(*args, **kwargs)

@@ -63,7 +63,7 @@ def _log_gamma_density(a: Any, x: Any) -> Any:
 
 def _log_odds_density(a: Any, b: Any, z: Any) -> Any:
     """The log-density of the log-odds of a Beta."""
-    fewer = minimum(a, b)
+    fewer = minimum(b, a)  # at a tie each picks its first argument, and they must differ
     return log_rising(maximum(a, b), fewer) - gammaln(fewer) - a * softplus(-z) - b * softplus(z)
 
 

@@ -136,14 +136,17 @@ numbers.Real.register(Size)
 numbers.Integral.register(_WholeSize)
 
 
+def sizes(shape: Shape) -> Shape:
+    """A shape for users: as the present data make it, with a `Size` for what follows them."""
+    return tuple([_wrapped(n) for n in implementation("present")(shape)])
+
+
 def _as_seen_by_caller(shape: Shape) -> Shape:
     """Graph code compares and multiplies lengths all the time, and keeps them live by itself."""
     if not any(isinstance(n, Live) for n in shape):
         return shape
     package = sys._getframe(2).f_globals.get("__name__", "").partition(".")[0]
-    if package in ("ppl", "autograd"):
-        return shape
-    return tuple([_wrapped(n) for n in implementation("present")(shape)])
+    return shape if package in ("ppl", "autograd") else sizes(shape)
 
 
 class Resizable(Expr):

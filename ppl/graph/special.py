@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ppl.graph.elementwise import Elementwise, abs_, exp, inverse, less, sign, slope, square, where
+from ppl.graph.elementwise import Elementwise, exp, inverse, less, slope, square, where
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -90,10 +90,17 @@ def _normal_hazard(z: Any, x: Any) -> Any:
 log_ndtr = Elementwise("log_ndtr", special.log_ndtr, slope(_normal_hazard))
 
 
+def side(x: Any) -> Any:
+    """The sign, but 1 at 0. Kinks that cancel there must all be taken from the same side."""
+    return where(less(x, 0.0), -1.0, 1.0)
+
+
 def _i1e_slope(z: Any, x: Any) -> Any:
-    return where(less(abs_(x), 1e-150), 0.5, i0e(x) - z * (sign(x) + inverse(x)))
+    size = side(x) * x
+    series = 0.5 - size * (1.0 - size * (15 / 16 - size * (7 / 12)))
+    return where(less(size, 1e-4), series, i0e(x) - z * (side(x) + inverse(x)))
 
 
 # Modified Bessel functions, times exp(-|x|).
-i0e = Elementwise("i0e", special.i0e, slope(lambda z, x: i1e(x) - sign(x) * z))
+i0e = Elementwise("i0e", special.i0e, slope(lambda z, x: i1e(x) - side(x) * z))
 i1e: Elementwise = Elementwise("i1e", special.i1e, slope(_i1e_slope))

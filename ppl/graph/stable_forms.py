@@ -208,6 +208,23 @@ def small_power(node: Expr) -> Expr | None:
     return squared if exponent == 2 else squared * x if exponent == 3 else e.square(squared)
 
 
+@stabilise.rule(e.square)
+def square_of_size(node: Expr) -> Expr | None:
+    """|x|**2 and norm(x)**2 are smooth at 0, though their parts are not."""
+    (inner,) = node.inputs
+    if inner.op is e.abs_:
+        return e.square(inner.inputs[0])
+    if inner.op is e.sqrt and is_nonnegative(inner.inputs[0]):
+        return inner.inputs[0].astype(FLOAT)
+    if inner.op in (e.multiply, e.divide) and any(x.op in (e.abs_, e.sqrt) for x in inner.inputs):
+        for i, part in enumerate(inner.inputs):  # as in a distance over a length scale
+            if part.op is e.abs_:
+                return e.square(inner.op(*inner.inputs[:i], *part.inputs, *inner.inputs[i + 1 :]))
+        if (top := inner.inputs[0]).op is e.sqrt and is_nonnegative(top.inputs[0]):
+            return inner.op(top.inputs[0], e.square(inner.inputs[1]))
+    return None
+
+
 @stabilise.rule(e.multiply)
 def self_product(node: Expr) -> Expr | None:
     a, b = node.inputs

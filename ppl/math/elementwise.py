@@ -11,6 +11,7 @@ from scipy import special
 
 from ppl.graph import FLOAT, INT, Expr, Op, as_array, as_expr, implements, ops
 from ppl.graph.op import holds_nodes
+from ppl.graph.special import side
 from ppl.math.casts import holds_data, whole_like
 
 _LOG_TWO = math.log(2)
@@ -299,8 +300,8 @@ _NUMPY_ONLY: dict[Any, Callable[..., Expr]] = {
     np.rad2deg: lambda x: x * (180 / math.pi),
     np.radians: lambda x: x * (math.pi / 180),
     np.reciprocal: lambda x: 1.0 / x,
-    special.i0: lambda x: ops.i0e(x) * exp(abs_(x)),
-    special.i1: lambda x: ops.i1e(x) * exp(abs_(x)),
+    special.i0: lambda x: ops.i0e(x) * exp(side(x) * x),
+    special.i1: lambda x: ops.i1e(x) * exp(side(x) * x),
     special.log_expit: lambda x: -softplus(-x),
 }
 for _function, _composition in _NUMPY_ONLY.items():

@@ -18,6 +18,8 @@ Reducer = Callable[[Expr, tuple[int, ...]], Expr]
 
 def _reduce(reducer: Reducer, x: Any, axis: Axes, keepdims: bool) -> Expr:
     x = as_expr(x)
+    if isinstance(keepdims, type | str | np.dtype):  # where NumPy has its dtype
+        raise TypeError(f"A reduction of {x!r} takes no dtype. Use .astype first.")
     axes = tuple(sorted(some_axes(axis, x)))
     result = reducer(x, axes)
     return ops.restore_axes(result, axes) if keepdims and axes else result
@@ -119,13 +121,16 @@ def all(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
 def _product(x: Expr, add_up: Callable[[Expr], Expr]) -> Expr:
     """A product from sums of logarithms, with signs and zeros counted apart.
 
-    A single zero stays a factor, so that the gradient with respect to it is right.
+    Up to two zeros stay factors, so that the gradient and the Hessian are right there.
     """
     zero = x == 0
     magnitude = ops.exp(add_up(ops.log(ops.where(zero, 1.0, ops.abs_(x)))))
     others = ops.where(add_up(x < 0) % 2 == 1, -magnitude, magnitude)
-    zeros, zero_factor = add_up(zero), add_up(ops.where(zero, x, 0.0))
-    result = ops.where(zeros == 0, others, ops.where(zeros == 1, others * zero_factor, 0.0))
+    zeros, vanishing = add_up(zero), ops.where(zero, x, 0.0)
+    one = add_up(vanishing)
+    two = 0.5 * (ops.square(one) - add_up(ops.square(vanishing)))
+    factor = ops.where(zeros == 1, one, two)
+    result = ops.where(zeros == 0, others, ops.where(zeros <= 2, others * factor, 0.0))
     return whole_like(result, x)
 
 

@@ -78,7 +78,7 @@ def roll(x: Any, shift: Any, axis: int | None = None) -> Expr:
     >>> pm.math.roll([1, 2, 3], 1).eval()
     array([3, 1, 2])
     """
-    x = as_expr(x)
+    x, shift = as_expr(x), ops.total(as_expr(shift))  # several shifts add up, as in NumPy
     if axis is None and x.ndim != 1:
         return ops.reshape(roll(flatten(x), shift), shape=x.shape)
     axis = one_axis(axis or 0, x)

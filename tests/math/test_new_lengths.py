@@ -1,11 +1,14 @@
 """Expressions that were built on shared data stay right when it gets another number of rows."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from ppl import math as m
-from ppl.graph import Placeholder, Shared, evaluate, freeze, stabilise
+from ppl.graph import Placeholder, Shared, evaluate, freeze, replace_values, stabilise
+from ppl.graph.escapes import enter_model
 from tests.math.agreement import reals
 
 
@@ -54,3 +57,67 @@ def test_expression_follows_its_data(name):
         expected = CASES[name](values, 0.7 * values[1:], np)
         assert got.shape == expected.shape
         assert_allclose(got, expected, rtol=1e-9)
+
+
+# Arguments for any function, from a vector, a tall matrix and a square one, all with n rows.
+RECIPES = [
+    lambda v, tall, square: (v,),
+    lambda v, tall, square: (tall,),
+    lambda v, tall, square: (square,),
+    lambda v, tall, square: (v, v[::-1]),
+    lambda v, tall, square: (v > 1, v, 0.5),
+    lambda v, tall, square: (square, v),
+    lambda v, tall, square: (tall.T, tall),
+    lambda v, tall, square: (square, square),
+    lambda v, tall, square: (tall, 0),
+    lambda v, tall, square: (tall, 1),
+    lambda v, tall, square: (tall, 0, 1),
+    lambda v, tall, square: (tall, v.shape[0]),
+    lambda v, tall, square: (tall, (-1, v.shape[0])),
+    lambda v, tall, square: (v, (2, v.shape[0])),
+    lambda v, tall, square: (v, v.argsort()),
+    lambda v, tall, square: (v.shape[0],),
+    lambda v, tall, square: (tall.shape, 2),
+    lambda v, tall, square: ([v, v],),
+    lambda v, tall, square: ([tall, square],),
+    lambda v, tall, square: ([square, np.eye(2)], m.tile(v, 2)),
+    lambda v, tall, square: ("ii,ij->j", square, tall),
+]
+
+
+def with_rows(n):
+    square = reals(n, n)
+    return 0.5 + reals(n) ** 2, reals(n, 3), square @ square.T + np.eye(n)
+
+
+# These take functions, an indexed expression or a triangle's worth of elements.
+OTHERS = {"as_op", "scan", "set_subtensor", "inc_subtensor", "expand_packed_triangular"}
+
+
+@pytest.mark.parametrize("name", sorted(set(m.__all__) - OTHERS))
+def test_every_function_gives_what_it_would_on_the_new_data_or_refuses_them(name):
+    function, compared = getattr(m, name), 0
+
+    def build(recipe, arrays):
+        result = function(*recipe(*arrays))
+        return m.constant(result[-1] if isinstance(result, tuple) else result)
+
+    for recipe, (old, new) in itertools.product(RECIPES, [(1, 4), (4, 2)]):
+        data = [Shared("data", x) for x in with_rows(old)]
+        try:
+            node = build(recipe, data)
+            expected = build(recipe, map(m.constant, with_rows(new))).eval()
+        except (TypeError, ValueError, IndexError, AttributeError):
+            continue  # the function does not take such arguments
+        enter_model(data)
+        try:
+            replace_values(dict(zip(data, with_rows(new), strict=True)))
+        except ValueError as error:
+            assert "'data' cannot take this value" in str(error)
+            compared += name == "cartesian"  # it returns an array
+            continue
+        found = node.eval()
+        assert found.shape == expected.shape
+        assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+        compared += 1
+    assert compared

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl import math
 from ppl.graph import Expr, as_expr
+from ppl.graph.size import sizes
 
 __all__ = [
     "add",
@@ -43,7 +44,6 @@ __all__ = [
 ]  # fmt: skip
 
 psi = math.digamma
-invert = math.not_
 
 
 def constant(x: Any, name: str | None = None, dtype: Any = None) -> Expr:
@@ -68,7 +68,7 @@ def eye(n: Any, m: Any = None, k: int = 0, dtype: Any = None) -> Expr:
 
 
 def identity_like(x: Any) -> Expr:
-    return math.eye(*shape(x))
+    return math.eye(*as_expr(x).shape)
 
 
 def alloc(value: Any, *lengths: Any) -> Expr:
@@ -82,7 +82,7 @@ def fill(like: Any, value: Any) -> Expr:
 
 
 def shape(x: Any) -> tuple[int, ...]:
-    return as_expr(x).shape
+    return sizes(as_expr(x).shape)
 
 
 def shape_padleft(x: Any, n_ones: int = 1) -> Expr:
@@ -137,6 +137,10 @@ def mod(a: Any, b: Any) -> Expr:
 
 def xor(a: Any, b: Any) -> Expr:
     return as_expr(a) ^ b
+
+
+def invert(x: Any) -> Expr:
+    return ~as_expr(x)
 
 
 def neg(x: Any) -> Expr:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.compat.adapt import explain_missing
 from ppl.graph import FLOAT, Expr, as_expr
-from ppl.math import broadcast_to, cumprod, cumsum, diff, fill_diagonal, repeat, squeeze
+from ppl.math import arange, broadcast_to, cumprod, cumsum, diff, fill_diagonal, repeat, squeeze
 
 __all__ = [
     "broadcast_to", "cumprod", "cumsum", "diff", "fill_diagonal", "repeat", "squeeze", "to_one_hot",
@@ -18,4 +16,4 @@ __getattr__ = explain_missing(__name__)
 
 def to_one_hot(y: Any, nb_class: int) -> Expr:
     """A row for each label in `y`, with a 1 in that column."""
-    return (as_expr(y)[..., None] == np.arange(nb_class)).astype(FLOAT)
+    return (as_expr(y)[..., None] == arange(nb_class)).astype(FLOAT)
