@@ -46,7 +46,7 @@ def placed(vector: Expr, places: Places, n: int) -> Expr:
     """The `n` by `n` matrix with `vector` at `places`, and zeros elsewhere."""
     source = np.full((n, n), -1)
     source[places] = np.arange(len(places[0]))
-    return ops.where(source >= 0, vector[..., source], 0.0)
+    return ops.where(source >= 0, vector[..., np.maximum(source, 0)], 0.0)
 
 
 def correlation_matrix(correlations: Expr) -> Expr:
