@@ -44,9 +44,11 @@ def log_mass_kept(
 
 def _cutting_transform(distribution: Distribution) -> transforms.Transform | None:
     """The transform that it was given, unless that is known to keep a fixed share of it."""
-    transform, support = vars(distribution).get("_transform"), distribution.support
-    if transform is None or type(distribution).random is not Distribution.random:
-        return None  # a user's own `random` draws what its transform reaches
+    transform = vars(distribution).get("_transform")
+    if transform is None or not distribution.domains:
+        return None  # in PyMC3's style, a class states its support by its transform
+    if transform is (support := distribution.support).transform():
+        return None
     if isinstance(transform, transforms.Ordered) and distribution.is_exchangeable():
         return None
     if transform.bounds is None:

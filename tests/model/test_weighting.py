@@ -75,3 +75,17 @@ def test_a_series_starts_from_its_imputed_first_values():
         predicted = pm.sample_posterior_predictive(trace, random_seed=1)["y"]
     assert_allclose(predicted[:, 0], trace["y_missing"][:, 0])
     assert_allclose(predicted[:, 0].mean(), 80, atol=1)
+
+
+def test_a_transform_that_states_the_support_of_a_class_does_not_weigh():
+    class Waiting(pm.Continuous):
+        def __init__(self, rate, **kwargs):
+            super().__init__(transform=pm.transforms.log, **kwargs)
+            self.rate, self.mode = rate, 1.0
+
+        def logp(self, value):
+            return np.log(self.rate) - self.rate * value
+
+    with pm.Model():
+        Waiting("x", pm.HalfNormal("rate"))
+        assert_follows(prior("rate"), stats.halfnorm)
