@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import copy
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Self
 
 from ppl import distributions
 from ppl import math as pmath
 from ppl.distributions import Distribution, HalfCauchy
+from ppl.glm.defaults import Scales
 from ppl.model import Model, modelcontext
 
 __all__ = [
@@ -53,6 +55,7 @@ class Family:
     parent = "mu"
     link: Any = identity
     priors: Mapping[str, Any] = {}
+    _taken: Collection[str] = ()
 
     def __init__(
         self, *, priors: Mapping[str, Any] | None = None, link: Callable[..., Any] | None = None
@@ -66,37 +69,60 @@ class Family:
         replaced = _SCALES if _SCALES & set(given) else set()
         self.priors = {k: v for k, v in self.priors.items() if k not in replaced} | given
 
+    def default_priors(self, scales: Scales) -> dict[str, Any]:
+        """The priors that follow the scale of the data."""
+        return {}
+
+    def suited_to(self, scales: Scales, labels: Collection[str]) -> Self:
+        """A copy for these data, whose variables avoid the names of the coefficients."""
+        other = copy.copy(self)
+        defaults = {} if _SCALES & set(self.priors) else self.default_priors(scales)
+        other.priors, other._taken = {**defaults, **self.priors}, labels
+        return other
+
     def create_likelihood(
         self, name: str, y_est: Any, y_data: Any, model: Model | None = None
     ) -> Any:
         """Add the other parameters, and the observed variable `y`; a `name` prefixes them."""
         model, prefix = modelcontext(model), f"{name}_" if name else ""
+
+        def named(key: str) -> str:
+            return f"response_{key}" if prefix + key in self._taken else prefix + key
+
+        family = self.suited_to(Scales.of_response(y_data), self._taken)  # if no GLM has done so
         parameters = {
-            key: model.Var(prefix + key, prior) if isinstance(prior, Distribution) else prior
-            for key, prior in self.priors.items()
+            key: model.Var(named(key), prior) if isinstance(prior, Distribution) else prior
+            for key, prior in family.priors.items()
         }
         parameters[self.parent] = self.link(y_est)
-        return self.likelihood(f"{prefix}y", observed=y_data, model=model, **parameters)
+        return self.likelihood(named("y"), observed=y_data, model=model, **parameters)
 
 
 class Normal(Family):
-    """Normal errors, with `sd ~ HalfCauchy(10)`.
+    """Normal errors, with `sd ~ HalfCauchy(10 * y.std())`.
 
     >>> pm.GLM(x, y, family=pm.glm.families.Normal(priors={"sd": pm.HalfNormal.dist(1)}))
     """
 
     likelihood = distributions.Normal
-    priors = {"sd": HalfCauchy.dist(10, initval=1.0)}
+
+    def default_priors(self, scales: Scales) -> dict[str, Any]:
+        return {"sd": HalfCauchy.dist(10 * scales.noise(), initval=scales.noise())}
 
 
 class StudentT(Family):
-    """Student-t errors, with `nu = 1` and the precision `lam ~ HalfCauchy(10)`.
+    """Student-t errors, with `nu = 1` and the precision `lam ~ HalfCauchy(10 / residual**2)`.
 
     >>> pm.GLM(x, y, family=pm.glm.families.StudentT(priors={"nu": 4}))
     """
 
     likelihood = distributions.StudentT
-    priors = {"lam": HalfCauchy.dist(10, initval=1.0), "nu": 1}
+    priors = {"nu": 1}
+
+    def default_priors(self, scales: Scales) -> dict[str, Any]:
+        return {
+            "lam": HalfCauchy.dist(10 / scales.typical_error() ** 2, initval=scales.noise() ** -2)
+        }
 
 
 class Binomial(Family):

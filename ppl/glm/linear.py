@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from ppl import math as pmath
 from ppl.common.arrays import first_offender
-from ppl.distributions import Distribution, Flat, Normal
+from ppl.common.rows import along_rows, row_index
+from ppl.distributions import Binomial, Distribution
+from ppl.glm.defaults import Scales, present
 from ppl.glm.design import namespace_of_caller, read_design
-from ppl.glm.families import read_family
+from ppl.glm.families import Family, read_family
+from ppl.glm.table import first_index
 from ppl.graph import Expr, as_expr, constant_value
 from ppl.model import Model
 from ppl.model.declare import read_expression
@@ -25,15 +28,17 @@ class LinearComponent(Model):
 
     The variables take the `labels`: by default a table's column names, or else `x0`, `x1`, ....
     `intercept` adds the column `Intercept`. `priors` maps labels, or "Regressor" for all but the
-    intercept, to a `.dist(...)`; the defaults are flat for the intercept and Normal(0, 1000) for
-    the rest. `vars` maps labels to variables that exist already. `y` is kept as `y_data`.
+    intercept, to a `.dist(...)`; the defaults are flat for the intercept, and wide on the
+    scale of the data for the rest. `vars` maps labels to variables that exist already. `y` is kept
+    as `y_data`. Rows are matched by label, if they have labels.
 
     >>> linear = pm.LinearComponent.from_formula("y ~ x", table)
     >>> pm.Laplace("y", linear.y_est, 1.0, observed=linear.y_data)
     """
 
-    default_regressor_prior: Distribution = Normal.dist(0.0, 1000.0)
-    default_intercept_prior: Distribution = Flat.dist()
+    default_regressor_prior: Distribution | None = None
+    default_intercept_prior: Distribution | None = None
+    _link: Any = None
 
     def __init__(
         self,
@@ -48,7 +53,9 @@ class LinearComponent(Model):
         offset: Any = 0.0,
     ) -> None:
         super().__init__(name, model)
-        design, labels = _read_columns(x, labels)
+        rows = _rows_of(x)
+        design, labels = _read_columns(x, labels, rows)
+        y, offset = along_rows("y", y, rows, "x"), along_rows("The offset", offset, rows, "x")
         priors, vars, names = priors or {}, vars or {}, ["Intercept"] * bool(intercept) + labels
         for key in [*vars, *(key for key in priors if key != "Regressor")]:
             if key not in names:
@@ -58,15 +65,33 @@ class LinearComponent(Model):
                 )
         shift = read_expression("The offset", offset)
         if shift.shape not in ((), (1,), design.shape[:1]):
-            raise ValueError(f"The offset has shape {shift.shape}, for {len(design)} rows.")
-        self.coeffs = pmath.stack([self._coefficient(label, priors, vars) for label in names])
+            raise ValueError(f"The offset has shape {shift.shape}, for {design.shape[0]} rows.")
+        if len(set(names)) < len(names):
+            twice = next(label for label in names if names.count(label) > 1)
+            raise ValueError(f"Two coefficients are called {twice!r}; rename the column.")
+        response = (
+            None
+            if y is None or (self._link is None and not _is_numeric(y))
+            else read_expression("y", y)
+        )
+        self._scales = Scales(design, response, shift, self._link, "Intercept" in names)
+        self._labels = names
+        columns = enumerate(names, -bool(intercept))
+        self.coeffs = pmath.stack([self._coefficient(x, i, priors, vars) for i, x in columns])
         predictor = design @ self.coeffs[1:] + self.coeffs[0] if intercept else design @ self.coeffs
         self.y_est, self.y_data = predictor + shift, y
 
-    def _coefficient(self, label: str, priors: Mapping[str, Any], vars: Mapping[str, Any]) -> Expr:
-        default = priors.get("Regressor", self.default_regressor_prior)
-        default = self.default_intercept_prior if label == "Intercept" else default
-        prior = vars.get(label, priors.get(label, default))
+    def _default_prior(self, label: str, column: int, priors: Mapping[str, Any]) -> Any:
+        if label == "Intercept":
+            return self.default_intercept_prior or self._scales.intercept()
+        prior = priors.get("Regressor", self.default_regressor_prior)
+        return self._scales.coefficient(column) if prior is None else prior
+
+    def _coefficient(
+        self, label: str, column: int, priors: Mapping[str, Any], vars: Mapping[str, Any]
+    ) -> Expr:
+        given = {**priors, **vars}
+        prior = given[label] if label in given else self._default_prior(label, column, priors)
         if label not in vars and label not in priors and not isinstance(prior, Distribution):
             raise TypeError(f"The prior 'Regressor' must be a .dist(...), not {prior!r}.")
         value = self.Var(label, prior) if isinstance(prior, Distribution) else as_expr(prior)
@@ -88,16 +113,28 @@ class LinearComponent(Model):
     ) -> Self:
         """The predictor of a formula over a table; `GLM.from_formula` explains the arguments."""
         design = read_design(formula, data, namespace_of_caller(eval_env))
-        offset = design.complete(offset)
+        offset = design.complete("The offset", offset)
         return cls(design.x, design.y, False, design.labels, priors, vars, name, model, offset)
 
 
-def _read_columns(x: Any, labels: Sequence[str] | None) -> tuple[Expr, list[str]]:
+def _rows_of(x: Any) -> Any:
+    return first_index(x.values()) if isinstance(x, Mapping) else row_index(x)
+
+
+def _is_numeric(y: Any) -> bool:
+    try:
+        read_expression("y", y)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _read_columns(x: Any, labels: Sequence[str] | None, rows: Any) -> tuple[Expr, list[str]]:
     if isinstance(x, Mapping):
         labels = list(x) if labels is None else labels
-        design = pmath.stack(
-            [read_expression(f"The column {k!r}", v) for k, v in x.items()], axis=1
-        )
+        named = {f"The column {key!r}": value for key, value in x.items()}
+        columns = [read_expression(k, along_rows(k, v, rows, "x")) for k, v in named.items()]
+        design = pmath.stack(columns, axis=1)
     else:
         if labels is None and len(getattr(x, "columns", ())):
             labels = list(x.columns)
@@ -124,6 +161,7 @@ class GLM(LinearComponent):
 
     `family` is "normal", "student", "binomial", "poisson", "negative_binomial", or one of
     `pm.glm.families`. `y_est` is the observed variable, and `predictor` the linear predictor.
+    If a coefficient is called `y` or `sd`, the family's variable is `response_y` or `response_sd`.
 
     >>> with pm.Model():
     ...     pm.GLM.from_formula("switched ~ distance + C(region)", table, family="binomial")
@@ -143,13 +181,21 @@ class GLM(LinearComponent):
         model: Model | None = None,
         offset: Any = 0.0,
     ) -> None:
-        family = read_family(family)
+        family, rows = read_family(family), _rows_of(x)
         if y is None:
             raise ValueError("A GLM needs a response: in a formula, it stands before the `~`.")
-        if np.shape(y)[1:] == (1,):
-            y = read_expression("y", y)[:, 0]
+        y = read_expression("y", along_rows("y", y, rows, "x"))
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        family = _with_values(family, lambda key, value: along_rows(key, value, rows, "x"))
+        # Successes are on no scale of the predictor, whatever the link.
+        self._link = pmath.sigmoid if family.likelihood is Binomial else family.link
+        has_intercept = intercept or "Intercept" in list(() if labels is None else labels)
+        is_given = "Intercept" in {**(priors or {}), **(vars or {})}
+        if has_intercept and not is_given and self.default_intercept_prior is None:
+            _check_bounds_the_intercept(family, y)
         super().__init__(x, y, intercept, labels, priors, vars, name, model, offset)
         self.predictor = self.y_est
+        family = family.suited_to(self._scales, self._labels)
         self.y_est = family.create_likelihood("", self.predictor, y, model=self)
 
     @classmethod
@@ -172,15 +218,38 @@ class GLM(LinearComponent):
         the caller, or of the frame `eval_env` levels above it.
         """
         design = read_design(formula, data, namespace_of_caller(eval_env))
-        family = copy.copy(read_family(family))
-        family.priors = {
-            key: value if isinstance(value, Distribution) else design.complete(value)
-            for key, value in family.priors.items()
-        }
-        offset = design.complete(offset)
+        family = _with_values(read_family(family), design.complete)
+        offset = design.complete("The offset", offset)
         return cls(
             design.x, design.y, False, design.labels, priors, vars, family, name, model, offset
         )
+
+
+def _with_values(family: Family, read: Callable[[str, Any], Any]) -> Family:
+    """A copy whose parameters, but for distributions, have passed through `read`."""
+    other = copy.copy(family)
+    other.priors = {
+        key: value if isinstance(value, Distribution) else read(f"The family's {key}", value)
+        for key, value in family.priors.items()
+    }
+    return other
+
+
+def _check_bounds_the_intercept(family: Family, y: Expr) -> None:
+    """Under a flat prior, counts that are all at one end leave the intercept no posterior."""
+    counts, trials = constant_value(y), family.priors.get("n")
+    if counts is None or not getattr(family.likelihood, "discrete", False):
+        return
+    ends: list[Any] = [0]
+    if trials is not None and not isinstance(trials, Distribution):
+        ends.append(present(read_expression("n", trials)))
+    for end in ends:
+        if np.shape(end) in ((), counts.shape) and np.all((counts == end) | np.isnan(counts)):
+            raise ValueError(
+                f"The response is {'0' if end is ends[0] else 'a success'} in every row, so the "
+                "data do not bound the intercept. Give it a prior, such as "
+                "priors={'Intercept': pm.Normal.dist(0, 2.5)}."
+            )
 
 
 def glm(formula: str, data: Any, **options: Any) -> GLM:

@@ -1,0 +1,36 @@
+"""Values that are given for each row of a table, matched to its rows by label."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ppl.common.arrays import axes_of
+from ppl.common.labels import label_order, label_positions, same_labels, share_labels
+
+
+def row_index(data: Any) -> Any:
+    """The index of a pandas object, also the default one, or of an xarray's first axis."""
+    if hasattr(type(data), "iloc"):
+        return data.index
+    return next(iter(axes_of(data)[0]), None)
+
+
+def along_rows(what: str, value: Any, rows: Any, where: str) -> Any:
+    """`value` in the order of the index `rows`, as pandas aligns a new column.
+
+    It is read by position if either has no labels, or if theirs are of different kinds.
+    """
+    own = row_index(value)
+    if own is None or rows is None or same_labels(own, rows) or not share_labels(own, rows):
+        return value
+    order: Any = label_positions(rows, own) if own.is_unique else None
+    is_found = order is not None and (order >= 0).all()
+    if not (is_found and (rows.is_unique or len(own) != len(rows))):
+        if len(own) == len(rows) and (_counts_rows(own) or _counts_rows(rows)):
+            return value
+        order = order if is_found else label_order(what, own, rows, where)
+    return value.iloc[order] if hasattr(type(value), "iloc") else value[order]
+
+
+def _counts_rows(index: Any) -> bool:
+    return same_labels(index, range(len(index)))
