@@ -27,8 +27,9 @@ def _sample(sample: Function, /, *args: Any, **kwargs: Any) -> Any:
     kwargs |= {"draws": args[0]} if args else {}
     kwargs.pop("step", None)
     trace = sample_smc(**step.settings, **kwargs)
-    evidence = np.exp(trace.report.log_marginal_likelihood).mean()
-    vars(modelcontext(kwargs.get("model")))["marginal_likelihood"] = evidence
+    if not trace.report.why_no_evidence:
+        evidence = np.exp(trace.report.log_marginal_likelihood).mean()
+        vars(modelcontext(kwargs.get("model")))["marginal_likelihood"] = evidence
     return trace
 
 

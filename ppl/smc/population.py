@@ -17,6 +17,7 @@ KERNELS = Library("ppl.smc.kernel")
 
 MAX_STAGES = 2000
 MAX_DENSE = 100
+SPREADING_MOVES = 4  # of a population that few draws of the prior gave rise to
 TARGET_ACCEPT = 0.75
 FORGOTTEN = 0.1  # the correlation with where they were, below which particles have moved enough
 
@@ -44,7 +45,7 @@ class Population:
         self.bridge, self.settings, self._stop = bridge, settings, stop
         self.rng = np.random.default_rng(seed)
         self.beta, self.log_evidence, self.stages, self.n_possible = 0.0, 0.0, 0, settings.draws
-        self.particles = bridge.draw(self.rng, settings.draws)
+        self.particles, self._first_weights = bridge.draw(self.rng, settings.draws)
         self.densities = np.zeros((settings.draws, 2))
         self._guides = self.particles.copy()
         self._workspaces = [(f, f.new_workspace()) for f in bridge.functions]
@@ -76,11 +77,15 @@ class Population:
         is_valid = np.isfinite(self.densities[:, 0]) & np.isfinite(self.particles).all(axis=1)
         if not is_valid.any():
             self._refuse()
-        if not is_valid.all():
-            self._resample(is_valid * 1.0)
-        self._move()  # forward draws of bounded or ordered variables miss the prior's density
+        logs = np.where(is_valid, self._first_weights, -np.inf)
+        weights = np.exp(logs - logs.max()) if logs.max() > -np.inf else is_valid * 1.0
+        if weights.min() < 1:
+            self._resample(weights)
+        distinct = int(weights.sum() ** 2 / (weights @ weights))
+        for _ in range(1 if 4 * distinct > len(weights) else SPREADING_MOVES):
+            self._move()
         self._call("evaluate", layout.LIKELIHOOD)
-        self.n_possible = int(np.isfinite(self.densities[:, 1]).sum())
+        self.n_possible = min(distinct, int(np.isfinite(self.densities[:, 1]).sum()))
         if not self.n_possible:
             self._refuse()
         while self.beta < 1:

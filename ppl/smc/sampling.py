@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
-from ppl.common.seeds import chain_seeds
+from ppl.common.seeds import branch, chain_seeds
 from ppl.graph import calls_python
 from ppl.inference.progress import Progress
 from ppl.inference.turns import thread_count
@@ -19,6 +19,7 @@ from ppl.model import Model, modelcontext
 from ppl.native import single_threaded_blas
 from ppl.smc.bridge import Bridge
 from ppl.smc.population import KERNELS, Population, Settings, Stopped
+from ppl.smc.priors import flat_cause
 from ppl.stats import convergence_warnings
 from ppl.trace import Trace
 from ppl.trace.export import check_export, export_fit
@@ -28,6 +29,7 @@ log = logging.getLogger("ppl")
 
 DEFAULT_CHAINS = 4
 FEWEST_PARTICLES = 10
+PRIOR_BRANCH = 11
 LARGEST_SPREAD = 1.0  # the standard deviation of the chains' log marginal likelihoods
 
 
@@ -52,7 +54,8 @@ def sample_smc(
     """Draw from the posterior by tempering a population of draws from the prior.
 
     It finds separated modes and weighs them, needs no gradient, and takes discrete variables.
-    `trace.report.log_marginal_likelihood` has an estimate from each chain.
+    `trace.report.log_marginal_likelihood` has an estimate from each chain. If a prior is improper,
+    the model has no marginal likelihood, and reading that is an error that names the variable.
 
     Parameters
     ----------
@@ -89,43 +92,78 @@ def sample_smc(
         cores = whole_number("cores", cores, least=1)
     joint = model.joint()
     cores = thread_count(cores, not parallel or calls_python(term.logp for term in joint.terms))
-    if not joint.layout.size:
-        raise ValueError("The model has no free variables, so there is nothing to sample.")
     require_memory(chains * settings.draws * (64 * joint.layout.size + joint.bytes_per_draw()))
 
-    with single_threaded_blas():
-        began, stop = time.perf_counter(), np.zeros(1, np.int64)
-        KERNELS.load()
-        bridge, compiled = Bridge(joint), time.perf_counter()
-        seeds = chain_seeds(random_seed, range(chains))
-        populations = [Population(bridge, settings, seed, stop) for seed in seeds]
-        _run(populations, cores, stop, progressbar)
-        values = joint.expand(bridge.states(np.stack([x.particles for x in populations])))
-    evidence = np.array([x.log_evidence for x in populations])
-    stats = {
-        "model_logp": np.stack([x.densities.sum(axis=1) for x in populations]),
-        "log_marginal_likelihood": np.repeat(evidence[:, None], settings.draws, axis=1),
-    }
-    report = Report(
-        n_tune=0,
-        n_draws=settings.draws,
-        t_sampling=time.perf_counter() - compiled,
-        t_compile=compiled - began,
-        log_marginal_likelihood=evidence,
-    )
-    trace = Trace(values, stats, model=model, report=report)
-    if compute_convergence_checks:
-        report.warnings = _warnings(populations, evidence) + convergence_warnings(trace)
-    for warning in report.warnings:
+    seeds = chain_seeds(random_seed, range(chains))
+    if joint.layout.size:
+        with single_threaded_blas():
+            trace = _tempered(
+                model, settings, seeds, cores, progressbar, compute_convergence_checks
+            )
+    else:
+        trace = _without_unknowns(model, chains, settings.draws)
+    for warning in trace.report.warnings:
         log.warning("%s", warning)
     return export_fit(trace, idata_kwargs) if return_inferencedata else trace
 
 
+def _tempered(
+    model: Model,
+    settings: Settings,
+    seeds: Sequence[Any],
+    cores: int,
+    progressbar: bool,
+    check: bool,
+) -> Trace:
+    began, joint = time.perf_counter(), model.joint()
+    KERNELS.load()
+    bridge, compiled = Bridge(joint), time.perf_counter()
+    populations = _run(bridge, settings, seeds, cores, progressbar)
+    evidence, why = np.array([x.log_evidence for x in populations]), bridge.why_no_evidence()
+    if why is None and (to_prior := bridge.to_prior()) is not None:
+        others = [branch(seed, PRIOR_BRANCH) for seed in seeds]
+        evidence -= [x.log_evidence for x in _run(to_prior, settings, others, cores, False)]
+    values = joint.expand(bridge.states(np.stack([x.particles for x in populations])))
+    logp = np.stack([x.densities.sum(axis=1) for x in populations])
+    trace = _trace(model, values, logp, evidence, why)
+    trace.report.t_compile, trace.report.t_sampling = (
+        compiled - began,
+        time.perf_counter() - compiled,
+    )
+    if check:
+        trace.report.warnings = _warnings(populations, evidence) + convergence_warnings(trace)
+    return trace
+
+
+def _without_unknowns(model: Model, chains: int, draws: int) -> Trace:
+    """A point hypothesis, whose marginal likelihood is its likelihood: perhaps zero."""
+    joint = model.joint()
+    if not joint.terms:
+        raise ValueError("The model has no variables, so there is nothing to sample.")
+    logp = sum(joint.term_values(np.empty(0)).values())
+    if np.isnan(logp):
+        joint.check_state(np.empty(0))
+    values, logps = joint.expand(np.empty((chains, draws, 0))), np.full((chains, draws), logp)
+    return _trace(model, values, logps, np.full(chains, logp), flat_cause(joint))
+
+
+def _trace(
+    model: Model, values: Mapping[str, Any], logp: np.ndarray, evidence: np.ndarray, why: str | None
+) -> Trace:
+    stats, report = {"model_logp": logp}, Report(0, logp.shape[1], why_no_evidence=why)
+    if why is None:
+        stats["log_marginal_likelihood"] = np.repeat(evidence[:, None], logp.shape[1], axis=1)
+        report.log_marginal_likelihood = evidence
+    return Trace(values, stats, model=model, report=report)
+
+
 def _run(
-    populations: Sequence[Population], cores: int, stop: np.ndarray, progressbar: bool
-) -> None:
+    bridge: Bridge, settings: Settings, seeds: Sequence[Any], cores: int, progressbar: bool
+) -> list[Population]:
     from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
+    stop = np.zeros(1, np.int64)
+    populations = [Population(bridge, settings, seed, stop) for seed in seeds]
     progress = Progress(len(populations))
     with ThreadPoolExecutor(cores) as pool:
         try:
@@ -144,6 +182,7 @@ def _run(
     for future in futures:
         if not isinstance(future.exception(), Stopped):
             future.result()
+    return populations
 
 
 def _warnings(populations: Sequence[Population], evidence: np.ndarray) -> list[str]:
@@ -151,7 +190,7 @@ def _warnings(populations: Sequence[Population], evidence: np.ndarray) -> list[s
     fewest = min(x.n_possible for x in populations)
     if fewest < min(5 * FEWEST_PARTICLES, populations[0].settings.draws / 2):
         found.append(
-            f"The data are possible in only {fewest} of a chain's draws from the prior, so modes "
+            f"The model is possible in only {fewest} of a chain's first draws, so modes "
             "may be lost and the marginal likelihood is rough. Take more draws."
         )
     if len(evidence) > 1 and evidence.std(ddof=1) > LARGEST_SPREAD:

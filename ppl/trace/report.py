@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ class Report:
 
     `n_tune` and `n_draws` count for each chain, and `n_gradients` for all chains, warm-up
     included. `t_sampling` and `t_compile` are in seconds.
-    `log_marginal_likelihood` has one estimate for each chain, where the method gives one.
+    `log_marginal_likelihood` has one estimate for each chain, where the method gives one. If the
+    model has none, `why_no_evidence` says why, and reading it raises a `ValueError`.
 
     >>> trace.report.ok, trace.report.warnings
     """
@@ -24,7 +26,15 @@ class Report:
     t_compile: float | None = None
     n_gradients: int | None = None
     warnings: list[str] = field(default_factory=list)
-    log_marginal_likelihood: np.ndarray | None = None
+    log_marginal_likelihood: np.ndarray | None = field(default=None, repr=False, compare=False)
+    why_no_evidence: str | None = field(default=None, repr=False)
+
+    if not TYPE_CHECKING:  # else every attribute would pass for known
+
+        def __getattribute__(self, name: str) -> Any:
+            if name == "log_marginal_likelihood" and self.why_no_evidence:
+                raise ValueError(f"The model has no marginal likelihood: {self.why_no_evidence}.")
+            return super().__getattribute__(name)
 
     @property
     def ok(self) -> bool:

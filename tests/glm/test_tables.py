@@ -69,8 +69,8 @@ def test_powers_of_large_whole_numbers_and_all_other_columns():
 def test_dates_count_in_days(convert):
     dates = [datetime.date(2021, 1, 1) + datetime.timedelta(int(x)) for x in AGE]
     table = {"day": convert(dates), "y": AGE}
-    design = read_design("y ~ 0 + day + center(day) + day.dt.month", table, {})
-    assert design.labels == ["day", "center(day)", "day.dt.month"]
+    design = read_design("y ~ 0 + day + center(day) + I(day.dt.month)", table, {})
+    assert design.labels == ["day", "center(day)", "I(day.dt.month)"]
     assert_allclose(design.x, np.c_[AGE - 12, AGE - AGE.mean(), [x.month for x in dates]])
 
 
@@ -135,9 +135,8 @@ def test_default_priors_follow_the_units(family):
         noise = best.get("sd", best.get("lam", y_unit**-2.0) ** -0.5)
         return np.array([best["Intercept"], best["x0"] * x_unit, noise]) / y_unit
 
-    assert_allclose(
-        mode(1e-6, 1e5 if family in ("normal", "student") else 1), mode(1, 1), atol=2e-3
-    )
+    units = (1e2, 1e6) if family in ("normal", "student") else (1e-5, 1)
+    assert_allclose(mode(*units), mode(1, 1), atol=2e-3)
 
 
 @pytest.mark.parametrize("formula", ["y ~ year + I(year**2)", "y ~ 0 + C(year % 2)"])

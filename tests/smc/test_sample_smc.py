@@ -111,21 +111,23 @@ def test_ordered_prior_counts_as_normalised():
     assert_evidence(trace, np.log(exact), 0.06)
 
 
-def test_flat_prior_is_announced_and_integrated(caplog):
+def test_flat_prior_has_a_posterior_and_no_evidence(tmp_path):
     with pm.Model():
         pm.Normal("y", pm.Flat("mu"), 2, observed=300.0)
         trace = smc()
-    assert "'mu' cannot be drawn" in caplog.text
-    assert_evidence(trace, 0.0, 0.2)
     harness.assert_moments_within_mcse(trace.array("mu"), stats.norm(300, 2))
+    pm.save_trace(trace, tmp_path / "fit")
+    for kept in trace, trace[::2], pm.load_trace(tmp_path / "fit"):
+        assert "log_marginal_likelihood" not in kept.stat_names and repr(kept.report)
+        with pytest.raises(ValueError, match="'mu' is improper"):
+            _ = kept.report.log_marginal_likelihood
 
 
-def test_walk_with_a_flat_first_value_is_not_taken_to_start_at_zero(caplog):
+def test_walk_with_a_flat_first_value_is_not_taken_to_start_at_zero():
     with pm.Model():
         pm.Normal("y", pm.GaussianRandomWalk("w", sigma=1, shape=3)[-1], 1, observed=20.0)
         trace = smc(500)
-    assert "'w' cannot be drawn" in caplog.text
-    assert_evidence(trace, 0.0, 0.3)
+    assert "`init`" in trace.report.why_no_evidence
     harness.assert_moments_within_mcse(trace.array("w")[..., 0], stats.norm(20, 3**0.5))
 
 
