@@ -11,7 +11,7 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import box_types, getval
 
-from ppl.common.arrays import read_array, read_labelled
+from ppl.common.arrays import axes_of, read_array, read_labelled
 from ppl.graph.expr import FLOAT, INT, Expr, Shape
 from ppl.graph.labelled import LabelledConstant, folded_labels, out_of_order, with_labels
 from ppl.graph.lengths import Length, Live, key_of, live_numbers, plain, recomputed, sources_of
@@ -216,12 +216,29 @@ def as_expr(value: Any) -> Expr:
     if isinstance(value, Live):
         return _from_lengths(*sources_of([value]), number=value)
     if isinstance(getattr(value, "data", None), Expr):  # `DataArray * x` wraps the product
-        return value.data
+        return _unwrapped(value)
     if holds_nodes(value):
         if isinstance(value, np.ndarray) and not value.shape:
             return value.item()
         return OPS["concatenate"](*[as_expr(row)[None] for row in value], axis=0)
     return constant(value)
+
+
+def _unwrapped(wrapper: Any) -> Expr:
+    """The node in a DataArray, with its labels back on the array that xarray took out of it."""
+    root, (labels, _) = wrapper.data, axes_of(wrapper)
+    paths: list[tuple[Expr, ...]] = [(root,)]
+    for path in paths:  # breadth first, since xarray's own operations are the last few
+        node = path[-1]
+        if type(node) is Expr and node.op is CONSTANT and node.shape == root.shape and labels:
+            new = with_labels(node, labels)
+            for parent, child in zip(path[-2::-1], path[:0:-1], strict=True):
+                inputs = tuple([new if x is child else x for x in parent.inputs])
+                new = parent.op.node(inputs, parent.attrs)
+            return new
+        if node.op.is_elementwise and len(paths) < 1000:
+            paths += [(*path, x) for x in node.inputs]
+    return root
 
 
 def holds_nodes(value: Any) -> bool:

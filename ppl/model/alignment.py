@@ -7,7 +7,7 @@ Slices, cumulative sums and the like work by position, so nothing is matched acr
 
 from __future__ import annotations
 
-import contextlib
+import copy
 from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -17,14 +17,14 @@ import numpy as np
 from ppl.common.arrays import Labelled, axes_of, read_labelled
 from ppl.common.labels import permutation, share_labels
 from ppl.distributions import Distribution
-from ppl.graph import Expr, Shared, as_expr, compact, constant_value, ops, own_constant, toposort
+from ppl.graph import Expr, Shared, as_expr, compact, constant_value, own_constant, toposort
 from ppl.graph.labelled import LabelledConstant, with_labels
+from ppl.graph.op import holds_nodes
 from ppl.graph.walk import rebuild
 from ppl.model import labels as rules
 from ppl.model.coords import Coords, Dims
 from ppl.model.labels import Axis, Pairing
-
-_KEEP_AXES_WHOLE = {"alias", "broadcast_to", "matmul", "max", "reshape", "sum", "transpose"}
+from ppl.model.regions import Regions, axes_of_dims, data_axes, dimension_axes, passes_labels
 
 
 def is_labelled(value: Any) -> bool:
@@ -36,21 +36,23 @@ def is_labelled(value: Any) -> bool:
 
 
 class Alignment:
-    """The labels of one declaration. `known` are nodes that earlier ones have aligned."""
+    """The labels of one declaration."""
 
-    def __init__(self, name: str, dims: Dims | None, coords: Coords, known: Container[Expr]):
-        self.name, self.dims, self.coords, self._known = name, dims, coords, known
+    def __init__(self, name: str, dims: Dims | None, coords: Coords, regions: Regions) -> None:
+        self.name, self.dims, self.coords, self._regions = name, dims, coords, regions
         self.axes: list[Axis] = []  # those that its own data, and not a dimension, have settled
         self.pairings: list[Pairing] = []
         self._moved: dict[str, Any] = {}  # the labels of each axis to which data were reordered
+        self._has_moved = False
         self._new: dict[Expr, Expr] = {}
         self._observed: set[Expr] = set()
 
     def declaration(self, parameters: Any, observed: Any, is_scalar: bool) -> tuple[Any, Any]:
         """Both, aligned. `is_scalar` says that each parameter has the axes of the variable."""
-        if is_labelled(observed) and not isinstance(observed, dict | list | tuple):
+        is_data = not isinstance(observed, dict) and not holds_nodes(observed)
+        if is_data and is_labelled(observed):
             observed = self._observations(observed)
-        self._observed = set(toposort(self._roots(observed, {}), stop=_Boundary(self._known)))
+        self._observed = set(self._regions.around(self._roots(observed, {})))
         made: dict[int, Expr] = {}
         if self.dims:
             parameters = _mapped(parameters, lambda x: self._placed(x, is_scalar))
@@ -70,10 +72,23 @@ class Alignment:
 
     def expressions(self, roots: Sequence[Expr]) -> list[Expr]:
         """Expressions that have the declaration's axes, aligned."""
-        for node in toposort(roots, stop=_Settled(self._known)):
-            if node.inputs and not _passes_labels(node) and node not in _Settled(self._known):
-                self._align_beneath(node)
-        own = [*_dimension_axes(self.dims), *self.axes]
+        # Most often nothing moves, which the summaries of earlier expressions suffice to show.
+        quick = copy.copy(self)
+        quick.axes, quick.pairings, quick._moved, quick._new = [*self.axes], [], {}, {}
+        quick._regions = self._regions.summarised()
+        quick._aligned(roots)
+        if not (self._moved or quick._has_moved):
+            self.axes, aligned = quick.axes, list(roots)
+            self.pairings += quick.pairings
+        else:
+            aligned = self._aligned(roots)
+        self._regions.summarise(aligned)
+        return aligned
+
+    def _aligned(self, roots: Sequence[Expr]) -> list[Expr]:
+        for node in self._regions.barriers(roots):
+            self._align_beneath(node)
+        own = [*axes_of_dims(self.dims), *self.axes]
         aligned = self._align(roots, own, is_top=True)
         self._check_nothing_unlabelled(aligned)
         return aligned
@@ -91,7 +106,8 @@ class Alignment:
 
     def _placed(self, value: Any, is_scalar: bool) -> Any:
         """A parameter with each axis at the dimension that it belongs to."""
-        if not is_labelled(value) or constant_value(as_expr(value)) is None or not self.dims:
+        node = _as_node(value) if is_labelled(value) else None
+        if node is None or constant_value(node) is None or not self.dims:
             return value
         given = read_labelled("a parameter", value)
         data = rules.transposed_to(given, self.dims, self.coords)
@@ -108,8 +124,8 @@ class Alignment:
                 roots += value.inputs
             elif isinstance(value, Expr):
                 roots.append(value)
-            elif is_labelled(value):
-                roots.append(made.setdefault(id(value), as_expr(value)))
+            elif is_labelled(value) and (node := _as_node(value)) is not None:
+                roots.append(made.setdefault(id(value), node))
         return roots
 
     def _align_beneath(self, node: Expr) -> None:
@@ -125,10 +141,10 @@ class Alignment:
             self._new[node] = rebuild(node, [*inputs, *node.inputs[len(inputs) :]])
 
     def _align(self, roots: Sequence[Expr], own: list[Axis], is_top: bool) -> list[Expr]:
-        region = _region(roots, self._known)
-        settled = own + [axis for node in region for axis in _dimensions_in(node)]
+        region = self._regions.around(roots)
+        settled = own + [axis for node in region for axis in dimension_axes(node)]
         for node in region:
-            for axis in _data_axes(node):
+            for axis in data_axes(node):
                 self._check_settled(axis, node, settled)
         first_free, new = len(settled), {}
         for node in region:
@@ -140,7 +156,7 @@ class Alignment:
                 inputs = [new.get(x, x) for x in node.inputs]
                 if node.op.name == "take":
                     inputs[0] = self._new[node].inputs[0] if node in self._new else node.inputs[0]
-                elif not _passes_labels(node):
+                elif not passes_labels(node):
                     continue
                 if any(a is not b for a, b in zip(inputs, node.inputs, strict=True)):
                     new[node] = rebuild(node, inputs)
@@ -222,15 +238,21 @@ class Alignment:
 
     def _check_nothing_unlabelled(self, roots: Sequence[Expr]) -> None:
         """An array without those labels may be in the order that the data had, or the new one."""
-        for node in toposort(roots) if self._moved else ():
+        self._has_moved |= bool(self._moved)
+        if not self._moved or self._regions.is_summarised:
+            return
+        nodes = toposort(roots)
+        indices = {node.inputs[1] for node in nodes if node.op.name == "take"}
+        for node in nodes:
             array = node.value if isinstance(node, Shared) else constant_value(node)
-            if array is None:
+            if array is None or _is_structure(array, indices, node):
                 continue
             held = getattr(node, "labels", None) or (None,) * array.ndim
             for (axis, own), (owner, labels) in product(enumerate(held), self._moved.items()):
                 if (
                     compact(array).shape[axis] == len(labels)
-                    and not self._has_its_own_place(own, labels)
+                    and not any(x is not None and rules.in_same_order(x, labels) for x in held)
+                    and not self._is_another_dimension(own, labels)
                     and (array != array.take([0], axis)).any()
                 ):
                     raise ValueError(
@@ -240,70 +262,32 @@ class Alignment:
                         "into that order first, as with table.loc[labels]"
                     )
 
-    def _has_its_own_place(self, own: Any, labels: Any) -> bool:
-        """Whether an axis is in the order of `labels`, or of a dimension with other labels."""
-        if own is None:
+    def _is_another_dimension(self, own: Any, labels: Any) -> bool:
+        if own is None or rules.holds_same(own, labels):
             return False
-        if rules.holds_same(own, labels):
-            return rules.in_same_order(own, labels)
         return any(rules.in_same_order(own, other) for other in self.coords.values())
 
 
-def _passes_labels(node: Expr) -> bool:
-    if node.op.name == "slice":  # as in x[:, None]
-        return all(entry is None or entry == ops.ALL for entry in node.attrs["index"])
-    return node.op.is_elementwise or node.op.name in _KEEP_AXES_WHOLE
+def _is_structure(array: np.ndarray, indices: Container[Expr], node: Expr) -> bool:
+    """Whether a square array only builds a matrix, as an identity or a triangle's index does."""
+    if array.ndim != 2 or array.shape[0] != array.shape[1]:
+        return False
+    is_triangle = np.isin(array, (0, 1)).all() and not np.triu(array, 1).any()
+    return node in indices or bool(is_triangle)
 
 
-class _Settled:
-    """Scalars of earlier declarations. Searching them again would make loops quadratic."""
-
-    def __init__(self, known: Container[Expr]) -> None:
-        self.known = known
-
-    def __contains__(self, node: Any) -> bool:
-        return not node.shape and node in self.known
-
-
-class _Boundary(_Settled):
-    def __contains__(self, node: Any) -> bool:
-        return not _passes_labels(node) or super().__contains__(node)
-
-
-def _region(roots: Sequence[Expr], known: Container[Expr]) -> list[Expr]:
-    """The nodes that meet in `roots`, inputs first. A gather's rows are those of its index."""
-    found: dict[Expr, None] = {}
-    for node in toposort(roots, stop=_Boundary(known)):
-        if node.op.name == "take":
-            found |= dict.fromkeys(_region(node.inputs[1:], known))
-        found[node] = None
-    return list(found)
-
-
-def _dimension_axes(dims: Dims | None) -> list[Axis]:
-    named = enumerate(dims or (), -len(dims or ()))
-    return [Axis(f"dimension '{dim}'", position, dim) for position, dim in named if dim]
-
-
-def _dimensions_in(node: Expr) -> list[Axis]:
-    if node.op.name == "take":  # the axes after the first stay whole
-        return _dimension_axes((getattr(node.inputs[0], "dims", None) or ())[1:])
-    return _dimension_axes(getattr(node, "dims", None))
-
-
-def _data_axes(node: Expr) -> list[Axis]:
-    if not isinstance(node, Shared):
-        return list(getattr(node, "axes", ()))
-    held = enumerate(getattr(node, "labels", ()), -node.ndim)
-    return [Axis(f"'{node.name}'", at, container=node) for at, x in held if x is not None]
+def _as_node(value: Any) -> Expr | None:
+    try:
+        return as_expr(value)
+    except (TypeError, ValueError):  # it is for the distribution to read or to refuse
+        return None
 
 
 def _plain_arrays(values: Any) -> Iterator[Expr]:
     for value in _flat(values):
         is_array = hasattr(value, "__len__") and not isinstance(value, Expr | Distribution | str)
-        if is_array and not is_labelled(value):
-            with contextlib.suppress(TypeError, ValueError):  # its distribution will refuse it
-                yield as_expr(value)
+        if is_array and not is_labelled(value) and (node := _as_node(value)) is not None:
+            yield node
 
 
 def _is_nested(value: Any) -> bool:

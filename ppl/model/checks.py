@@ -59,7 +59,18 @@ def check_counted_once(logp: Expr, parts: Iterable[Expr]) -> None:
         )
 
 
-def onto_bounds(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> np.ndarray | None:
+def check_observed(distribution: Distribution, observations: Expr, lookup: Lookup) -> Expr:
+    """Observations as the density reads them; an error if known ones are outside the support."""
+    data = constant_value(observations)
+    if data is None:
+        return observations
+    if (moved := _onto_bounds(distribution, data, lookup)) is not None:
+        data, observations = moved, own_constant(moved)
+    _check_support(distribution, data, lookup)
+    return observations
+
+
+def _onto_bounds(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> np.ndarray | None:
     """Data that were held as float32, with any that stand for a bound put exactly on it.
 
     float32(0.7) is below 0.7, so it would pass for a value that was not censored there.
@@ -76,7 +87,7 @@ def onto_bounds(distribution: Distribution, data: np.ndarray, lookup: Lookup) ->
     return moved
 
 
-def check_observations(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> None:
+def _check_support(distribution: Distribution, data: np.ndarray, lookup: Lookup) -> None:
     """Refuse data outside the support, as far as the support is known. NaNs are gaps."""
     support = distribution.support
     present = ~np.isnan(data)

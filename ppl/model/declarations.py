@@ -18,6 +18,7 @@ from ppl.model.declare import free_variable, observed_variable
 from ppl.model.errors import check_elements
 from ppl.model.inventory import Inventory
 from ppl.model.labels import Pairing, read_for
+from ppl.model.regions import Regions
 from ppl.model.variables import (
     DataContainer,
     DeterministicVariable,
@@ -217,7 +218,8 @@ class Declarations:
         """What matches the labels in a declaration; None if there can be none."""
         if not (any_labelled_constants() or self.root._has_labelled_data or is_labelled(values)):
             return None
-        return Alignment(name, read_dims(name, dims), self.coords, self._graph.nodes)
+        regions = Regions(self._graph.nodes, vars(self.root).setdefault("_summaries", {}))
+        return Alignment(name, read_dims(name, dims), self.coords, regions)
 
     def align_arguments(
         self, name: str, family: type[Distribution], args: tuple, kwargs: dict, options: dict
@@ -242,6 +244,12 @@ class Declarations:
         for pairing in self._pairings:
             if (with_observed or not pairing.is_observed) and pairing.is_broken(self.coords):
                 raise ValueError(pairing.fault())
+
+    def unpair(self, dim: str) -> None:
+        """Forget what was matched to a dimension that has been renamed in place."""
+        self._pairings[:] = [
+            x for x in self._pairings if x.second.dim != dim or x.first.container is not None
+        ]
 
     def add_variable(
         self,

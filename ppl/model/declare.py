@@ -17,9 +17,8 @@ from ppl.graph import Expr, as_expr, constant_value, freeze, ops, own_constant
 from ppl.graph.op import holds_nodes
 from ppl.model.checks import (
     check_counted_once,
-    check_observations,
+    check_observed,
     fit_to_observations,
-    onto_bounds,
 )
 from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps, check_imputable
@@ -116,12 +115,8 @@ def _observing_one(
         check_elements(name, observed.shape)
     observations = read_expression("the observed data", observed)
     distribution = fit_to_observations(distribution.observing(observations), observations.shape)
-    data = constant_value(observations)
-    if data is not None:
-        if (moved := onto_bounds(distribution, data, constant_value)) is not None:
-            data, observations = moved, own_constant(moved)
-        # The contents of a pm.Data may be a stand-in, so they are checked when they are used.
-        check_observations(distribution, data, constant_value)
+    # The contents of a pm.Data may be a stand-in, so they are checked when they are used.
+    observations = check_observed(distribution, observations, constant_value)
     (present,) = freeze([observations])
     dtype = distribution.dtype if constant_value(present) is not None else observations.dtype
     variable = ObservedVariable(name, distribution, observations.shape, dtype)

@@ -54,12 +54,7 @@ class Pairing:
         first, second = self.first.labels(coords), self.second.labels(coords)
         if first is None or second is None or len(first) != len(second):
             return False
-        if self.second.dim is None:
-            return not same_labels(first, second)
-        try:
-            return order_along("", first, self.second.dim, second) is not None
-        except ValueError:
-            return True
+        return not isinstance(second, range) and not in_same_order(first, second)
 
     def fault(self) -> str:
         return (

@@ -50,15 +50,40 @@ def replace_data(
 
     replace_values({container: container.converted(x.values) for container, x in new.items()})
     for container, data in new.items():
-        container.labels = _kept_labels(container, data)
+        container.labels = _kept_labels(container, data, model.coords | labels)
+    for dim in coords:
+        if not any(dim in (container.dims or ()) for container in new):
+            _rename(model, dim, given[dim])
     model.coords.update(labels)
 
 
-def _kept_labels(container: DataContainer, data: Labelled) -> tuple[Any, ...]:
-    """A plain array is read by position, so its columns are those of the table before it."""
+def _rename(model: Model, dim: str, labels: Sequence[Any]) -> None:
+    """New labels with no new data are other names for the same entries, unless some have moved."""
+    old = model.coords[dim]
+    if len(old) != len(labels):
+        return
+    shared = set(old) & set(labels)
+    if any(a != b and (a in shared or b in shared) for a, b in zip(old, labels, strict=True)):
+        return
+    model.unpair(dim)
+    for container in containers_of(model):
+        container.labels = tuple(
+            labels
+            if own is not None and _dim(container, axis) == dim and rules.in_same_order(own, old)
+            else own
+            for axis, own in enumerate(container.labels)
+        )
+
+
+def _kept_labels(container: DataContainer, data: Labelled, coords: Coords) -> tuple[Any, ...]:
+    """Those of the new value. A plain array has the columns of the table before it."""
     labels = list(data.labels)
     for axis, old in enumerate(container.labels):
-        is_column = axis and not _dim(container, axis) and old is not None
+        dim, own = _dim(container, axis), labels[axis]
+        was_matched = dim and old is not None and rules.holds_same(old, container.model.coords[dim])
+        if dim and was_matched and own is not None and not rules.in_same_order(own, coords[dim]):
+            labels[axis] = None  # they are not the dimension's, so they were read by position
+        is_column = axis and not dim and old is not None
         if is_column and labels[axis] is None and len(old) == data.values.shape[axis]:
             labels[axis] = old
     return tuple(labels)

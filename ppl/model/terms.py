@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.common.errors import naming
 from ppl.graph import FLOAT, Expr, Placeholder, Shape, as_expr, constant_value, own_constant
-from ppl.model.checks import check_observations, onto_bounds
+from ppl.model.checks import check_observed
 from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
@@ -133,11 +133,9 @@ class TermBuilder:
                     f"the observed data have shape {value.shape}, but the data in its parameters "
                     f"or dims now give it shape {distribution.shape}"
                 )
+        if self.resolve.has_data:
+            value = check_observed(distribution, value, self._known)
         data = constant_value(value)
-        if data is not None and self.resolve.has_data:
-            if (moved := onto_bounds(distribution, data, self._known)) is not None:
-                data, value = moved, own_constant(moved)
-            check_observations(distribution, data, self._known)
         gaps = Gaps.of(value)
         if (gaps is None) != (variable.missing is None):
             raise ValueError(

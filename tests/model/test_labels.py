@@ -297,3 +297,46 @@ def test_masks_inside_lists_are_gaps(read):
     with pm.Model():
         value = read([[np.ma.masked_equal([1, 9], 9)], [[Decimal(2), pd.NA]]]).eval()
     assert_array_equal(value, [[[1, np.nan]], [[2, np.nan]]])
+
+
+def test_a_data_array_on_the_left_keeps_its_labels():
+    heat = xr.DataArray(shuffled(HEAT).to_numpy(), {"city": OTHER_ORDER})
+    with pm.Model(coords=COORDS) as model:
+        pm.Normal("y", heat * pm.Flat("level", dims="city") + 1, 1, observed=RAIN, dims="city")
+    assert_allclose(model.logp(level=LEVEL), normal(RAIN, HEAT * LEVEL + 1))
+
+
+def test_matrices_that_have_no_order_do_not_stop_the_matching():
+    rows = pd.DataFrame(np.arange(9).reshape(3, 3), columns=CITIES)
+    square = rows.set_axis(CITIES)
+    with pm.Model(coords=COORDS | {"to": OTHER_ORDER}):
+        mean = pm.Flat("mean", dims="city")
+        spread = pm.Exponential.dist(1)
+        chol = pm.LKJCholeskyCov("L", n=3, eta=2, sd_dist=spread, compute_corr=True)[0]
+        for name, matrix in ({"chol": chol} | {"cov": np.eye(3)}).items():
+            y = pm.MvNormal(name, mean, **{name: matrix}, observed=rows[OTHER_ORDER])
+            assert_array_equal(y.observations.eval(), rows)
+        moves = pm.Poisson("moves", 2, observed=square, dims=("city", "to"))
+    assert_array_equal(moves.observations.eval(), square[OTHER_ORDER])
+
+
+def test_an_expression_used_again_follows_its_new_company():
+    with pm.Model(coords=COORDS) as model:
+        mean = pm.Flat("b") * shuffled(HEAT)
+        pm.Normal("first", mean, 1, observed=shuffled(RAIN))
+        pm.Normal("second", mean + 1, 1, observed=RAIN, dims="city")
+        pm.Normal("third", mean + 2, 1, observed=RAIN.sort_index())
+    assert_allclose(model.logp(b=2), sum(normal(RAIN, 2 * HEAT + k) for k in range(3)))
+
+
+def test_observations_that_stay_may_be_renamed_but_not_left_behind():
+    with pm.Model(coords=COORDS) as model:
+        x = pm.Data("x", HEAT, dims="city")
+        pm.Normal("y", pm.Flat("b") * x, 1, observed=RAIN, dims="city")
+        pm.set_data({"x": HEAT.set_axis(["Riga", "Kyiv", "Graz"])})
+        assert model.coords["city"] == ("Riga", "Kyiv", "Graz")
+        with pytest.raises(ValueError, match=r"'y'.*'city'"):
+            model.logp(b=2)
+        pm.set_data({"x": HEAT})
+        pm.set_data({}, coords={"city": ["Oslo", "Bern", "Roma"]})
+    assert_allclose(model.logp(b=2), normal(RAIN, 2 * HEAT))
