@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import _imp
 import functools
 import os
 import sys
 import threading
+import time
 import weakref
+from types import FrameType
 from typing import Any
+
+_LONGEST_IMPORT_SECONDS = 20.0
 
 _locks: weakref.WeakSet[Lock] = weakref.WeakSet()
 
@@ -45,17 +50,43 @@ def hold_during_forks(lock: Any) -> None:
             _foreign.append(lock)
 
 
+def _imports_for_ppl(frame: FrameType | None) -> bool:
+    """Whether a thread is in the middle of an import that ppl began."""
+    is_importing = False
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if is_importing and module.partition(".")[0] == "ppl":
+            return True
+        is_importing |= module in ("importlib._bootstrap", "_frozen_importlib")
+        frame = frame.f_back
+    return False
+
+
+def _hold_imports() -> None:
+    """ppl imports on first use, and a module that is forked half imported stays locked."""
+    deadline, own = time.monotonic() + _LONGEST_IMPORT_SECONDS, threading.get_ident()
+    while True:
+        _imp.acquire_lock()
+        frames = (frame for thread, frame in sys._current_frames().items() if thread != own)
+        if not any(map(_imports_for_ppl, frames)) or time.monotonic() > deadline:
+            return
+        _imp.release_lock()
+        time.sleep(0.005)
+
+
 def _before_fork() -> None:
     NO_FORK.acquire()
     for lock in _foreign:
         lock.__enter__()
         _held.append(lock)
+    _hold_imports()
 
 
 def _after_fork() -> None:
     while _held:
         _held.pop().__exit__(None, None, None)
     NO_FORK.release()
+    _imp.release_lock()
 
 
 def _in_child() -> None:

@@ -1,12 +1,14 @@
 import contextlib
 import os
 import signal
+import sys
 import threading
 
 import pytest
 
 import ppl as pm
 from ppl.distributions import user_random
+from ppl.extras import import_extra
 from ppl.graph import AUTOGRAD_LOCK
 from ppl.model import Joint
 from ppl.native import LLVM_LOCK
@@ -47,6 +49,24 @@ def test_a_process_forked_while_another_thread_holds_every_lock_can_fit():
         finally:
             os._exit(1)
     forked.set()
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_fork_waits_for_an_import_that_ppl_began(tmp_path, monkeypatch):
+    (tmp_path / "slow_extra.py").write_text(
+        "import sys, time\nsys.began.set()\ntime.sleep(0.2)\nx = 1"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "began", began := threading.Event(), raising=False)
+    (thread := threading.Thread(target=import_extra, args=["slow_extra", "A test"])).start()
+    began.wait()
+    if not (child := os.fork()):
+        try:
+            signal.alarm(20)
+            os._exit(__import__("slow_extra").x - 1)
+        finally:
+            os._exit(1)
     thread.join()
     assert os.waitpid(child, 0)[1] == 0
 
