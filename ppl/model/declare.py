@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.common.arrays import read_array
 from ppl.distributions.arguments import fits
 from ppl.distributions.base import FROM_SUPPORT
@@ -39,20 +37,9 @@ def free_variable(
     variable.use_transform(transform)
     variable.logp_elemwiset = distribution.logp(variable)
     check_counted_once(variable.logp_elemwiset, [variable])
-    if transform is None:
-        _warn_if_tied(variable)
     if initval is not None:
         variable.initval = _read_initval(variable, initval)
     return variable
-
-
-def _warn_if_tied(variable: FreeVariable) -> None:
-    usual = variable.distribution.support.transform()
-    if usual is not None and math.prod(usual.transformed_shape(variable.shape)) < variable.size:
-        warn(
-            f"'{variable.name}' has transform=None, but its elements are tied: it must be "
-            f"{variable.distribution.support}. Only a step method of your own can move it."
-        )
 
 
 def _read_initval(variable: FreeVariable, initval: Any) -> Expr:

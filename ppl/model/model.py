@@ -51,7 +51,9 @@ class Model(Declarations):
 
     def __getstate__(self) -> dict[str, Any]:
         """Without compiled code, which suits only the machine that made it."""
-        return {k: v for k, v in self.__dict__.items() if k not in ("_frozen", "_joint")}
+        return {
+            k: v for k, v in self.__dict__.items() if k not in ("_frozen", "_joint", "_summaries")
+        }
 
     def __copy__(self) -> Model:
         return copy.deepcopy(self)  # variables know their model, so they cannot be shared

@@ -154,6 +154,11 @@ def _order(model: Model, place: Place, new: NewData, coords: Coords) -> np.ndarr
         return None
     if dim is not None and rules.names_entries(labels, dim, coords[dim]):
         return rules.order_along(_what(container), labels, dim, coords[dim])
+    if _is_observed(model, container):  # observations follow their predictors
+        for other in containers_of(model):
+            theirs = other.labels[0] if other.ndim and other not in new else None
+            if theirs is not None and not axis and rules.holds_same(labels, theirs):
+                return permutation(labels, theirs)
     if old is not None and len(old) == len(labels) and not is_row_numbers(labels):
         if axis and share_labels(labels, old) and not rules.is_lag_or_lookup(labels, old):
             return label_order(_what(container), labels, old, "its earlier table")
@@ -167,6 +172,11 @@ def _order(model: Model, place: Place, new: NewData, coords: Coords) -> np.ndarr
         if theirs is not None and _belong_together(place, (other, other_axis)):
             return permutation(labels, theirs)
     return None
+
+
+def _is_observed(model: Model, container: DataContainer) -> bool:
+    parts = (x for y in model.root.observed_RVs for x in y.observed_parts.values())
+    return any(part is container for part in parts)
 
 
 def _places(new: NewData) -> list[Place]:

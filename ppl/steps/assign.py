@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Sequence
 
 from ppl.distributions import Bernoulli, Categorical, OrderedLogistic, OrderedProbit
@@ -43,6 +44,7 @@ def assign_methods(
 
     groups: dict[type[StepMethod], list[FreeVariable]] = {}
     for variable in remaining:
+        _check_can_move(variable)
         blocker = blockers.get(variable.value_name)
         method = default_method(variable, has_gradient=blocker is None)
         groups.setdefault(method, []).append(variable)
@@ -52,6 +54,19 @@ def assign_methods(
                 *(variable.name, method.__name__, blocker),
             )
     return groups
+
+
+def _check_can_move(variable: FreeVariable) -> None:
+    """No default method moves along a surface, such as that of weights which sum to 1."""
+    if variable.transform is not None or variable.imputes is not None:
+        return
+    support = variable.distribution.support
+    usual, shape = support.transform(), tuple(map(int, variable.shape))
+    if usual is not None and math.prod(usual.transformed_shape(shape)) < math.prod(shape):
+        raise ValueError(
+            f"'{variable.name}' has transform=None, but its elements are tied: it must be "
+            f"{support}. Leave out transform=None, or give it a step method of your own."
+        )
 
 
 def _functions_without_gradient(joint: Joint) -> dict[str, str]:

@@ -171,8 +171,10 @@ def test_transform_that_ties_elements_has_draws_only_if_the_distribution_does_to
     assert np.allclose(pm.Dirichlet.dist(np.ones(3), **tied).random(size=5).sum(axis=1), 1)
     with pytest.raises(ValueError, match="ties its elements"):
         pm.Normal.dist(**tied).random()
-    with pm.Model(), pytest.warns(UserWarning, match="'w'.*transform=None.*sum of 1"):
+    with pm.Model():
         pm.Dirichlet("w", np.ones(3), transform=None)
+        with pytest.raises(ValueError, match=r"'w'.*transform=None.*sum of 1"):
+            pm.sample()
 
 
 @pytest.mark.parametrize("draw", [lambda d, n: d.random(size=n), pm.draw])

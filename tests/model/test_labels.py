@@ -340,3 +340,14 @@ def test_observations_that_stay_may_be_renamed_but_not_left_behind():
         pm.set_data({"x": HEAT})
         pm.set_data({}, coords={"city": ["Oslo", "Bern", "Roma"]})
     assert_allclose(model.logp(b=2), normal(RAIN, 2 * HEAT))
+
+
+@pytest.mark.parametrize("index", [CITIES, [7, 3, 5]])
+def test_predictors_and_observations_may_be_replaced_in_turn(index):
+    heat, rain = HEAT.set_axis(index), RAIN.set_axis(index)
+    with pm.Model() as model:
+        x, y = pm.Data("x", 0 * heat), pm.Data("data", 0 * rain)
+        pm.Normal("y", pm.Flat("b") * x, 1, observed=y)
+        pm.set_data({"x": heat.sort_values()})
+        pm.set_data({"data": rain[::-1]})
+    assert_allclose(model.logp(b=2), normal(RAIN, 2 * HEAT))
