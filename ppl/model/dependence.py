@@ -21,6 +21,7 @@ Table = np.ndarray
 _ALWAYS_AFFORDABLE = 2**16  # entries in a table
 _MEAN_WIDTH = 64
 _REARRANGING = (ALIAS, ops.reshape, ops.transpose, ops.slice_, ops.unslice, ops.broadcast_to)
+_ON_STACKS = (ops.cholesky, ops.solve, ops.solve_triangular, ops.log_abs_det, ops.det_sign)
 
 
 class _Entangled(Exception):
@@ -83,6 +84,11 @@ class _Tracer:
             return self._take(node, *inputs)
         if op is ops.matmul:
             return self._matmul(node, *inputs)
+        if op in _ON_STACKS:  # each matrix of a stack stands alone
+            stack = node.inputs[0].shape[:-2]
+            merged = [_merged(table, [len(stack), len(stack) + 1]) for table in inputs]
+            own = (1,) * (node.ndim - len(stack))
+            return self._union(node, [table.reshape(table.shape + own) for table in merged])
         if op is ops.scatter_add and (index := constant_value(node.inputs[1])) is not None:
             rows = inputs[0].reshape(len(inputs[0]), index.size, *node.shape[1:])
             target = index.ravel() % node.shape[0]

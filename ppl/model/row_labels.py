@@ -1,11 +1,11 @@
-"""The log-likelihood of each observation, with the discrete labels that only it reads summed out.
+"""The log-likelihood of each observation, with the discrete labels of its row summed out.
 
 An observation that is left out takes its label with it. Given the label, its density would
-depend on a draw that was fitted to that observation alone, which no reweighting undoes. So
+depend on a draw that was fitted to that observation, which no reweighting undoes. So
 
     p(y[i] | rest) = sum_k p(z[i] = k | rest) p(y[i] | z[i] = k, rest),
 
-where the weights come from all the other terms that read `z[i]`.
+where the weights come from all the other terms that read `z[i]`, other observations included.
 """
 
 from __future__ import annotations
@@ -26,6 +26,8 @@ from ppl.model.terms import Term
 
 # Of the likelihood, for each draw. Past it labels stay as drawn, as continuous latent values do.
 MOST_EVALUATIONS = 1024
+# A label that more observations read hardly depends on any one of them.
+MOST_READERS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,48 +97,71 @@ class SummedLikelihood:
 
 
 def sum_row_labels(logp: Expr, term: Term, joint: Joint) -> Expr | SummedLikelihood:
-    """`logp`, the pointwise log-likelihood of `term`, without the labels of single rows."""
+    """`logp`, the pointwise log-likelihood of `term`, without the labels of its rows."""
+    if not any(leaf.dtype.kind != "f" for leaf in leaves([logp])):
+        return logp
+    others = [other.logp for other in joint.terms if other is not term]
+    shared = max(min(MOST_READERS, logp.size - 1), 1)
+    # A series checks all its parameters at once, which would tie each time to every label.
+    is_checked_whole = logp.op is ops.guard and logp.inputs[0].size == 1 < logp.inputs[1].size
+    rows = logp.inputs[1] if is_checked_whole else logp
+    return _summed(rows, others, joint, shared) or _summed(rows, others, joint, 1) or logp
+
+
+def _summed(logp: Expr, others: list[Expr], joint: Joint, readers: int) -> SummedLikelihood | None:
+    from scipy.sparse import csr_array
+
     combinations = np.ones(logp.size)
     labels = [
         found
         for leaf in leaves([logp])
         if isinstance(leaf, Placeholder) and leaf.dtype.kind != "f"
-        if (found := _own_labels(logp, leaf, joint, combinations))
+        if (found := _labels_of_rows(logp, leaf, joint, readers, combinations))
     ]
     if not labels:
-        return logp
-    parts = stabilise([other.logp for other in joint.terms if other is not term])
-    numbered = {}
+        return None
+    parts, count = stabilise(others), 1
+    numbered: dict[Expr, np.ndarray] = {}
     for x in labels:
         found_parts, rest = summands([*parts, *index_guards([logp, *parts], x.leaf)], x.leaf)
         parts = found_parts + rest
         numbered[x.leaf] = np.zeros(x.leaf.shape, np.int64)
-        numbered[x.leaf].reshape(-1)[x.places] = x.rows + 1
+        numbered[x.leaf].reshape(-1)[x.places] = count + x.places
+        count += x.leaf.size
     moved = dependents(parts, numbered)
-    parts = [part for part in parts if part in moved]
+    parts = [logp, *(part for part in parts if part in moved)]
     tables = follow_labels(parts, numbered)
     if tables is None:
-        return logp
-    tables = [
-        table.reshape(len(table), part.size) for table, part in zip(tables, parts, strict=True)
-    ]
-    colours = _colours(tables, logp.size, int(MOST_EVALUATIONS // combinations.max()))
+        return None
+
+    def links(starts: np.ndarray, ends: np.ndarray, shape: tuple[int, int]) -> Any:
+        return csr_array((np.ones(len(starts), bool), (starts, ends)), shape)
+
+    numbers = np.concatenate([numbered[x.leaf].ravel()[x.places] for x in labels])
+    rows_of_label = links(numbers, np.concatenate([x.rows for x in labels]), (count, logp.size))
+    touched = []  # for each element of each part, the rows whose labels it reads
+    for table, part in zip(tables, parts, strict=True):
+        flat = table.reshape(len(table), part.size)
+        layers, elements = np.nonzero(flat)
+        touched.append(links(elements, flat[layers, elements], (part.size, count)) @ rows_of_label)
+    touched[0] += links(np.arange(logp.size), np.arange(logp.size), (logp.size, logp.size))
+    colours = _colours(touched, logp.size, int(MOST_EVALUATIONS // combinations.max()))
     if colours is None:
-        return logp
-    batches = [_batch(colours == colour, parts, tables) for colour in np.unique(colours)]
+        return None
+    batches = [_batch(colours == colour, parts, touched) for colour in np.unique(colours)]
     return SummedLikelihood(logp, labels, combinations.astype(np.int64), batches)
 
 
-def _own_labels(
-    logp: Expr, leaf: Placeholder, joint: Joint, combinations: np.ndarray
+def _labels_of_rows(
+    logp: Expr, leaf: Placeholder, joint: Joint, readers: int, combinations: np.ndarray
 ) -> _Labels | None:
-    """The elements of `leaf` that just one row reads. They multiply that row's `combinations`."""
+    """The elements of `leaf` that few rows read. They multiply those rows' `combinations`."""
     support = finite_support(joint, leaf.name)
     tables = None if support is None else dependence([logp], leaf)
     if support is None or tables is None:
         return None
     table = tables[0].reshape(len(tables[0]), logp.size)
-    is_own = np.bincount(table.ravel(), minlength=leaf.size + 1) == 1
+    is_own = np.bincount(table.ravel(), minlength=leaf.size + 1) <= readers
     is_own[0] = False
     lowest, counts = support
     sizes = np.where(is_own[table], counts[table - 1], 1).astype(float)
@@ -151,14 +176,14 @@ def _own_labels(
     return _Labels(leaf, places, rows, lowest[places].astype(np.int64), counts[places], strides)
 
 
-def _colours(tables: Sequence[np.ndarray], size: int, most: int) -> np.ndarray | None:
+def _colours(touched: Sequence[Any], size: int, most: int) -> np.ndarray | None:
     """A number below `most` for each row, which differs between rows whose labels share a term."""
     terms_of: dict[int, list[set[int]]] = {}
-    for table in tables:
-        for column in table[:, np.count_nonzero(table, axis=0) > 1].T:
+    for matrix in touched:
+        for element in np.flatnonzero(np.diff(matrix.indptr) > 1):
             taken: set[int] = set()
-            for row in column[column > 0].tolist():
-                terms_of.setdefault(row - 1, []).append(taken)
+            for row in matrix.indices[slice(*matrix.indptr[element : element + 2])].tolist():
+                terms_of.setdefault(row, []).append(taken)
     colours = np.zeros(size, np.int64)
     for row, terms in sorted(terms_of.items()):
         used = set().union(*terms)
@@ -171,13 +196,18 @@ def _colours(tables: Sequence[np.ndarray], size: int, most: int) -> np.ndarray |
     return colours
 
 
-def _batch(is_member: np.ndarray, parts: Sequence[Expr], tables: Sequence[np.ndarray]) -> _Batch:
+def _batch(is_member: np.ndarray, parts: Sequence[Expr], touched: Sequence[Any]) -> _Batch:
+    """`parts` begin with the likelihood itself, of which only the other rows are weights."""
     size = len(is_member)
-    total = ops.zeros((size,))
-    for part, table in zip(parts, tables, strict=True):
-        owners = np.where(np.append(False, is_member)[table], table, 0).max(axis=0, initial=0)
+    total, numbers = ops.zeros((size,)), np.arange(1, size + 1)
+    for place, (part, matrix) in enumerate(zip(parts, touched, strict=True)):
+        owners = matrix @ (numbers * is_member)  # 0 where no member's label is read
+        if not place:
+            owners[is_member] = 0
+        if not owners.any():
+            continue
         flat = part.astype(FLOAT).reshape(-1)
-        if not np.array_equal(owners, np.arange(1, size + 1)):
+        if not np.array_equal(owners, numbers):
             flat = ops.scatter_add(flat, as_expr(owners.astype(np.int64)), length=size + 1)[1:]
         total = total + flat
     return _Batch(is_member, total)

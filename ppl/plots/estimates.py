@@ -105,20 +105,20 @@ def _bandwidth(unit: np.ndarray, cosines: np.ndarray, rule: str) -> float:
     # correlated draws for modes too, so it counts only where it is far narrower.
     smooth = silverman * count**-0.2
     # Rounding is no structure either: the kernel bridges its step, and nothing finer is sought.
-    step = rounding_step(unit)
+    step = rounding_step(unit, 0.9)
     coarse = cosines[: int(1 / step) + 2] if step else cosines
     return max(min(smooth, 2 * _plug_in_bandwidth(coarse, count, smooth)), _BRIDGING * step)
 
 
-def rounding_step(values: np.ndarray) -> float:
-    """The usual distance between neighbouring values if many repeat, as rounded ones do; else 0."""
+def rounding_step(values: np.ndarray, share: float = 0.5) -> float:
+    """The distance within which `share` of rounded values have a neighbour; 0 if few repeat."""
     distinct, counts = np.unique(values, return_counts=True)
     if not 3 <= distinct.size < 0.9 * values.size:
         return 0.0
     gaps = np.diff(distinct)
     nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
     weights = np.minimum(counts, values.size / 10)  # one point mass says nothing of the others
-    return float(np.quantile(nearest, 0.5, weights=weights, method="inverted_cdf"))
+    return float(np.quantile(nearest, share, weights=weights, method="inverted_cdf"))
 
 
 def _plug_in_bandwidth(cosines: np.ndarray, count: float, start: float) -> float:

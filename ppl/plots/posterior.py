@@ -134,7 +134,7 @@ def by_element(
     """For each element a value of `shape` or None, from one value, a list or a dict by name."""
     if setting is None:
         return [None] * len(elements)
-    rows = next(iter(axes_of(setting)[0]), None)
+    rows: Any = next(iter(axes_of(setting)[0]), None)
     if are_labels(rows):
         variables = {element.variable.name: element.variable for element in elements}
         if share_labels(rows, [element.label for element in elements]):

@@ -86,8 +86,9 @@ def export_fit(trace: Trace, idata_kwargs: Mapping[str, Any] | None) -> Any:
         return to_inference_data(trace, **options)
     except (Exception, KeyboardInterrupt) as error:
         cause = f"{type(error).__name__}: {error}"
+    options["log_likelihood"] = False
     try:
-        data = to_inference_data(trace, **options | {"log_likelihood": False})
+        data = to_inference_data(trace, **options)
     except (Exception, KeyboardInterrupt):
         _log.warning(
             "The fit is returned as a Trace, since it could not be made an InferenceData (%s). "
@@ -182,7 +183,8 @@ def origin_under(model: Model, data: Any) -> Origin:
         }
         if not held:
             return own
-        fitted = Origin(own.dims, own.coords, *(held.get(group, {}) for group in DATA_GROUPS))
+        observed, constant = (held.get(group, {}) for group in DATA_GROUPS)
+        fitted = Origin(own.dims, own.coords, observed, constant)
     return fitted.with_likelihood_of(model)
 
 

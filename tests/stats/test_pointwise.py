@@ -62,13 +62,36 @@ def test_labels_in_a_chain_are_summed_out_given_their_neighbours():
     assert_allclose(terms(model, z=LABELS)["y"], np.log(exact))
 
 
-def test_the_label_of_a_group_stays_unless_the_group_is_one_row():
+def test_the_label_of_a_small_group_is_weighted_by_its_other_rows():
     with pm.Model() as model:
         z = pm.Bernoulli("z", pm.Beta("w", 1, 1), shape=2)
         pm.Normal("y", z[[0, 0, 0, 1]], 1, observed=Y)
-    exact = stats.norm.pdf(Y, LABELS[..., [0, 0, 0, 1]])
-    exact[..., 3] = (1 - W) * stats.norm.pdf(Y[3]) + W * stats.norm.pdf(Y[3], 1)
-    assert_allclose(terms(model, z=LABELS[..., :2])["y"], np.log(exact))
+    off, on = stats.norm.pdf(Y), stats.norm.pdf(Y, 1)
+
+    def evidence(rows):
+        return np.log((1 - W) * off[rows].prod() + W * on[rows].prod())
+
+    exact = [evidence([0, 1, 2]) - evidence(rest) for rest in ([1, 2], [0, 2], [0, 1])]
+    assert_allclose(terms(model, z=LABELS[..., :2])["y"], np.dstack([*exact, evidence([3])]))
+
+
+def test_a_label_of_the_whole_data_stays_as_drawn():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Bernoulli("z", pm.Beta("w", 1, 1)), 1, observed=Y)
+    assert_allclose(terms(model, z=LABELS[..., 0])["y"], stats.norm.logpdf(Y, LABELS[..., :1]))
+
+
+@pytest.mark.parametrize("spread", ["cov", "tau", "chol"])
+def test_a_label_that_picks_a_covariance(spread):
+    covs = np.array([[[1, 0.5], [0.5, 1]], [[3, -1], [-1, 2]]])
+    given = {"cov": covs, "tau": np.linalg.inv(covs), "chol": np.linalg.cholesky(covs)}[spread]
+    rows = np.c_[Y, Y[::-1]]
+    with pm.Model() as model:
+        share = pm.Beta("w", 1, 1)
+        picked = (pm.math.constant(given) + 0 * share)[pm.Bernoulli("z", share, shape=4)]
+        pm.MvNormal("y", np.zeros(2), **{spread: picked}, observed=rows)
+    off, on = (stats.multivariate_normal.pdf(rows, cov=cov) for cov in covs)
+    assert_allclose(terms(model, z=LABELS)["y"], np.log((1 - w) * off + w * on))
 
 
 @pytest.mark.parametrize("nu", [None, 4.0])
@@ -89,3 +112,13 @@ def test_a_row_with_a_gap_has_the_marginal_density_of_the_rest(spread, nu):
         marginal = stats.multivariate_t(*at, nu) if nu else stats.multivariate_normal(*at)
         exact.append(marginal.logpdf(rows[row, seen]))
     assert_allclose(terms(model)["y"][0, 1], exact)
+
+
+def test_the_regime_of_each_step_of_a_series_is_summed_out():
+    with pm.Model() as model:
+        share = pm.Beta("w", 1, 1)
+        pm.GaussianRandomWalk("y", sigma=1 + share * pm.Bernoulli("z", share, shape=4), observed=Y)
+    exact = (1 - w) * stats.norm.pdf(np.diff(Y)) + w * stats.norm.pdf(np.diff(Y), 0, 1 + w)
+    found = terms(model, z=LABELS)["y"]
+    assert_allclose(found[..., 1:], np.log(exact))
+    assert not found[..., 0].any()
