@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,13 +17,12 @@ from ppl.model import Joint, Model, modelcontext
 from ppl.model.batches import evaluate_draws
 from ppl.model.declare import read_expression
 from ppl.model.points import Point, by_name, read_value
-from ppl.model.snapshot import Snapshot
 from ppl.native import single_threaded_blas
 from ppl.trace import Trace
 from ppl.trace.origin import Origin
 from ppl.variational.accuracy import faults_of
 from ppl.variational.ascent import unconstrained
-from ppl.variational.batching import with_replacements
+from ppl.variational.batching import Replaced
 from ppl.variational.target import shifts, whole_target
 
 log = logging.getLogger("ppl")
@@ -68,17 +67,19 @@ class Approximation:
 
     def follow_model(self, replacements: Mapping[Shared, Expr] | None = None) -> Joint:
         """Take up the model's present data; draws belong to those until the next fit."""
-        joint = self.model.joint()
-        if replacements:
-            contents = with_replacements(joint.contents, replacements)
-            joint = Joint(contents, Snapshot(contents, self.model.dims))
+        model = Replaced(self.model, replacements) if replacements else self.model
+        joint = model.joint()
         if hasattr(self, "_contents") and list(joint.layout) != list(self.joint.layout):
             raise ValueError(
                 "more_replacements must not change the shape of a free variable."
                 if replacements
                 else "The model's free variables have changed, so start a new fit."
             )
-        self._joint, self._contents, self._origin = joint, joint.contents, Origin.of(joint)
+        self._joint, self._contents, self._origin = (
+            joint,
+            joint.contents,
+            Origin.of(cast(Model, model)),
+        )
         self._checked = None
         return joint
 

@@ -24,11 +24,13 @@ from ppl.graph import (
     stabilise,
     substitute,
 )
-from ppl.model import Joint
+from ppl.graph.escapes import refuse_stale
+from ppl.model import Joint, Model
 from ppl.model.batches import evaluate_draws
 from ppl.model.declare import read_expression
 from ppl.model.joint import Contents
 from ppl.model.resolver import Resolver
+from ppl.model.snapshot import Snapshot
 from ppl.model.terms import Term
 from ppl.model.weights import minibatches_under
 from ppl.variational.target import Target, angles_of
@@ -48,10 +50,24 @@ def read_replacements(contents: Contents, given: Mapping[Any, Any] | None) -> di
     return new
 
 
-def with_replacements(contents: Contents, new: Mapping[Shared, Expr]) -> Contents:
-    """The model on the whole of the replacing data."""
-    data: dict[Any, Any] = dict(zip(new, map(constant_value, freeze(new.values())), strict=True))
-    return dataclasses.replace(contents, data=contents.data | data)
+class Replaced:
+    """The frozen views of a model, on the whole of the data that replace some of its own."""
+
+    def __init__(self, model: Model, new: Mapping[Shared, Expr]) -> None:
+        contents, values = model.contents(), map(constant_value, freeze(new.values()))
+        data: dict[Any, Any] = dict(zip(new, values, strict=True))
+        refuse_stale([model.logpt], data)
+        contents = dataclasses.replace(contents, data=contents.data | data)
+        self._joint = Joint(contents, Snapshot(contents, model.dims))
+
+    def joint(self) -> Joint:
+        return self._joint
+
+    def contents(self) -> Contents:
+        return self._joint.contents
+
+    def snapshot(self) -> Snapshot:
+        return self._joint.snapshot()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
