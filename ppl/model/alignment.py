@@ -146,7 +146,8 @@ class Alignment:
         for node in region:
             for axis in data_axes(node):
                 self._check_settled(axis, node, settled)
-        first_free, new = len(settled), {}
+        first_free = len(settled)
+        new: dict[Expr, Expr] = {}
         for node in region:
             if isinstance(node, LabelledConstant):
                 new[node] = self._moved_into_order(node, settled)

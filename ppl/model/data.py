@@ -11,7 +11,6 @@ from ppl.common.labels import permutation
 from ppl.model.coords import Dims, read_dims
 from ppl.model.labels import arranged, reordered, transposed_to
 from ppl.model.model import Model, modelcontext
-from ppl.model.replacement import containers_of
 from ppl.model.variables import DataContainer
 
 
@@ -103,13 +102,9 @@ def set_data(
 
 def _like_others(data: Labelled, dims: Dims | None, model: Model) -> Labelled:
     """`data` in the order of earlier data on the same dimensions, where those have no labels."""
-    for axis, dim in enumerate(dims or ()):
-        for other in containers_of(model) if len(dims or ()) == data.values.ndim else ():
-            if dim is not None and dim in (other.dims or ()) and data.labels[axis] is not None:
-                labels = other.labels[other.dims.index(dim)]  # type: ignore[union-attr]
-                if labels is not None:
-                    data = reordered(data, axis, permutation(data.labels[axis], labels))
-                    break
+    for axis, (labels, dim) in enumerate(zip(data.labels, dims or (), strict=False)):
+        if labels is not None and (first := model.first_labelled(dim)) is not None:
+            data = reordered(data, axis, permutation(labels, first.labels(model.coords)))
     return data
 
 

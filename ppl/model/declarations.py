@@ -17,8 +17,8 @@ from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_label
 from ppl.model.declare import free_variable, observed_variable
 from ppl.model.errors import check_elements
 from ppl.model.inventory import Inventory
-from ppl.model.labels import Pairing, read_for
-from ppl.model.regions import Regions
+from ppl.model.labels import Axis, Pairing, read_for
+from ppl.model.regions import Regions, data_axes
 from ppl.model.variables import (
     DataContainer,
     DeterministicVariable,
@@ -219,7 +219,21 @@ class Declarations:
         if not (any_labelled_constants() or self.root._has_labelled_data or is_labelled(values)):
             return None
         regions = Regions(self._graph.nodes, vars(self.root).setdefault("_summaries", {}))
-        return Alignment(name, read_dims(name, dims), self.coords, regions)
+        alignment = Alignment(name, read_dims(name, dims), self.coords, regions)
+        alignment.axes += filter(None, map(self.first_labelled, alignment.dims or ()))
+        return alignment
+
+    def first_labelled(self, dim: str | None) -> Axis | None:
+        """For a dimension without labels, the axis of the first data on it that have some."""
+        if dim is None or not isinstance(self.coords.get(dim), range):
+            return None
+        for node in self.root.named_vars.values():
+            dims = getattr(node, "dims", None) or ()
+            for axis in data_axes(node) if dim in dims else ():
+                fits = len(axis.labels(self.coords)) == len(self.coords[dim])
+                if fits and -len(dims) <= axis.position and dims[axis.position] == dim:
+                    return axis
+        return None
 
     def align_arguments(
         self, name: str, family: type[Distribution], args: tuple, kwargs: dict, options: dict
@@ -293,7 +307,7 @@ class Declarations:
             if alignment is not None:
                 if getattr(distribution, "takes_named_values", False):  # its data are in a closure
                     (variable.logp_elemwiset,) = alignment.expressions([variable.logp_elemwiset])
-                variable.axes = tuple(alignment.axes)
+                variable.axes = tuple(axis for axis in alignment.axes if axis.container is None)
         variable.dims = dims
         self.register(variable)
         self._pairings += alignment.pairings if alignment else []

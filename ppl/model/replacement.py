@@ -36,8 +36,8 @@ def replace_data(
             raise ValueError(f"The model has no dimension '{dim}'; add one with model.add_coord.")
     new = {x: _read(x, value, model.coords | given) for x, value in values.items()}
     for dim in {dim: None for x in new for dim in x.dims or () if dim and dim not in given}:
-        if (labels := _labels_from_data(dim, model.coords[dim], new)) is not None:
-            given[dim] = labels
+        if (brought := _labels_from_data(dim, model.coords[dim], new)) is not None:
+            given[dim] = brought
     labels = _with_lengths(model, new, given)
     _bring_along(model, new, given)
 
@@ -159,7 +159,7 @@ def _order(model: Model, place: Place, new: NewData, coords: Coords) -> np.ndarr
             theirs = other.labels[0] if other.ndim and other not in new else None
             if theirs is not None and not axis and rules.holds_same(labels, theirs):
                 return permutation(labels, theirs)
-    if old is not None and len(old) == len(labels) and not is_row_numbers(labels):
+    if old is not None and len(old) == len(labels):
         if axis and share_labels(labels, old) and not rules.is_lag_or_lookup(labels, old):
             return label_order(_what(container), labels, old, "its earlier table")
         order = permutation(labels, old)

@@ -351,3 +351,38 @@ def test_predictors_and_observations_may_be_replaced_in_turn(index):
         pm.set_data({"x": heat.sort_values()})
         pm.set_data({"data": rain[::-1]})
     assert_allclose(model.logp(b=2), normal(RAIN, 2 * HEAT))
+
+
+def test_two_likelihoods_on_a_dimension_without_labels():
+    with pm.Model(coords={"row": range(3)}) as model:
+        level = pm.Flat("level", dims="row")
+        pm.Normal("y", level, 1, observed=RAIN, dims="row")
+        pm.Normal("z", level, 1, observed=shuffled(HEAT), dims="row")
+        assert_array_equal(pm.Data("x", shuffled(HEAT), dims="row").get_value(), HEAT)
+    assert_allclose(model.logp(level=LEVEL), normal(RAIN, LEVEL) + normal(HEAT, LEVEL))
+
+
+@pytest.mark.parametrize("seed", range(45))
+def test_the_order_in_which_labelled_data_come_does_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    index = [pd.Index(list("abcde")), DAYS[:5], pd.Index([9, 4, 7, 1, 3])][seed % 3]
+    coords, dims = [({"row": index}, "row"), ({}, "row")][rng.integers(2)]
+    old, new = (pd.DataFrame(rng.uniform(1, 2, (5, 4)), index, list("xzsy")) for _ in range(2))
+    old["g"], new["g"] = rng.integers(2, size=(2, 5))
+    held = [name for name in rng.permutation(list("xsyg")).tolist() if rng.random() < 0.6]
+
+    def mixed(table, name):
+        return table[name].iloc[rng.permutation(5)]
+
+    with pm.Model(coords=coords) as model:
+        data = {name: pm.Data(f"{name}_data", mixed(old, name), dims=dims) for name in held}
+        data = {name: mixed(old, name) for name in old} | data
+        a, b = pm.Flat("a", shape=2), pm.Flat("b")
+        mean = a[data["g"]] + b * data["x"]
+        mean = pm.Deterministic("mean", mean, dims=dims) if rng.integers(2) else mean
+        pm.Normal("y", mean + b**2 * data["z"], data["s"], observed=data["y"], dims=dims)
+        for table in (old, old.assign(**{name: new[name] for name in held})):
+            if table is not old:
+                pm.set_data({f"{name}_data": mixed(table, name) for name in held})
+            exact = np.array([0.5, -1])[table.g] + 2 * table.x + 4 * table.z
+            assert_allclose(model.logp(a=[0.5, -1], b=2), normal(table.y, exact, table.s))
