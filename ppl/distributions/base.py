@@ -21,6 +21,7 @@ from ppl.distributions.conditioning import draw_within
 from ppl.distributions.constraints import Constraint, all_of, always, checked
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Values
+from ppl.distributions.provenance import noted
 from ppl.distributions.special import as_number, is_random, log1mexp
 from ppl.distributions.transforms import Transform
 from ppl.distributions.user_random import draw_by_point
@@ -363,7 +364,7 @@ class Distribution:
         if self.event_ndim == 0 and not fits(x.shape, result.shape):
             result = ops.fill(x, result)
         valid = all_of(*self.conditions().values(), *conditions)
-        return result if always(valid) else ops.guard(valid, result)
+        return noted(result if always(valid) else ops.guard(valid, result), x)
 
     # Sampling
 

@@ -110,7 +110,7 @@ class _Combination(Covariance):
             if isinstance(factor, Covariance):
                 factor = factor(X, Xs, diag)
             elif factor.ndim == 2:
-                if Xs is not None or factor.shape != (len(X), len(X)):
+                if Xs is not None or factor.shape != (X.shape[0], X.shape[0]):
                     raise ValueError(
                         f"A covariance function that holds a matrix of shape {factor.shape} "
                         "applies only to the points that the matrix is for."

@@ -35,7 +35,7 @@ class Latent(Process):
         """
         X = points("X", X)
         mu, K = self._mean(X), with_jitter(self.cov_func(X), jitter)
-        options = without_shape(name, options, len(X))
+        options = without_shape(name, options, X.shape[0])
         if reparameterize:
             noise = self._white_noise(name, mu, options)
             f = _named(name, mu + pmath.cholesky(K) @ noise, options)
@@ -59,7 +59,7 @@ class Latent(Process):
         Xnew = points("Xnew", Xnew)
         cross, residuals = self._whitened(Xnew, given)
         mu, K = self._moments(Xnew, cross, residuals)
-        options = without_shape(name, options, len(Xnew))
+        options = without_shape(name, options, Xnew.shape[0])
         return self._predicted(name, mu, self._drawable(K, Xnew, jitter), residuals, options)
 
     def _whitened(self, Xnew: Expr, given: Mapping[str, Any] | None) -> tuple[Expr, Expr]:
@@ -138,7 +138,7 @@ class LatentKron(Latent):
         self._jitter = jitter
         grid, factors = self._grid(Xs)
         mu = self._mean(grid)
-        noise = self._white_noise(name, mu, without_shape(name, options, len(grid)))
+        noise = self._white_noise(name, mu, without_shape(name, options, grid.shape[0]))
         self.Xs, self.f = Xs, _named(name, mu + pmath.kron_dot(factors, noise)[:, 0], options)
         return self.f
 

@@ -48,7 +48,7 @@ class Marginal(Process):
         noise. With `is_observed=False` the noisy values are a free variable instead.
         """
         X, noise = points("X", X), _noise(noise, sigma)
-        options = without_shape(name, options, len(X))
+        options = without_shape(name, options, X.shape[0])
         if is_observed:
             y = options["observed"] = one_for_each(f"The data y of '{name}'", y, X)
         variable = MvNormal(name, self._mean(X), cov=self._noisy(X, noise), **options)
@@ -70,7 +70,7 @@ class Marginal(Process):
         """
         Xnew = points("Xnew", Xnew)
         mu, K = self.predictt(Xnew, pred_noise=pred_noise, given=given)
-        options = without_shape(name, options, len(Xnew))
+        options = without_shape(name, options, Xnew.shape[0])
         return MvNormal(name, mu, cov=self._drawable(K, Xnew, jitter), **options)
 
     def predict(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
+from ppl.distributions.provenance import is_density_of_data
 from ppl.graph import Expr, Shared, constant_value, leaves, ops, toposort
 from ppl.model import Model, ObservedVariable
 from ppl.model.forward import Simulation
@@ -35,7 +36,7 @@ def draw_under_potentials(
     simulation = plan(targets)
     pending = [x for x in model.potentials if x not in set(ignored)]
     constraints: dict[str, Expr] = {}
-    while reached := [x for x in pending if _variables_in(x) & set(simulation.drawn)]:
+    while reached := [x for x in pending if set(ancestry([x])) & set(simulation.drawn)]:
         pending = [x for x in pending if x not in set(reached)]
         found = {x.name: x for x in reached if _is_constraint(x, model, plan, rows, count)}
         if found:
@@ -87,7 +88,9 @@ def _is_constraint(
 
 
 def _holds_data(potential: PotentialTerm, model: Model) -> bool:
-    """Whether it has an array that is neither an index, a predictor nor a setting of a prior."""
+    """Whether it is a density of data, or has responses: no index, predictor or prior's setting."""
+    if is_density_of_data(potential):
+        return True
     predictors = set(toposort(x for v in model.variables for x in v.distribution.inputs))
     nodes = [x for x in toposort([potential], stop=predictors) if x not in predictors]
     settings = {x.size for x in _variables_in(potential)} if model.observed_RVs else set()

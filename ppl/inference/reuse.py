@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ppl.distributions.forecast import can_continue
 from ppl.graph import Expr, Shared, leaves
 from ppl.graph.lengths import Length
 from ppl.inference.alignment import Alignment
@@ -165,7 +166,14 @@ class Reuse:
         is_named = bool(variable.ndim) and draws.axes[0].is_named
         rows = [] if is_process else self._usage.observations_of(variable)
         is_renumbered = self._is_renumbered(variable, draws)
+        inputs = variable.distribution.inputs
+        moved_inputs = (
+            f"The draws of '{name}' belong to the values of {self._changed_under(*inputs)} that it "
+            "was fitted to"
+        )
         if shape != draws.shape or is_renumbered:
+            if is_process and not self._new_rows.isdisjoint(inputs):
+                return f"{moved_inputs}. {_CONDITION_IT}"
             if rows and shape[1:] == draws.shape[1:] and self._follows_data(variable):
                 return ""
             return unless_named(
@@ -187,13 +195,9 @@ class Reuse:
             return fault
         if not self._has_new_prior(variable, draws):
             return None
-        reason = (
-            f"The draws of '{name}' belong to the values of "
-            f"{self._changed_under(*variable.distribution.inputs)} that it was fitted to"
-        )
         if is_process:
-            return f"{reason}. {_CONDITION_IT}"
-        return "" if rows and not is_named else unless_named(reason)
+            return f"{moved_inputs}. {_CONDITION_IT}"
+        return "" if rows and not is_named else unless_named(moved_inputs)
 
     def _shape(self, variable: FreeVariable) -> tuple[int, ...]:
         """Its shape with the present data, which may have resized its parents too."""
@@ -239,7 +243,12 @@ class Reuse:
             old = places[places >= 0]
             in_order = np.array_equal(places[:count], np.arange(min(count, len(places))))
             changed = f"The labels of '{dim}' have changed, and '{variable.name}'"
-            if i >= variable.ndim - variable.distribution.event_ndim and len(old) < len(places):
+            is_tied = i >= variable.ndim - variable.distribution.event_ndim
+            goes_on = np.array_equal(places[: len(old)], np.arange(count - len(old), count))
+            is_forecast = i == 0 and goes_on and can_continue(variable.distribution, len(old))
+            if is_tied and len(old) < len(places) and not is_forecast:
+                if i == 0 and can_continue(variable.distribution, count):
+                    return f"{changed} is a series. To go on, put new labels after the old ones."
                 return f"{changed} is drawn as a whole along it. {_CONDITION_IT}"
             if "sequence" in uses and not in_order:
                 return f"{changed} is accumulated along it. Put new labels after all the old ones."
@@ -262,6 +271,8 @@ class Reuse:
         has_parents = any(not isinstance(x, Shared) for x in leaves(inputs))
         if not has_parents and not any(x.ndim for x in touched):
             return False  # a setting of its prior, which the fit has taken into account
+        if variable.ndim <= variable.distribution.event_ndim > 0 and not draws.moved:
+            return True  # a stationary process has the same density at shifted inputs
         then = {leaf: self._fitted.values(self._names[leaf]) for leaf in self.changed}
         if any(value is None for value in then.values()):
             return True

@@ -28,6 +28,7 @@ from ppl.steps.chain import Plan
 from ppl.trace import Trace
 from ppl.trace.draws import name_of
 from ppl.trace.export import check_export, export_fit
+from ppl.trace.origin import Origin
 from ppl.trace.warmup import flag_warmup
 
 log = logging.getLogger("ppl")
@@ -140,7 +141,7 @@ def sample(
     _check_placement(store, resume, executor, trace, callback, cores)
 
     joint = model.joint()
-    earlier, names = _read_trace(trace, joint)
+    earlier, names = _read_trace(trace, model)
     numbers = _chain_numbers(chains, chain_idx, earlier, start, random_seed)
     if earlier and start is None:
         start = last_points(earlier, joint)
@@ -256,13 +257,15 @@ def _check_placement(
             log.warning("cores has no effect with executor, whose workers run the chains.")
 
 
-def _read_trace(trace: Any, joint: Joint) -> tuple[Trace | None, list[str] | None]:
+def _read_trace(trace: Any, model: Model) -> tuple[Trace | None, list[str] | None]:
     """The trace to continue, and the names to record."""
     if trace is None:
         return None, None
     if isinstance(trace, Trace):
+        if difference := trace.origin.difference(Origin.of(model)):
+            raise ValueError(f"The trace cannot be continued, as it was sampled with {difference}.")
         for name in trace.varnames:
-            if trace.array(name).shape[2:] != joint.shapes.get(name):
+            if trace.array(name).shape[2:] != model.joint().shapes.get(name):
                 raise ValueError(
                     f"The trace cannot be continued, as the model has no {name!r} of that shape."
                 )

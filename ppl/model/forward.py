@@ -132,7 +132,7 @@ class Simulation:
         leaf = fresh_leaf(variable.name, shape, distribution.dtype)
         self._unknown[variable] = leaf, distribution
         if isinstance(variable, FreeVariable):
-            self._bind_free(variable, transform, self._where_fresh(variable.name, leaf))
+            self._bind_free(variable, transform, self._completed(variable.name, distribution, leaf))
         elif isinstance(variable, ObservedVariable):
             self._resolve.bind(variable, leaf)
             self._bind_missing(variable, transform, leaf)
@@ -167,6 +167,16 @@ class Simulation:
         leaf = fresh_leaf(variable.name, value_shape(variable, distribution), distribution.dtype)
         self._unknown[variable] = leaf, distribution
         return leaf
+
+    def _completed(self, name: str, distribution: Distribution, drawn: Expr) -> Expr:
+        """A free variable from its known elements and `drawn`; a series goes on from its past."""
+        if name not in self._fresh or distribution.event_ndim < drawn.ndim:
+            return self._where_fresh(name, drawn)
+        from ppl.distributions.forecast import continued
+
+        times = int(np.argmax(self._fresh[name].reshape(drawn.shape[0], -1)[:, 0]))
+        known = self._take(name, drawn.dtype, drawn.shape)
+        return self._resolve(continued(distribution, drawn, known, times))
 
     def _where_fresh(self, name: str, drawn: Expr) -> Expr:
         """`drawn`, but for the elements that keep their known values."""

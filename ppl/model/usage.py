@@ -84,7 +84,7 @@ class Usage:
         "position": it meets a constant array or index, which cannot follow its labels.
         """
         axis -= variable.ndim  # from the end, as in broadcasting
-        uses = {"position" for x in variable.distribution.inputs if _varies(x, axis)}
+        uses = {"position"} if _has_varying_parameter(variable, axis) else set()
         seen, pending = set(), [(variable, axis)]
         while pending:
             node, axis = pending.pop()
@@ -116,6 +116,15 @@ def _varies(node: Expr, axis: int) -> bool:
     if value is None or value.ndim < -axis:
         return False
     return bool((value != np.take(value, [0], axis)).any())
+
+
+def _has_varying_parameter(variable: RandomVariable, axis: int) -> bool:
+    distribution = variable.distribution
+    own = getattr(distribution, "step_ndim", distribution.event_ndim)
+    return any(
+        _varies(x, min(axis + own - distribution.domains[name].event_ndim, -1))
+        for name, x in distribution.params.items()
+    )
 
 
 def _carried(user: Expr, node: Expr, axis: int) -> int | None:
@@ -150,6 +159,7 @@ def _uses(user: Expr, node: Expr, axis: int) -> Iterator[str]:
         if int(node.shape[axis]) not in map(int, user.shape):
             yield "position"
     elif isinstance(user, RandomVariable):
-        yield from ("position" for x in user.distribution.inputs if _varies(x, axis))
+        if user.ndim == node.ndim and _has_varying_parameter(user, axis):
+            yield "position"
     elif _is_elementwise(user):
         yield from ("position" for x in user.inputs if _varies(x, axis))
