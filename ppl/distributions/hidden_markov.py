@@ -14,6 +14,7 @@ from ppl.distributions.drawing import Array, Values
 from ppl.distributions.mixture import Mixture
 from ppl.distributions.series import TimeSeries
 from ppl.graph import Expr, Placeholder, Shape, as_expr, constant_value, evaluate_batch, ops
+from ppl.graph.lengths import derive
 from ppl.math.shapes import at_least
 
 
@@ -91,7 +92,7 @@ class HiddenMarkov(TimeSeries):
     def _moves(self) -> Expr:
         """`P` with a first axis of the moves between times, or of length one."""
         P = at_least(self.params["P"], self.event_ndim - self.step_ndim + 2)
-        return P if len(P) == 1 else P[1:]
+        return P[derive(min, P.shape[0] - 1, 1) :]
 
     def _evidence(self, x: Expr) -> Expr:
         """As the forward algorithm takes it."""

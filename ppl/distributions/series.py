@@ -131,7 +131,10 @@ class TimeSeries(Continuous):
         """Let parameters leave out the first times, at which they have no effect."""
         unused = max(self.order, 1)
         for name, value in self.params.items():
-            if self._varies_in_time(name, value, len(shape)) and len(value) + unused == shape[0]:
+            if (
+                self._varies_in_time(name, value, len(shape))
+                and value.shape[0] + unused == shape[0]
+            ):
                 setattr(self, name, ops.concatenate(*[value[:1]] * unused, value, axis=0))
 
     def _fitted_to(self, x: Expr) -> Self:

@@ -150,7 +150,9 @@ def replace_values(arrays: Mapping[Shared, np.ndarray]) -> None:
 
 def all_codes(index: Expr, arrays: Replacements) -> np.ndarray:
     """The values of an index with these new arrays, and with all the rows of a minibatch."""
-    whole = {x: getattr(x, "data", arrays.get(x, x.value)) for x in _data_under([index])}
+    whole: dict[Expr, Any] = {
+        x: getattr(x, "data", arrays.get(x, x.value)) for x in _data_under([index])
+    }
     return value_of(index, {x: own_constant(array) for x, array in whole.items()})
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ppl.common.memory import require_memory
 from ppl.graph import Expr, as_expr, implements, ops
 from ppl.graph.lengths import derive
 from ppl.math import reductions
@@ -183,8 +185,11 @@ def cartesian(*arrays: Any) -> np.ndarray:
            [2, 5]])
     """
     tables = [np.reshape(x, (len(x), -1)) for x in map(np.atleast_1d, arrays)]
+    rows = math.prod(len(table) for table in tables)
+    columns = len(tables) + 2 * sum(table.shape[1] for table in tables)
+    require_memory(8 * rows * columns, f"A grid of {rows:,} rows", "Use fewer points on each axis.")
     choices = np.indices([len(table) for table in tables]).reshape(len(tables), -1)
-    return np.hstack([table[rows] for table, rows in zip(tables, choices, strict=True)])
+    return np.hstack([table[taken] for table, taken in zip(tables, choices, strict=True)])
 
 
 implements(np.diagflat)(lambda x, k=0: diag(flatten(x), k))

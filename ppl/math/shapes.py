@@ -91,8 +91,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1) -> Expr:
     array([1, 2, 3])
     """
     start, stop = (0, start) if stop is None else (start, stop)
-    limits = [following_data(limit) for limit in (start, stop, step)]
-    first, last, stride = (x if isinstance(x, Live) else np.asarray(x).item() for x in limits)
+    limits: list[Any] = [following_data(limit) for limit in (start, stop, step)]
+    limits = [x if isinstance(x, Live) else np.asarray(x).item() for x in limits]
+    first, last, stride = limits
     n = derive(_range_length, first, last, stride)
     if isinstance(n, Live) or n > LARGEST_FOLDED:
         return first_integers(n) * as_expr(stride) + as_expr(first)

@@ -25,6 +25,7 @@ CASES = {
     "zeros": lambda: pm.Potential("y", pm.math.zeros((10**6, 10**6)).sum()),
     "tile": lambda: pm.Potential("y", pm.math.tile(LONG, 10**5).sum()),
     "repeat": lambda: pm.math.repeat([1, 2], [10**10, 1]),
+    "grid": lambda: pm.math.cartesian(LONG, LONG, LONG),
     "product": lambda: pm.Potential("y", pm.math.dot(LONG[:, None], LONG[None]).sum()),
     "grown part": lambda: grown(lambda x: pm.Normal("y", pm.math.outer(x, x).sum()), 50_000),
     "grown whole": lambda: grown(lambda x: pm.Deterministic("y", x[:, None] * x), 20_000),
