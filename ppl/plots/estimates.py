@@ -80,7 +80,7 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
     """The average of densities, each of which is zero beyond its ends."""
     points = np.unique(np.concatenate([curve.x for curve in curves]))
     x = points[np.unique(np.linspace(0, points.size - 1, 2048).round().astype(int))]
-    return Curve(x, sum(np.interp(x, *curve, 0, 0) for curve in curves) / np.float64(len(curves)))
+    return Curve(x, np.mean([np.interp(x, *curve, 0, 0) for curve in curves], axis=0))
 
 
 def _checked(bw: Any) -> float:
@@ -147,9 +147,9 @@ def bin_edges(values: np.ndarray, discrete: bool, bins: Any = None) -> np.ndarra
         usual = int(np.clip(2 * values.size ** (1 / 3), 5, 60))
         step = rounding_step(values) if bins is None else 0.0
         if step and np.allclose(places := (values - low) / step, places.round(), 0, 0.01):
-            count = round((high - low) / step) + 1
-            width = math.ceil(count / usual)
-            return low + step * (width * np.arange(math.ceil(count / width) + 1) - 0.5)
+            levels = round((high - low) / step) + 1
+            width = math.ceil(levels / usual)
+            return low + step * (width * np.arange(math.ceil(levels / width) + 1) - 0.5)
         return np.histogram_bin_edges(values, usual if bins is None else bins, (low, high))
     count = high - low + 1
     width = math.ceil(count / (bins or (count if count <= _MOST_UNBINNED_INTEGERS else 40)))

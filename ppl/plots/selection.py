@@ -48,7 +48,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
 
 def for_elements(variable: Draws, values: Any, name: str) -> np.ndarray:
     """Numbers whose first axes, if they have labels, are looked up by those of the variable."""
-    if set(variable.dims) <= set(getattr(values, "dims", ())):
+    if variable.dims and set(variable.dims) <= set(getattr(values, "dims", ())):
         values = values.transpose(*variable.dims, ...)
     array = as_floats(values, name)
     for axis, (given, dim) in enumerate(zip(axes_of(values)[0], variable.dims, strict=False)):

@@ -110,3 +110,8 @@ def test_given_axes_are_used_and_must_suffice(trace):
     assert axes[1, 1].get_title() == "tau" and len(plt.get_fignums()) == 1
     with pytest.raises(ValueError, match="needs 8 axes but was given 4"):
         pm.plot_trace(trace, ax=axes)
+
+
+def test_a_plain_number_marks_a_scalar(rng):
+    left, _ = pm.plot_trace({"x": rng.normal(size=50)}, lines={"x": 2})[0]
+    assert [2, 2] in [list(line.get_xdata()) for line in left.lines]
