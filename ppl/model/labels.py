@@ -126,6 +126,7 @@ def dimension_of(labels: Any, name: Any, dims: Dims, coords: Mapping[str, Any]) 
         axis
         for axis, dim in enumerate(dims)
         if labels is not None
+        and dim is not None
         and dim in coords
         and len(labels) == len(coords[dim])
         and holds_same(labels, coords[dim])
