@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from ppl.common.arrays import axes_of
-from ppl.common.labels import label_order, label_positions, same_labels, share_labels
+from ppl.common.labels import as_index, label_order, label_positions, same_labels, share_labels
 
 
 def row_index(data: Any) -> Any:
-    """The index of a pandas object, also the default one, or of an xarray's first axis."""
+    """The index of a pandas object, also the default one, or of an xarray or a `pm.Data`."""
     if hasattr(type(data), "iloc"):
         return data.index
-    return next(iter(axes_of(data)[0]), None)
+    labels = getattr(data, "labels", ()) if hasattr(type(data), "op") else axes_of(data)[0]
+    return next(iter(labels), None)
 
 
 def along_rows(what: str, value: Any, rows: Any, where: str) -> Any:
@@ -25,10 +26,12 @@ def along_rows(what: str, value: Any, rows: Any, where: str) -> Any:
         return value
     order: Any = label_positions(rows, own) if own.is_unique else None
     is_found = order is not None and (order >= 0).all()
-    if not (is_found and (rows.is_unique or len(own) != len(rows))):
+    if not (is_found and (as_index(rows).is_unique or len(own) != len(rows))):
         if len(own) == len(rows) and (_counts_rows(own) or _counts_rows(rows)):
             return value
         order = order if is_found else label_order(what, own, rows, where)
+    if hasattr(type(value), "set_value"):  # the order would outlive these data
+        raise ValueError(f"{what} has the rows of {where} in another order. Give both one order.")
     return value.iloc[order] if hasattr(type(value), "iloc") else value[order]
 
 

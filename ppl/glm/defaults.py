@@ -49,8 +49,8 @@ class Scales:
 
     @classmethod
     def of_response(cls, y: Any) -> Scales:
-        y = read_expression("y", y).reshape(-1)
-        return cls(as_expr(np.empty((int(y.size), 0))), y, as_expr(0.0), None, True)
+        y = freeze([read_expression("y", y)])[0].reshape(-1)
+        return cls(as_expr(np.empty((y.size, 0))), y, as_expr(0.0), None, True)
 
     @cached_property
     def _predictor(self) -> tuple[float, float]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -12,10 +11,16 @@ import numpy as np
 
 from ppl import math as pmath
 from ppl.common.arguments import whole_number
-from ppl.gp.inputs import for_each_pair, for_each_point, numbers, points
+from ppl.gp.inputs import (
+    columns_of,
+    for_each_pair,
+    for_each_point,
+    like_columns,
+    numbers,
+    points,
+    scalar,
+)
 from ppl.graph import Expr
-
-log = logging.getLogger("ppl")
 
 
 class Covariance:
@@ -42,7 +47,7 @@ class Covariance:
         self.active_dims = dims
 
     def __call__(self, X: Any, Xs: Any = None, diag: bool = False) -> Expr:
-        X = points("X", X)
+        X, Xs = points("X", X), like_columns(Xs, columns_of(X))
         if diag:
             if Xs is not None:
                 raise ValueError("diag=True gives the variances at X, so it takes no Xs.")
@@ -66,11 +71,9 @@ class Covariance:
         if dims.max() >= columns or dims.min() < -columns:
             raise ValueError(f"{name} reads the columns {dims.tolist()}, but X has {columns}.")
         if columns > self.input_dim and not self._may_drop_columns:
-            self._may_drop_columns = True
-            log.warning(
-                "%s has input_dim=%d, so it reads only so many of the %d columns of X. "
-                "Give active_dims if that is meant.",
-                *(name, self.input_dim, columns),
+            raise ValueError(
+                f"{name} has input_dim={self.input_dim}, but X has {columns} columns. Raise "
+                "input_dim to read them all, or choose some with active_dims."
             )
         return X[:, dims], None if Xs is None else points("Xs", Xs)[:, dims]
 
@@ -195,7 +198,7 @@ class Constant(Covariance):
 
     def __init__(self, c: Any) -> None:
         super().__init__(1)
-        self.c = numbers("c", c)
+        self.c = scalar("c", c)
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         return for_each_pair(self.c, X, Xs)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.common.arrays import first_offender
+from ppl.common.arrays import axes_of, first_offender
+from ppl.common.labels import label_order, share_labels
 from ppl.graph import Expr, constant_value
 from ppl.model.declare import read_expression
 
@@ -28,6 +29,27 @@ def positive(what: str, value: Any) -> Expr:
     if known is not None and (known <= 0).any():
         raise ValueError(f"{what} must be positive, but holds {first_offender(known <= 0, known)}.")
     return x
+
+
+def scalar(what: str, value: Any) -> Expr:
+    x = numbers(what, value)
+    if x.size != 1:
+        raise ValueError(f"{what} must be a scalar, but has shape {x.shape}.")
+    return x.reshape(())
+
+
+def like_columns(X: Any, fitted: Any) -> Any:
+    """A table of new points, with its columns in the order of the labels `fitted`."""
+    columns = columns_of(X)
+    if columns is None or fitted is None or not share_labels(columns, fitted):
+        return X
+    order = label_order("The table of new points", columns, fitted, "X")
+    return X if order is None else points("The new points", X)[:, order]
+
+
+def columns_of(X: Any) -> Any:
+    labels = X.labels if isinstance(X, Expr) and hasattr(X, "labels") else axes_of(X)[0]
+    return labels[1] if len(labels) == 2 else None
 
 
 def points(what: str, value: Any) -> Expr:

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 from ppl import math as pmath
 from ppl.distributions import ChiSquared, MvNormal, MvStudentT, Normal
 from ppl.gp import cov
-from ppl.gp.inputs import one_for_each, points, positive
-from ppl.gp.process import Process, solve_lower, with_jitter, without_shape
+from ppl.gp.inputs import columns_of, one_for_each, points, positive
+from ppl.gp.process import Process, along_dims, solve_lower, with_jitter, without_shape
 from ppl.graph import Expr
 from ppl.model import Deterministic
 
@@ -33,7 +33,7 @@ class Latent(Process):
         With `reparameterize`, they are a Deterministic of the standard normals `name_rotated_`.
         `jitter` is added to the variances; by default it is 1e-6 for a function of ordinary scale.
         """
-        X = points("X", X)
+        X, self._columns = points("X", along_dims(X, options)), columns_of(X)
         mu, K = self._mean(X), with_jitter(self.cov_func(X), jitter)
         options = without_shape(name, options, X.shape[0])
         if reparameterize:
@@ -56,7 +56,7 @@ class Latent(Process):
 
         For a summand of a process, pass `given={"gp": the_sum}`.
         """
-        Xnew = points("Xnew", Xnew)
+        Xnew = self._new_points(along_dims(Xnew, options), given)
         cross, residuals = self._whitened(Xnew, given)
         mu, K = self._moments(Xnew, cross, residuals)
         options = without_shape(name, options, Xnew.shape[0])

@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from ppl import math as pmath
+from ppl.common.rows import along_rows, row_index
 from ppl.distributions import MvNormal, drawing
 from ppl.gp import cov
-from ppl.gp.inputs import one_for_each, points
-from ppl.gp.process import ROUNDING, Process, solve_lower, with_jitter, without_shape
-from ppl.graph import Expr, freeze, leaves
+from ppl.gp.inputs import columns_of, like_columns, one_for_each, points
+from ppl.gp.process import ROUNDING, Process, along_dims, solve_lower, with_jitter, without_shape
+from ppl.graph import Expr, constant_value, freeze, leaves
 from ppl.model import Potential
 from ppl.model.points import by_name
 
@@ -47,7 +48,10 @@ class Marginal(Process):
         `noise` (or `sigma`) is a standard deviation, or a covariance function for correlated
         noise. With `is_observed=False` the noisy values are a free variable instead.
         """
-        X, noise = points("X", X), _noise(noise, sigma)
+        self._columns = columns_of(X)
+        if (ordered := along_dims(X, options)) is not X:
+            y, noise, sigma = (_with_rows_of(X, value) for value in (y, noise, sigma))
+        X, y, noise = _matched(ordered, y, noise, sigma)
         options = without_shape(name, options, X.shape[0])
         if is_observed:
             y = options["observed"] = one_for_each(f"The data y of '{name}'", y, X)
@@ -68,7 +72,7 @@ class Marginal(Process):
 
         `pred_noise` adds the noise. For a summand of a process, pass `given={"gp": the_sum}`.
         """
-        Xnew = points("Xnew", Xnew)
+        Xnew = self._new_points(along_dims(Xnew, options), given)
         mu, K = self.predictt(Xnew, pred_noise=pred_noise, given=given)
         options = without_shape(name, options, Xnew.shape[0])
         return MvNormal(name, mu, cov=self._drawable(K, Xnew, jitter), **options)
@@ -102,12 +106,14 @@ class Marginal(Process):
         self, Xnew: Any, diag: bool = False, pred_noise: bool = False, given: Given = None
     ) -> tuple[Expr, Expr]:
         """As `predict`, but as expressions of the hyperparameters."""
-        Xnew = points("Xnew", Xnew)
+        Xnew = self._new_points(Xnew, given)
         given = {"noise" if key == "sigma" else key: x for key, x in (given or {}).items()}
         whole, (X, y, noise, *others) = self._given(given)
-        X, noise = points("X", X), _noise(noise, None)
+        X, y, noise = _matched(X, y, noise, None)
         residuals = one_for_each("y", y, X) - whole._mean(X)
         mu, spread = self._conditioned(Xnew, diag, whole, X, residuals, noise, *others)
+        if pred_noise and type(noise) is cov.WhiteNoise and noise.sigma.size > 1:
+            _require_same_points(X, Xnew)
         return mu, spread + noise(Xnew, diag=diag) if pred_noise else spread
 
     def _conditioned(
@@ -124,11 +130,31 @@ class Marginal(Process):
         return self.cov_func(X) + noise(X) + pmath.diag(floor)
 
 
-def _noise(noise: Any, sigma: Any) -> cov.Covariance:
+def _require_same_points(X: Expr, Xnew: Expr) -> None:
+    old, new = map(constant_value, freeze([X, Xnew]))
+    if X is not Xnew and (old is None or new is None or not np.array_equal(old, new)):
+        raise ValueError(
+            "The noise has a value for each row of X, so pred_noise does not know that at Xnew. "
+            "Add it to the prediction yourself."
+        )
+
+
+def _with_rows_of(X: Any, value: Any) -> Any:
+    """Plain values for the rows of a table, labelled as those are, so that they move with them."""
+    import pandas as pd
+
+    is_plain = isinstance(value, list | np.ndarray) and np.size(value) == len(X)
+    return pd.Series(np.ravel(value), row_index(X)) if is_plain else value
+
+
+def _matched(X: Any, y: Any, noise: Any, sigma: Any) -> tuple[Expr, Any, cov.Covariance]:
+    """The points, with the data and the noise in the order of their row labels."""
     if (noise is None) == (sigma is None):
         raise TypeError("Give the noise once, as `noise` or as `sigma`.")
-    noise = sigma if noise is None else noise
-    return noise if isinstance(noise, cov.Covariance) else cov.WhiteNoise(noise)
+    rows, noise = row_index(X), sigma if noise is None else noise
+    if not isinstance(noise, cov.Covariance):
+        noise = cov.WhiteNoise(along_rows("The noise", noise, rows, "X"))
+    return points("X", X), along_rows("y", y, rows, "X"), noise
 
 
 class MarginalSparse(Marginal):
@@ -158,7 +184,9 @@ class MarginalSparse(Marginal):
         self, name: str, X: Any, Xu: Any, y: Any, noise: Any = None, *, sigma: Any = None
     ) -> Any:
         """Observe `y` at the rows of `X`, through the inducing points `Xu`."""
-        X, Xu, noise = points("X", X), points("Xu", Xu), _noise(noise, sigma)
+        self._columns = columns_of(X)
+        X, y, noise = _matched(X, y, noise, sigma)
+        Xu = points("Xu", like_columns(Xu, self._columns))
         y = one_for_each(f"The data y of '{name}'", y, X)
         residuals = y - self._mean(X)
         _, inner, projected, variances, unexplained = self._reduced(X, residuals, noise, Xu)

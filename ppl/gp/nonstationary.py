@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ppl import math as pmath
+from ppl.common.arrays import first_offender
 from ppl.gp.covariance import Covariance
-from ppl.gp.inputs import for_each_point, numbers, one_for_each
-from ppl.graph import Expr
+from ppl.gp.inputs import for_each_point, numbers, one_for_each, scalar
+from ppl.graph import Expr, constant_value, freeze
 
 
 class Linear(Covariance):
@@ -19,7 +22,11 @@ class Linear(Covariance):
 
     def __init__(self, input_dim: int, c: Any, active_dims: Any = None) -> None:
         super().__init__(input_dim, active_dims)
-        self.c = numbers("c", c)
+        self.c = numbers("c", c).reshape(-1)
+        if self.c.size not in (1, self.active_dims.size):
+            raise ValueError(
+                f"c has {self.c.size} elements for {self.active_dims.size} active columns."
+            )
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         X, Xs = self._slice(X, Xs)
@@ -39,7 +46,7 @@ class Polynomial(Linear):
         self, input_dim: int, c: Any, d: Any, offset: Any, active_dims: Any = None
     ) -> None:
         super().__init__(input_dim, c, active_dims)
-        self.d, self.offset = numbers("d", d), numbers("offset", offset)
+        self.d, self.offset = scalar("d", d), scalar("offset", offset)
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         return (super().full(X, Xs) + self.offset) ** self.d
@@ -149,6 +156,8 @@ class Gibbs(_WithFunction):
 class Coregion(Covariance):
     """`B[x, x']` for a column that numbers the outputs. Give `B`, or `W @ W.T + diag(kappa)`.
 
+    `W` has a row for each output, and `kappa` is a scalar or has an element for each.
+
     >>> pm.gp.cov.Coregion(2, W=np.ones((3, 1)), kappa=np.ones(3), active_dims=[1])
     """
 
@@ -165,16 +174,42 @@ class Coregion(Covariance):
         if not (W is None) == (kappa is None) == (B is not None):
             raise ValueError("Coregion needs either B, or both W and kappa.")
         if B is None:
-            self.W, self.kappa = numbers("W", W), numbers("kappa", kappa)
-            B = self.W @ self.W.T + pmath.diag(self.kappa)
+            W, kappa = numbers("W", W), numbers("kappa", kappa)
+            self.W, self.kappa = W[:, None] if W.ndim == 1 else W, kappa.reshape(-1)
+            if self.W.ndim != 2:
+                raise ValueError(f"Coregion's W needs a row for each output, not shape {W.shape}.")
+            outputs = self.W.shape[0]
+            if kappa.size != 1 and [n for n in kappa.shape if n != 1] != [outputs]:
+                raise ValueError(
+                    f"Coregion's kappa has shape {kappa.shape}, but W has {outputs} rows."
+                )
+            B = self.W @ self.W.T + pmath.diag(pmath.broadcast_to(self.kappa, (outputs,)))
         self.B = numbers("B", B)
+        if self.B.ndim != 2 or self.B.shape[0] != self.B.shape[1]:
+            raise ValueError(f"Coregion's B must be square, but has shape {self.B.shape}.")
+        known = constant_value(self.B)
+        if known is not None and abs(known - known.T).max() > 1e-6 * abs(known).max():
+            raise ValueError("Coregion's B must be symmetric, as a covariance matrix is.")
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         X, Xs = self._slice(X, Xs)
-        return self.B[pmath.intX(X), pmath.intX(X if Xs is None else Xs).T]
+        return self.B[self._outputs(X), self._outputs(X if Xs is None else Xs).T]
 
     def diag(self, X: Any) -> Expr:
-        return pmath.extract_diag(self.B)[pmath.intX(self._slice(X, None)[0][:, 0])]
+        return pmath.extract_diag(self.B)[self._outputs(self._slice(X, None)[0])[:, 0]]
+
+    def _outputs(self, codes: Expr) -> Expr:
+        count = freeze([self.B])[0].shape[0]
+        is_valid = (codes == pmath.floor(codes)) & (codes >= 0) & (codes < count)
+        known, holds = map(constant_value, freeze([codes[:, 0], is_valid[:, 0]]))
+        if known is not None and not np.all(holds):
+            offender = first_offender(~np.array(holds), known)
+            raise ValueError(
+                f"Coregion reads column {self.active_dims[0]} as the number of an output, a whole "
+                f"number from 0 to {count - 1}, but it holds {offender}."
+            )
+        # Later data, or a variable, then give an index out of range in place of another output.
+        return pmath.intX(pmath.where(is_valid, codes, count))
 
 
 def _require_one_column(cov: Covariance) -> None:

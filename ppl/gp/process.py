@@ -7,11 +7,14 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from ppl import math as pmath
+from ppl.common.arrays import axes_of
+from ppl.common.rows import along_rows
 from ppl.distributions.arguments import as_shape
 from ppl.gp import cov, mean
-from ppl.gp.inputs import numbers, one_for_each
+from ppl.gp.inputs import columns_of, like_columns, numbers, one_for_each, points
 from ppl.graph import Expr
 from ppl.math.linalg import identity_like
+from ppl.model import modelcontext
 
 JITTER = 1e-6
 ROUNDING = 1e-12  # of the variance: what a Cholesky factorisation needs to survive its own error
@@ -37,6 +40,7 @@ class Process:
 
     _conditioned_on: tuple[str, ...] = ()
     _declared_by = ""
+    _columns: Any = None  # the labels of those of X
 
     def __init__(self, mean_func: Any = None, cov_func: Any = None) -> None:
         if isinstance(mean_func, cov.Covariance):
@@ -61,6 +65,11 @@ class Process:
     def _mean(self, X: Expr) -> Expr:
         values = numbers("The mean", self.mean_func(X))
         return one_for_each("The mean", mean.Constant(values)(X) if values.size == 1 else values, X)
+
+    def _new_points(self, Xnew: Any, given: Mapping[str, Any] | None) -> Expr:
+        given = given or {}
+        columns = columns_of(given["X"]) if "X" in given else given.get("gp", self)._columns
+        return points("Xnew", like_columns(Xnew, columns))
 
     def _given(self, given: Mapping[str, Any] | None) -> tuple[Any, list[Any]]:
         """The process that was observed, of which this may be a summand, and what it saw."""
@@ -90,6 +99,17 @@ class Process:
         if jitter is None:
             jitter = jitter_for(self.cov_func(Xnew, diag=True))
         return with_jitter(covariance, jitter)
+
+
+def along_dims(X: Any, options: Mapping[str, Any]) -> Any:
+    """A table of points in the order of the variable's dimension, if its rows have those labels."""
+    dims = options.get("dims")
+    if not dims or next(iter(axes_of(X)[0]), None) is None:
+        return X
+    dim = dims if isinstance(dims, str) else dims[0]
+    labels = modelcontext(options.get("model")).coords.get(dim)
+    is_labelled = labels is not None and not isinstance(labels, range)
+    return along_rows("X", X, labels, f"dimension '{dim}'") if is_labelled else X
 
 
 def without_shape(name: str, options: dict[str, Any], length: int) -> dict[str, Any]:

@@ -7,11 +7,9 @@ from typing import Any
 
 from ppl import math as pmath
 from ppl.gp.covariance import Covariance
-from ppl.gp.inputs import for_each_point, positive
-from ppl.graph import Expr
-
-# Up to so many columns, each keeps its own exact matrix of differences.
-FEW_COLUMNS = 8
+from ppl.gp.distances import gaps, square_distances, total
+from ppl.gp.inputs import for_each_point, positive, scalar
+from ppl.graph import Expr, Placeholder, leaves
 
 
 class Stationary(Covariance):
@@ -46,36 +44,27 @@ class Stationary(Covariance):
         Xs = X if Xs is None else Xs
         # One length scale stays outside, so that the distances depend on the data alone.
         if self.ls.ndim == 0:
-            return _square_distances(X, Xs) * (1 / self.ls**2)
-        if X.shape[1] > FEW_COLUMNS:
-            return _square_distances(X / self.ls, Xs / self.ls)
-        weights = 1 / self.ls**2
-        return _total([gap**2 * weights[i] for i, gap in enumerate(_gaps(X, Xs))])
+            return square_distances(X, Xs) * (1 / self.ls**2)
+        return square_distances(X, Xs, 1 / self.ls**2)
 
     def euclidean_dist(self, X: Expr, Xs: Expr | None = None) -> Expr:
         """`r` for each pair of rows of the active columns."""
         if self.ls.ndim == 0:
-            return _root(_square_distances(X, X if Xs is None else Xs)) * (1 / abs(self.ls))
+            return _root(square_distances(X, X if Xs is None else Xs)) * (1 / abs(self.ls))
         return _root(self.square_dist(X, Xs))
+
+    def _bent(self, value: Expr, curvature: float, X: Expr, Xs: Expr | None) -> Expr:
+        """A function of `r` that is `1 - curvature * r**2 / 2` near 0, where `r` has no derivative.
+
+        The added term is zero, but gives the second derivative in points that meet.
+        """
+        if not any(isinstance(x, Placeholder) for x in leaves([X] if Xs is None else [X, Xs])):
+            return value
+        square = self.square_dist(X, Xs)
+        return value - pmath.where(square > 0, 0.0, 0.5 * curvature * square)
 
     def diag(self, X: Any) -> Expr:
         return for_each_point(1.0, self._slice(X, None)[0])
-
-
-def _gaps(X: Expr, Xs: Expr) -> list[Expr]:
-    return [X[:, i, None] - Xs[:, i] for i in range(X.shape[1])]
-
-
-def _total(parts: list[Expr]) -> Expr:
-    return sum(parts[1:], parts[0])
-
-
-def _square_distances(X: Expr, Xs: Expr) -> Expr:
-    if X.shape[1] <= FEW_COLUMNS:
-        return _total([gap**2 for gap in _gaps(X, Xs)])
-    centre = X.mean(axis=0)  # the expansion cancels badly far from the origin
-    a, b = X - centre, Xs - centre
-    return pmath.maximum((a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * (a @ b.T), 0.0)
 
 
 def _root(square: Expr) -> Expr:
@@ -108,7 +97,7 @@ class RatQuad(Stationary):
         active_dims: Any = None,
     ) -> None:
         super().__init__(input_dim, ls, ls_inv, active_dims)
-        self.alpha = positive("alpha", alpha)
+        self.alpha = scalar("alpha", positive("alpha", alpha))
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         square = self.square_dist(*self._slice(X, Xs))
@@ -122,8 +111,9 @@ class Matern52(Stationary):
     """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
-        z = math.sqrt(5) * self.euclidean_dist(*self._slice(X, Xs))
-        return (1 + z + z**2 / 3) * pmath.exp(-z)
+        X, Xs = self._slice(X, Xs)
+        z = math.sqrt(5) * self.euclidean_dist(X, Xs)
+        return self._bent((1 + z + z**2 / 3) * pmath.exp(-z), 5 / 3, X, Xs)
 
 
 class Matern32(Stationary):
@@ -133,8 +123,9 @@ class Matern32(Stationary):
     """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
-        z = math.sqrt(3) * self.euclidean_dist(*self._slice(X, Xs))
-        return (1 + z) * pmath.exp(-z)
+        X, Xs = self._slice(X, Xs)
+        z = math.sqrt(3) * self.euclidean_dist(X, Xs)
+        return self._bent((1 + z) * pmath.exp(-z), 3, X, Xs)
 
 
 class Matern12(Stationary):
@@ -164,7 +155,9 @@ class Cosine(Stationary):
     """
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
-        return pmath.cos(2 * math.pi * self.euclidean_dist(*self._slice(X, Xs)))
+        X, Xs = self._slice(X, Xs)
+        value = pmath.cos(2 * math.pi * self.euclidean_dist(X, Xs))
+        return self._bent(value, (2 * math.pi) ** 2, X, Xs)
 
 
 class Periodic(Stationary):
@@ -192,6 +185,6 @@ class Periodic(Stationary):
         period, ls = (pmath.broadcast_to(x, shape) for x in (self.period, self.ls))
         squares = [
             pmath.sin(gap * (math.pi / period[i])) ** 2 * (1 / ls[i] ** 2)
-            for i, gap in enumerate(_gaps(X, X if Xs is None else Xs))
+            for i, gap in enumerate(gaps(X, X if Xs is None else Xs))
         ]
-        return pmath.exp(-0.5 * _total(squares))
+        return pmath.exp(-0.5 * total(squares))

@@ -133,6 +133,9 @@ def _other_mode(
     own = None
     jitter = rng.uniform(-2, 2, (RESTARTS // 2, len(mean)))
     for start in [2 * target.given - mean, *(target.given + np.vstack([jitter, -jitter]))]:
+        heights = target.evaluate(mean + np.linspace(0, 1, 17)[:, None] * (start - mean))[:, 0]
+        if (np.diff(heights, 2) <= 0).all():  # concave all the way, so on this mode's slope
+            continue
         other, width = searched(start)
         gap = other - mean
         gap = np.where(target.is_angle, (gap + math.pi) % (2 * math.pi) - math.pi, gap)

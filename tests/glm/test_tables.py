@@ -97,6 +97,18 @@ def test_what_is_unclear_is_refused(formula, family, message):
         pm.GLM.from_formula(formula, table, family=family)
 
 
+def test_data_in_a_glm_may_change_length_and_keep_their_row_labels():
+    table = TABLE.set_axis(list("uvwxyz"))
+    with pm.Model() as model:
+        pm.GLM(pm.Data("x", table[["age"]]), pm.Data("data", table.score), family="student")
+        pm.set_data({"x": [[1.0], [2.0]], "data": [3.0, 5.0]})
+    point = {"Intercept": 1, "x0": 2, "lam": 1}
+    assert_allclose(model["y"].logp_elemwise(point), stats.cauchy.logpdf([0, 0]))
+    with pm.Model() as model:
+        pm.GLM(pm.Data("x", table[["age"]]), table.score[::-1], family="student")
+    assert_allclose(model["y"].logp_elemwise(point), stats.cauchy.logpdf(table.score, 1 + 2 * AGE))
+
+
 def test_predictors_with_the_names_of_the_familys_variables():
     with pm.Model() as model:
         pm.GLM.from_formula("score ~ y + sd", TABLE.assign(y=AGE, sd=AGE**0.5))

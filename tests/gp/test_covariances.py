@@ -96,7 +96,7 @@ def test_means():
     np.testing.assert_allclose(mean(X).eval(), 2 * (X @ LS + 1))
 
 
-def test_bad_input_is_named(caplog):
+def test_bad_input_is_named():
     for build, message in [
         (lambda: cov.ExpQuad(1), "one of ls and ls_inv"),
         (lambda: cov.ExpQuad(1, -1), "ls must be positive"),
@@ -104,9 +104,10 @@ def test_bad_input_is_named(caplog):
         (lambda: cov.ExpQuad(3, 1)(X), "X has 2"),
         (lambda: UNIT(X, XS[:, 0]), "new points have 1"),
         (lambda: UNIT([[1, None]]), "X must be finite"),
+        (lambda: cov.ExpQuad(1, 1)(X), "X has 2 columns"),
+        (lambda: cov.Constant(LS), "c must be a scalar"),
+        (lambda: cov.Linear(2, np.ones((5, 1))), "c has 5 elements"),
         (lambda: LS * UNIT, "scalar or a matrix"),
     ]:
         with pytest.raises(ValueError, match=message):
             build()
-    cov.ExpQuad(1, 1)(X)
-    assert "of the 2 columns" in caplog.text
