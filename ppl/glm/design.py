@@ -117,7 +117,7 @@ def _prepared(
 
     table = pd.DataFrame(index=range(len(source)))
     for name in dict.fromkeys(name for factor in factors for name in _names_in(factor)):
-        value = source[name] if name in source else namespace.get(name)
+        value: Any = source[name] if name in source else namespace.get(name)
         if name in source and value.ndim > 1:
             raise ValueError(f"The table has several columns called {name!r}.")
         is_array = isinstance(value, list | np.ndarray) or hasattr(type(value), "to_numpy")

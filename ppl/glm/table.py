@@ -47,7 +47,7 @@ def as_column(name: str, value: Any, rows: Any) -> Any:
     if isinstance(value, pd.Series):
         return value.array
     if np.ma.isMaskedArray(value):
-        return np.where(np.ma.getmaskarray(value), None, value.data)
+        return value.tolist()  # with None in the gaps
     return value
 
 

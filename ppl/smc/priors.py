@@ -84,7 +84,8 @@ def improper(name: str) -> str:
 def is_improper(joint: Joint, unknown: Unknown, state: np.ndarray) -> bool:
     """Whether a user's density keeps its weight far from `state`, along an axis or a diagonal."""
     names = unknown.variable.name, unknown.leaf.name
-    (logp,) = stabilise([sum(term.logp.sum() for term in joint.terms if term.name in names)])
+    terms = [term.logp.sum() for term in joint.terms if term.name in names]
+    (logp,) = stabilise([sum(terms[1:], terms[0])])
     far = FAR if unknown.transform is None else FAR_TRANSFORMED
     moves = np.array(list(_directions(unknown.leaf.size)))
     moves = np.vstack([moves, -moves])

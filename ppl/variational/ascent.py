@@ -46,7 +46,7 @@ class Ascent:
         self._iterate, self._work = KERNELS.function("iterate"), target.work
         self._state = Struct(
             layout.FIT,
-            rng=np.random.SFC64([rng.integers(2**63), *target.seeds]).state["state"]["state"],
+            rng=np.random.SFC64([int(rng.integers(2**63)), *target.seeds]).state["state"]["state"],
             function=target.function.address,
             data=target.function.data_address,
             work=Borrowed(self._work),
