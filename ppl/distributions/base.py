@@ -82,6 +82,8 @@ class Distribution:
         options = {key: kwargs.pop(key, None) for key in ("observed", "dims")}
         if (total_size := kwargs.pop("total_size", None)) is not None:
             options["total_size"] = total_size
+        if getattr(options["observed"], "is_minibatch", False) and "shape" in kwargs:
+            kwargs["shape"] = options["observed"].whole_shape(kwargs["shape"])
         has_start = any(kwargs.get(key) is not None for key in ("initval", "testval"))
         with naming(name, family=cls.__name__):
             model = current_model(kwargs.pop("model", None))

@@ -21,6 +21,7 @@ from ppl.model.checks import (
 from ppl.model.errors import check_elements
 from ppl.model.gaps import Gaps, check_imputable
 from ppl.model.variables import FreeVariable, ObservedVariable
+from ppl.model.weights import check_same_lengths
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
@@ -101,7 +102,11 @@ def _observing_one(
     if isinstance(getattr(observed, "shape", None), tuple):
         check_elements(name, observed.shape)
     observations = read_expression("the observed data", observed)
-    distribution = fit_to_observations(distribution.observing(observations), observations.shape)
+    try:
+        distribution = fit_to_observations(distribution.observing(observations), observations.shape)
+    except ValueError:
+        check_same_lengths([observations, *distribution.inputs])
+        raise
     # The contents of a pm.Data may be a stand-in, so they are checked when they are used.
     observations = check_observed(distribution, observations, constant_value)
     (present,) = freeze([observations])

@@ -46,6 +46,16 @@ def check_rows_match(variable: ObservedVariable) -> None:
             )
 
 
+def check_same_lengths(expressions: Iterable[Expr]) -> None:
+    """Name minibatches of different lengths as the cause of shapes that do not match."""
+    lengths = dict.fromkeys(len(x.value) for x in minibatches_under(expressions))
+    if len(lengths) > 1:
+        raise ValueError(
+            f"its Minibatches have {' and '.join(map(str, lengths))} rows, so they cannot take "
+            "the same rows"
+        ) from None
+
+
 def check_no_minibatch(potential: Expr) -> None:
     if minibatches_under([potential]):
         raise ValueError(

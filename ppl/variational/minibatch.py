@@ -50,6 +50,11 @@ class Minibatch(Shared):
         super().set_value(array)
         self.row_labels = labels
 
+    def whole_shape(self, shape: Any) -> Any:
+        """The `shape` of a variable that observes this; None if it is that of one batch."""
+        first = shape[0] if isinstance(shape, list | tuple) and shape else shape
+        return None if type(first) is int and first == self.batch_size else shape
+
     def _read(self, data: Any) -> tuple[np.ndarray, Any]:
         array, labels, _ = read_labelled(f"The data of '{self.name}'", data)
         if not array.ndim or not len(array):

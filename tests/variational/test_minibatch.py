@@ -16,6 +16,7 @@ WAYS = {
     "summed": lambda b, x, y, **k: pm.DensityDist(
         "y", lambda x, y: -0.5 * ((y - b * x) ** 2).sum(), observed={"x": x, "y": y}, **k
     ),
+    "shape of a batch": lambda b, x, y, **k: pm.Normal("y", b * x, 1, observed=y, shape=25, **k),
     "last axis": lambda b, x, y, **k: pm.Normal("y", b * x[None], 1, observed=y[None], **k),
 }
 
@@ -85,6 +86,8 @@ def test_every_row_is_checked():
 
 
 def test_what_is_ambiguous_is_refused():
+    with pm.Model(), pytest.raises(ValueError, match="Minibatches have 1029 and 1030 rows"):
+        WAYS["plain"](pm.Flat("b"), pm.Minibatch(X, 10), pm.Minibatch(Y[1:], 10))
     with pm.Model(), pytest.raises(ValueError, match=r"'misfit'.*Minibatch"):
         pm.Potential("misfit", -((pm.Minibatch(Y, 10) - pm.Flat("mu")) ** 2))
         pm.fit(10, **QUIET)
