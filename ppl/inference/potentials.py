@@ -106,7 +106,7 @@ def _by_rejection(
 ) -> dict[str, np.ndarray]:
     def holds(values: Mapping[str, np.ndarray]) -> np.ndarray:
         terms = [values[name].reshape(len(values[name]), -1) for name in constraints]
-        return (np.concatenate(terms, axis=1) > _EXCLUDED).all(axis=1)
+        return np.concatenate(terms, axis=1).min(axis=1) > _EXCLUDED
 
     values = simulation.run(rng, len(rows), rows)
     size = max(1, sum(x[0].size for x in values.values()))

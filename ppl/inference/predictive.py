@@ -256,12 +256,12 @@ def _for_each_trace(what: str, given: Any, names: list[Any] | None, traces: list
     else:
         return given
     if names is None:
-        candidates = [
+        candidates: list[list[Any]] = [
             list(range(len(traces))),
             [getattr(trace, "model", None) for trace in traces],
             [getattr(getattr(trace, "model", None), "name", None) for trace in traces],
         ]
-        names = next((x for x in candidates if set(x) == set(labels)), None)  # type: ignore[arg-type]
+        names = next((x for x in candidates if set(x) == set(labels)), None)
     if names is None:
         raise ValueError(
             f"The {what} are labelled {mention(labels)}, and a list of traces has no names to "

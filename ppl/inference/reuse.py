@@ -12,7 +12,7 @@ from ppl.graph import Expr, Shared, leaves
 from ppl.graph.lengths import Length
 from ppl.inference.alignment import Alignment
 from ppl.model import FreeVariable, Model, ObservedVariable
-from ppl.model.fingerprint import checksum, data_keys, fingerprint
+from ppl.model.fingerprint import checksum, constant_arrays, data_keys, fingerprint
 from ppl.model.forward import Simulation
 from ppl.model.gaps import Gaps
 from ppl.model.resolver import Resolver, value_shape
@@ -99,6 +99,16 @@ class Reuse:
         ]
         return self._with_rows_of([*self.changed, *observing])
 
+    @cached_property
+    def _other_rows(self) -> set[Expr]:
+        """As `_new_rows`, and those of a model that was built afresh on other constant arrays."""
+        record = self._fitted.fingerprint
+        if record is None or self._is_own_model:
+            return self._new_rows
+        known = {*record["constants"], *record["data"].values()}
+        others = [x for x, value in constant_arrays(self._contents).items() if value not in known]
+        return self._new_rows | self._with_rows_of(others)
+
     def _with_rows_of(self, sources: Collection[Expr]) -> set[Expr]:
         shapes = [x.shape for x in sources]
         shapes += [self._model.root._graph.shared.get(x, ()) for x in self.changed]
@@ -148,7 +158,9 @@ class Reuse:
     def _why_not(self, variable: FreeVariable, draws: Alignment) -> str | None:
         """None to keep the draws, "" to draw the variable anew, or else the error."""
         name, shape = variable.name, self._shape(variable)
-        is_disturbed = self.changed or self._redrawn or draws.moved or draws.fault
+        is_disturbed = (
+            self.changed or self._other_rows or self._redrawn or draws.moved or draws.fault
+        )
         is_as_declared = shape in (draws.shape, tuple(map(int, variable.shape)))
         if (is_as_declared and not is_disturbed) or len(shape) != len(draws.shape):
             return None  # Simulation reports draws of a wrong shape
@@ -156,8 +168,8 @@ class Reuse:
         def unless_named(reason: str, advice: str = _NAME_IT) -> str:
             return "" if variable in self._named else f"{reason}. {advice}"
 
-        if self._usage.is_whitened(variable, self._new_rows):
-            factors = [x for x in self._new_rows if x.op.name == "cholesky"]
+        if self._usage.is_whitened(variable, self._other_rows):
+            factors = [x for x in self._other_rows if x.op.name == "cholesky"]
             return (
                 f"The draws of '{name}' give a process at the values of "
                 f"{self._changed_under(*factors)} that it was fitted to. {_CONDITION_IT}"
@@ -181,7 +193,7 @@ class Reuse:
                 f"{draws.values.shape[1:]}, and no labels tell which elements are new",
                 f"Give the labels, as in set_data(..., coords=...). {_NAME_IT}",
             )
-        if rows and not is_named and any(x in self._new_rows for pair in rows for x in pair):
+        if rows and not is_named and any(x in self._other_rows for pair in rows for x in pair):
             if self._follows_data(variable):
                 return ""
             return unless_named(
@@ -189,6 +201,11 @@ class Reuse:
                 f"{self._changed_under(*(y for _, y in rows))} has changed since the fit",
                 _LABEL_IT,
             )
+        if not is_named and not (self._other_rows - self._new_rows).isdisjoint(inputs):
+            if rows:
+                return ""
+            if is_process and self._usage.observations_of(variable):
+                return f"{moved_inputs}. {_CONDITION_IT}"
         if draws.fault:
             return unless_named(f"The draws of '{name}' cannot be used: {draws.fault}")
         if fault := self._why_not_by_label(variable, draws):
@@ -228,7 +245,7 @@ class Reuse:
         return (
             isinstance(length, Length)
             or self._shape(variable)[0] != int(variable.shape[0])
-            or any(x in self._new_rows and x.ndim for x in variable.distribution.inputs)
+            or any(x in self._other_rows and x.ndim for x in variable.distribution.inputs)
             or any(dim and (getattr(x, "dims", None) or [None])[0] == dim for x in self.changed)
         )
 

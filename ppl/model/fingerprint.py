@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from ppl.graph import Shared
+from ppl.graph import Expr, Shared, compact, constant_value, toposort
 from ppl.model.joint import Contents
 from ppl.model.variables import DataContainer, FreeVariable
 
@@ -24,6 +24,7 @@ class Fingerprint(TypedDict):
     unrecorded: list[str]  # free variables that the sampler was told to leave out
     data: dict[str, str]  # checksums, by `data_keys`
     observed: dict[str, str]
+    constants: list[str]  # of the arrays in the parameters, such as a predictor that is no Data
     labels: dict[str, str]  # of the dimensions of the free variables
 
 
@@ -41,6 +42,7 @@ def fingerprint(model: Model) -> Fingerprint:
             unrecorded=[],
             data={key: checksum(contents.data[x]) for x, key in data_keys(contents).items()},
             observed={name: checksum(x) for name, x in snapshot.observed_data.items()},
+            constants=sorted(set(constant_arrays(contents).values())),
             labels={dim: checksum_of_labels(contents.coords[dim]) for dim in dims},
         )
     return _known[contents]
@@ -51,6 +53,13 @@ def data_keys(contents: Contents) -> dict[Shared, str]:
     named: dict[Shared, str] = {x: x.name for x in contents.data if isinstance(x, DataContainer)}
     others = [x for x in contents.data if x not in named]
     return named | {x: f"shared array {i + 1}" for i, x in enumerate(others)}
+
+
+def constant_arrays(contents: Contents) -> dict[Expr, str]:
+    """The checksum of each constant in the variables' parameters that is more than one number."""
+    nodes = toposort(x for variable in contents.variables for x in variable.distribution.inputs)
+    values = {x: compact(value) for x in nodes if (value := constant_value(x)) is not None}
+    return {x: checksum(value) for x, value in values.items() if value.size > 1}
 
 
 def checksum(values: Any) -> str:

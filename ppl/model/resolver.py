@@ -47,7 +47,7 @@ class Resolver(Rebuilder):
         or else its named dimension.
         """
         old = variable.distribution
-        if not self.has_data:
+        if not self.has_data and not self.coords:
             return old
         shape = list(self.shape(old.shape))
         if variable.dims:

@@ -18,9 +18,12 @@ class Usage:
         self._roots = [*(x for v in variables for x in v.distribution.inputs), *outputs]
         self._nodes = toposort(self._roots)
         self._users: dict[Expr, list[Expr]] = {}
-        for node in self._nodes:
-            for x in node.inputs:
+        used = set(self._roots)
+        for node in reversed(self._nodes):
+            # Of `fill`'s first input only the shape is read.
+            for x in node.inputs[node.op is ops.fill :] if node in used else ():
                 self._users.setdefault(x, []).append(node)
+                used.add(x)
         for variable in variables:
             if getattr(variable, "imputes", None) is None:
                 for x in variable.distribution.inputs:
@@ -129,6 +132,8 @@ def _has_varying_parameter(variable: RandomVariable, axis: int) -> bool:
 
 def _carried(user: Expr, node: Expr, axis: int) -> int | None:
     """Where an axis of `node` lies in its `user`, if it comes through whole."""
+    if user.op is ops.reshape and user.ndim == 1:
+        return -1
     if _is_elementwise(user) or user.op is ops.cumsum:
         return axis
     if user.op is ops.transpose:

@@ -214,6 +214,41 @@ def test_new_rows_have_new_latent_values(latent, hold, tmp_path):
             assert_normal(predict(held), 2 * x, 0.5)
 
 
+def test_latent_values_stay_with_the_constants_that_they_were_fitted_to():
+    def build(x):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("latent", pm.Normal("b") * x, 0.5), TINY, observed=0 * x)
+        return model
+
+    trace = trace_at(build(X), b=2.0, latent=50 * X)
+    assert_allclose(predict(trace, model=build(X))[0], 50 * X)
+    for x in (-X, X[:2]):
+        assert_normal(predict(trace, model=build(x)), 2 * x, 0.5)
+
+
+def test_a_table_of_effects_is_indexed_by_its_new_labels():
+    with pm.Model(coords={"farm": ["elm", "ash"], "year": [2001, 2002]}) as model:
+        effect = pm.Normal("m", dims=("farm", "year"))
+        pm.Normal("y", effect[pm.Data("i", [0, 1]), pm.Data("j", [0, 1])], TINY, observed=[1, 2])
+        trace = trace_at(model, m=10 * X.reshape(2, 2))
+        pm.set_data(
+            {"i": [0, 0], "j": [0, 2]}, coords={"farm": ["ash"], "year": [2002, 2001, 2003]}
+        )
+        y = predict(trace)
+    assert_allclose(y[:, 0], 40)
+    assert_normal(y[:, 1], 0, 1)
+
+
+def test_two_dimensions_change_at_once_without_any_data():
+    with pm.Model(coords={"farm": ["elm", "ash"], "year": [2001, 2002]}) as model:
+        pm.Normal("y", pm.Normal("m", dims=("farm", "year")), TINY, observed=np.eye(2))
+        trace = trace_at(model, m=10 * X.reshape(2, 2))
+        pm.set_data({}, coords={"farm": ["ash"], "year": [2002, 2003, 2001]})
+        y = predict(trace)
+    assert_allclose(y[0, 0, [0, 2]], [40, 30])
+    assert_normal(y[:, 0, 1], 0, 1)
+
+
 def test_latent_values_follow_a_shared_array_too():
     from ppl.compat.theano import shared
 
