@@ -103,7 +103,7 @@ class Reuse:
     def _other_rows(self) -> set[Expr]:
         """As `_new_rows`, and those of a model that was built afresh on other constant arrays."""
         record = self._fitted.fingerprint
-        if record is None or self._is_own_model:
+        if record is None:
             return self._new_rows
         known = {*record["constants"], *record["data"].values()}
         others = [x for x, value in constant_arrays(self._contents).items() if value not in known]

@@ -62,6 +62,13 @@ def constant_arrays(contents: Contents) -> dict[Expr, str]:
     return {x: checksum(value) for x, value in values.items() if value.size > 1}
 
 
+def has_other_constants(fitted: Fingerprint, contents: Contents) -> bool:
+    """Whether an array of the fit has given way to another of its shape."""
+    then, now = set(fitted["constants"]), set(constant_arrays(contents).values())
+    gone, come = ({text.rpartition(" ")[0] for text in x} for x in (then - now, now - then))
+    return not gone.isdisjoint(come)
+
+
 def checksum(values: Any) -> str:
     """The same for the same numbers, whatever their dtype."""
     flat = np.ascontiguousarray(values, float).reshape(-1)

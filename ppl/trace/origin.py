@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.common.labels import same_labels
 from ppl.model import Model, Snapshot
-from ppl.model.fingerprint import Fingerprint, checksum, data_keys, fingerprint
+from ppl.model.fingerprint import Fingerprint, checksum, data_keys, fingerprint, has_other_constants
 from ppl.model.joint import Contents
 from ppl.model.usage import is_used_by_position
 from ppl.model.variables import DataContainer
@@ -96,6 +96,8 @@ class Origin:
         for name, value in (held | snapshot.observed_data).items():
             if name in ours and ours[name] != checksum(value):
                 why = f"it was fitted to other values of '{name}' than its model has"
+        if self.fingerprint is not None and has_other_constants(self.fingerprint, fitted):
+            why = "its model was built on other arrays, such as predictors, than it was fitted to"
         for dim, labels in model.coords.items():
             is_relabelled = not same_labels(labels, self.coords.get(dim, labels))
             if is_relabelled and is_used_by_position(fitted.variables, dim):

@@ -226,6 +226,19 @@ def test_latent_values_stay_with_the_constants_that_they_were_fitted_to():
         assert_normal(predict(trace, model=build(x)), 2 * x, 0.5)
 
 
+def test_a_loaded_trace_is_not_scored_on_other_predictors(tmp_path):
+    def build(x):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("b") * x, 1, observed=X)
+        return model
+
+    pm.save_trace(trace_at(build(X), b=2.0), tmp_path / "fit.zarr")
+    same, other = (pm.load_trace(tmp_path / "fit.zarr", build(x)) for x in (X, -X))
+    assert_allclose(same.log_likelihood["y"][0, 0], stats.norm.logpdf(X))
+    with pytest.raises(ValueError, match="other arrays"):
+        pm.loo(other)
+
+
 def test_a_table_of_effects_is_indexed_by_its_new_labels():
     with pm.Model(coords={"farm": ["elm", "ash"], "year": [2001, 2002]}) as model:
         effect = pm.Normal("m", dims=("farm", "year"))
