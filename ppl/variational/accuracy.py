@@ -6,6 +6,7 @@ from draws of the approximation, and their quantiles are compared with its own.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 
 import numpy as np
@@ -37,6 +38,7 @@ def faults_of(
     cost = sum(node.size for node in nodes if constant_value(node) is None)
     evaluations = min(max(evaluations, CHEAP / max(cost, 1)), 1e8 / len(mean))
     chains = int(np.clip(evaluations / (LEAPFROGS * (WARM_UP + KEPT)), FEWEST_CHAINS, MOST_CHAINS))
+    target = dataclasses.replace(target, is_forgiving=True)
     draws, step = _chains(target, mean, scale, chains, rng)
     if fault := _worst_marginal(joint, mean, scale, draws, 4 * chains, rng):
         return [fault]

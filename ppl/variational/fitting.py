@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 import time
@@ -128,7 +129,8 @@ class Inference:
             if run.done:
                 run.report(last=True)
                 if not is_interrupted:  # else the first call of `sample` checks it
-                    self._finish(ascent, run.losses[run.done // 2 : run.done])
+                    with contextlib.suppress(KeyboardInterrupt):
+                        self._finish(ascent, run.losses[run.done // 2 : run.done])
         return self.approx
 
     def _finish(self, ascent: Ascent, late_losses: np.ndarray) -> None:

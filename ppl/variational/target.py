@@ -29,6 +29,7 @@ class Target:
     is_angle: np.ndarray
     lengths: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     seeds: tuple[int, ...] = ()
+    is_forgiving: bool = False  # whether a point at which a Python function raises is impossible
 
     @property
     def is_batched(self) -> bool:
@@ -62,7 +63,15 @@ class Target:
         out, width = np.empty((len(x), x.shape[1] + 1)), given.shape[1] if given.ndim > 1 else 0
         x = np.ascontiguousarray(x)
         if KERNELS.function("evaluate")(self._call.address, x, given, width, out, len(x)):
-            self.function.raise_pending(self.work)
+            try:
+                self.function.raise_pending(self.work)
+            except Exception:
+                if not self.is_forgiving:
+                    raise
+            if len(x) == 1:
+                return np.array([[-np.inf, *np.zeros(x.shape[1])]])
+            rows = zip(x, np.broadcast_to(given, (len(x), given.shape[-1])), strict=True)
+            return np.vstack([self.evaluate(row[None], own) for row, own in rows])
         return out
 
 

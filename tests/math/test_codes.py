@@ -42,7 +42,7 @@ def test_new_data_with_an_unknown_category_are_refused():
     with pm.Model():
         level, table = pm.Normal("level", shape=3), pm.Data("table", [[0, -1], [2, 5]])
         batch = pm.Minibatch(np.zeros(500, int), 1, name="batch")
-        mean = pm.Deterministic("mean", level[table[:, 0]] + level[batch])
+        mean = pm.Deterministic("mean", level[table[:, 0]] + level[batch].mean())
         pm.set_data({"table": [[1, -1]]})
         with pytest.raises(ValueError, match=r"'table' indexes level.* row 1"):
             pm.set_data({"table": [[1, 0], [-1, 0]]})

@@ -85,6 +85,19 @@ def test_a_good_fit_is_not_marked(declare):
         assert pm.fit(3000, **QUIET).sample(10).report.warnings == []
 
 
+def test_a_function_that_raises_far_away_does_not_cost_the_fit():
+    @pm.as_op(shape=(), gradient=lambda g, x: g)
+    def solver(x):
+        if abs(x) > 0.5:
+            raise ArithmeticError("no solution")
+        return x
+
+    with pm.Model():
+        pm.Normal("y", solver(pm.Normal("x")), 0.01, observed=0.1)
+        approx = pm.fit(300, start_sigma={"x": 0.01}, **QUIET)
+    assert approx.std.eval() == pytest.approx([0.01], rel=0.02) and approx.sample(5).report.ok
+
+
 def test_an_approximation_that_was_never_fitted_is_marked():
     with pm.Model():
         pm.Normal("x", 40, 1, initval=0)
