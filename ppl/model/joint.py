@@ -198,7 +198,7 @@ class Joint:
     ) -> np.ndarray:
         """One state of finite density for each chain, or a `SamplingError` with the cause.
 
-        With `rngs`, continuous variables that a start does not name get uniform jitter in (-1, 1).
+        With `rngs`, continuous variables that a start does not name get jitter of up to 1.
         """
         self._check_samplable()
         streams: Sequence[Any] = [None] * len(starts) if rngs is None else rngs
@@ -218,11 +218,15 @@ class Joint:
 
     def is_finite(self, state: np.ndarray) -> bool:
         """Whether the state and the log-density there are finite."""
+        return math.isfinite(self.logp_at(state))
+
+    def logp_at(self, state: np.ndarray) -> float:
+        """The log-density at a state, without compiling anything."""
         if not np.isfinite(state).all():
-            return False
+            return -math.inf
         if self._whole_density is not None:
-            return math.isfinite(self._whole_density.logp(state))
-        return math.isfinite(sum(self.term_values(state).values()))
+            return self._whole_density.logp(state)
+        return sum(self.term_values(state).values())
 
     def check_state(self, state: np.ndarray) -> None:
         """Raise a `SamplingError` that names the terms that are not finite, and why."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ppl.common.arrays import first_offender
 from ppl.graph import Expr, constant_value, evaluate, stabilise
 from ppl.model.checks import on_an_edge, why_impossible
 from ppl.model.errors import SamplingError
+from ppl.model.layout import Slot
 from ppl.model.points import Point, Values, by_name, read_value
 from ppl.model.terms import Term, Unknown
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from ppl.model.joint import Joint
 
 JITTER_TRIES = 10
+JITTER_GROUPS = 8  # of variables, for each of which the jitter is narrowed on its own
+TOLERATED_LOSS = 1e4  # of log-density, to jitter
 
 
 def checked_start(
@@ -27,19 +31,45 @@ def checked_start(
     state = joint.start_state(start)
     if rng is not None:
         given = by_name(start)
-        indices = joint.layout.indices(
+        slots = [
             slot
             for slot in joint.layout.select(jitter_vars)
             if not slot.is_discrete and slot.name not in given and slot.natural_name not in given
-        )
-        for _ in range(JITTER_TRIES if len(indices) else 0):
-            moved = state.copy()
-            moved[indices] += rng.uniform(-1.0, 1.0, len(indices))
-            if given:  # a natural value is kept even if the jitter has moved its bounds
-                moved = joint.state(given, default=moved)
-            if joint.is_finite(moved):
-                return moved
+        ]
+        if slots and (moved := _jittered(joint, state, slots, given, rng)) is not None:
+            return moved
     check_state(joint, state, start)
+    return state
+
+
+def _jittered(
+    joint: Joint, state: np.ndarray, slots: list[Slot], given: Point, rng: np.random.Generator
+) -> np.ndarray | None:
+    """Jitter of up to 1, or less where that is a long way, as for a large predictor's slope."""
+
+    def shifted(state: np.ndarray, indices: np.ndarray, width: float) -> np.ndarray:
+        moved = state.copy()
+        moved[indices] += rng.uniform(-width, width, len(indices))
+        # A natural value is kept even if the jitter has moved its bounds.
+        return joint.state(given, default=moved) if given else moved
+
+    for _ in range(JITTER_TRIES):
+        moved = shifted(state, joint.layout.indices(slots), 1.0)
+        if math.isfinite(logp := joint.logp_at(moved)):
+            break
+    if -TOLERATED_LOSS < logp < math.inf:
+        return moved
+    if not math.isfinite(base := joint.logp_at(state)):
+        return moved if math.isfinite(logp) else None
+    lowest = base - TOLERATED_LOSS - 100 * abs(base)
+    if lowest < logp < math.inf:
+        return moved
+    for first in range(min(len(slots), JITTER_GROUPS)):
+        indices = joint.layout.indices(slots[first::JITTER_GROUPS])
+        for width in 100.0 ** -np.arange(10):
+            if lowest < joint.logp_at(moved := shifted(state, indices, width)) < math.inf:
+                state = moved
+                break
     return state
 
 

@@ -15,7 +15,9 @@ from ppl.native import Library
 from ppl.native.struct import padded
 from ppl.steps.arguments import cholesky_factor, positive_vector
 from ppl.steps.centring import Centring
+from ppl.steps.climb import CLIMB, climb_work
 from ppl.steps.kernels import hamiltonian_layout as layout
+from ppl.steps.kernels.climb_layout import MOST_GRADIENTS
 from ppl.steps.protocol import StepMethod
 
 WARM_UP = Library("ppl.steps.kernels.warm_up")
@@ -40,7 +42,8 @@ class Prepared:
 
     def fields(self) -> dict[str, Any]:
         """A new chain's HAMILTONIAN fields, but for `points`: see `room_for`."""
-        return self.shared if self.centring is None else self.shared | self.centring.fields()
+        fields = self.shared | {"climb_work": climb_work(self.density.size)}
+        return fields if self.centring is None else fields | self.centring.fields()
 
 
 class HamiltonianStep(StepMethod):
@@ -110,6 +113,8 @@ class HamiltonianStep(StepMethod):
             "max_energy_error": self.Emax,
             "step_size": self.step_scale / size**0.25,
             "warm_up": WARM_UP.address("warm_up"),
+            "climb": CLIMB.address("climb"),
+            "climb_limit": MOST_GRADIENTS,
             "adapt_step_size": self.adapt_step_size,
             "target_accept": self.target_accept,
             "gamma": self.gamma,

@@ -7,6 +7,7 @@ from typing import Any
 from ppl.common.arguments import between, whole_number
 from ppl.native import Library
 from ppl.steps.chain import Chain
+from ppl.steps.climb import CLIMB
 from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep, Prepared
 from ppl.steps.kernels.hmc_layout import HMC
 from ppl.steps.protocol import Transition
@@ -25,7 +26,7 @@ class HamiltonianMC(HamiltonianStep):
     >>> trace = pm.sample(step=pm.HamiltonianMC(path_length=2.0, step_scale=0.25))
     """
 
-    libraries = (WARM_UP, KERNELS)
+    libraries = (CLIMB, WARM_UP, KERNELS)
     stats = {
         "step_size": float,
         "n_steps": int,

@@ -8,6 +8,7 @@ from typing import Any
 from ppl.common.arguments import whole_number
 from ppl.native import Library
 from ppl.steps.chain import Chain
+from ppl.steps.climb import CLIMB
 from ppl.steps.hamiltonian import WARM_UP, HamiltonianStep, Prepared
 from ppl.steps.kernels import hamiltonian_layout as layout
 from ppl.steps.protocol import Transition
@@ -45,7 +46,7 @@ class NUTS(HamiltonianStep):
     >>> trace = pm.sample(step=pm.NUTS(target_accept=0.95))
     """
 
-    libraries = (WARM_UP, KERNELS)
+    libraries = (CLIMB, WARM_UP, KERNELS)
     stats = {
         "depth": int,
         "step_size": float,

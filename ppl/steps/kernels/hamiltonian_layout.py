@@ -7,7 +7,7 @@ multiplies by `1 + stretch`. Vectors are padded with zeros to `width`.
 
 from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, INTEGERS, REAL
 from ppl.steps.kernels.centring_layout import CENTRING
-from ppl.steps.kernels.layout import STEP
+from ppl.steps.kernels.climb_layout import CLIMB
 
 # A point of a trajectory is a header and then five vectors. The density writes its value and
 # gradient straight into it, so the header ends with the value.
@@ -20,14 +20,13 @@ VECTORS = 5
 FIXED, DIAGONAL, AUTOMATIC, FULL = range(4)
 
 HAMILTONIAN = {
-    **STEP,
+    **CLIMB,
     **CENTRING,
     "width": INTEGER,
     "points": DOUBLES,
     "current": INTEGER,  # the point that the chain is at
     "temporary": DOUBLES,  # two vectors
     "max_energy_error": REAL,
-    "gradients": INTEGER,  # evaluations so far
     "step_size": REAL,
     # The metric. Where 2 * rank >= size, `matrix` is W.
     "scale": DOUBLES,
@@ -37,6 +36,7 @@ HAMILTONIAN = {
     "matrix": DOUBLES,
     # What a transition tells warm-up, which is a kernel with the signature of a step.
     "warm_up": ADDRESS,
+    "climb": ADDRESS,
     "acceptance": REAL,
     "symmetric_acceptance": REAL,
     "informative": INTEGER,  # whether the draw says anything new about the posterior's shape

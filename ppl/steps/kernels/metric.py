@@ -51,9 +51,9 @@ def forget_older_window(state: Record) -> None:
 def fit_scale(state: Record) -> None:
     of_gradient, of_position = state.moments + 2 * state.width, state.moments + 3 * state.width
     for i in range(state.size):
-        ratio = of_position[i] / of_gradient[i]
-        if 0 < ratio < math.inf:
-            state.scale[i] = min(max(math.sqrt(math.sqrt(ratio)), 1e-20), 1e20)
+        scale = math.sqrt(math.sqrt(of_position[i]) / math.sqrt(of_gradient[i]))
+        if 0 < scale < math.inf:
+            state.scale[i] = scale
 
 
 @kernel

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 
-from ppl.native.kernel import Memory, Record, export, kernel, record_of
+from ppl.native.kernel import Memory, Record, address_of, call_integer, export, kernel, record_of
 from ppl.steps.kernels import metric, path_length
+from ppl.steps.kernels.climb_layout import BEST_SCALE, BEST_X
 from ppl.steps.kernels.common import as_chain
 from ppl.steps.kernels.hamiltonian import (
     call_at,
@@ -27,6 +28,7 @@ from ppl.steps.kernels.hamiltonian_layout import (
     HAMILTONIAN,
     LOGP,
     MOMENTUM,
+    POSITION,
 )
 from ppl.steps.kernels.layout import OK
 from ppl.steps.kernels.vectors import clear
@@ -92,14 +94,37 @@ def _search_step_size(chain: Record, state: Record) -> int:
 
 
 @kernel
+def _leave_bad_start(chain: Record, state: Record) -> int:
+    """Far out, the energy is so large that its rounding alone would reject every step."""
+    point = point_at(state, state.current)
+    position = part(point, POSITION, state.width)
+    best = state.climb_work + BEST_X * (state.size + 1)
+    scale = state.climb_work + BEST_SCALE * (state.size + 1)
+    for i in range(state.size):
+        best[i] = position[i]
+    status = call_integer(state.climb, (address_of(chain), address_of(state)))
+    if status != OK or not state.was_far:
+        return status
+    for i in range(state.size):
+        position[i] = best[i]
+        if state.learn != FIXED:
+            state.scale[i] = scale[i]
+    return evaluate_point(chain, state, point)
+
+
+@kernel
 def _begin(chain: Record, state: Record) -> int:
     state.begun = chain.draw
     state.next_fit = FIRST_FIT
+    if chain.draw < chain.tune:
+        status = _leave_bad_start(chain, state)
+        if status != OK:
+            return status
     if state.learn != FIXED and chain.draw < chain.tune:
         gradient = part(point_at(state, state.current), GRADIENT, state.width)
         # A vanishing gradient, as at the mode, is no sign of a wide posterior.
         for i in range(state.size):
-            state.scale[i] /= math.sqrt(min(max(1.0, abs(gradient[i]) * state.scale[i]), 1e40))
+            state.scale[i] /= math.sqrt(max(1.0, abs(gradient[i]) * state.scale[i]))
         state.rank = state.counts[0] = state.counts[1] = 0
         clear(state.moments, 8 * state.width)
         metric.remember(state, gradient)
