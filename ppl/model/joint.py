@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -80,6 +81,14 @@ class Joint:
         """What a trace keeps of the model."""
         assert self._snapshot is not None, "only a model's own Joint has a snapshot"
         return self._snapshot
+
+    def with_terms(self, terms: Sequence[Term]) -> Joint:
+        """The same variables under another log-density."""
+        other = copy.copy(self)
+        other.terms, other._densities, other._whole_density = list(terms), {}, None
+        for cached in ("_mentions", "stable_terms"):
+            vars(other).pop(cached, None)
+        return other
 
     # Graphs
 

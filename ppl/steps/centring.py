@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl.compiler import Function, compile_function
+from ppl.compiler import Function, compile_density, compile_function
 from ppl.graph import FLOAT, Expr, as_expr, constant_value, gradient, ops, stabilise
 from ppl.model import Joint
 from ppl.model.hierarchy import ScaledPrior
 from ppl.model.resolver import fresh_leaf
 from ppl.native import Library
 from ppl.native.struct import Borrowed, padded
+from ppl.steps.floors import with_floors
 from ppl.steps.kernels import centring_layout as layout
 from ppl.steps.links import Link, as_linked
+from ppl.steps.protocol import Transition
 
 CENTRING = Library("ppl.steps.kernels.centring")
 
-_KERNELS = "evaluate_recentred", "to_natural", "from_natural", "observe_centring", "refit_centring"
+_KERNELS = (
+    "evaluate_recentred",
+    "to_natural",
+    "from_natural",
+    "leave_necks",
+    "observe_centring",
+    "refit_centring",
+)
 _FAMILIES = {
     "normal": layout.NORMAL,
     "series": layout.NORMAL,
@@ -30,11 +40,22 @@ _FAMILIES = {
 
 
 class Centring:
-    """What the chains of a run share of the centring of `priors`, in a step that moves `vars`."""
+    """What the chains of a run share of the centring of `priors`, in a step that moves `vars`.
+
+    `logp_of` gives the step's log-density in a joint.
+    """
 
     def __init__(
-        self, joint: Joint, vars: Any, priors: Sequence[ScaledPrior], backend: str
+        self,
+        joint: Joint,
+        vars: Any,
+        priors: Sequence[ScaledPrior],
+        backend: str,
+        logp_of: Callable[[Joint], Expr],
     ) -> None:
+        self._joint, self._priors, self._backend, self._logp_of = joint, priors, backend, logp_of
+        self._floored: Function | None = None
+        self._lock = threading.Lock()
         self._starts: dict[str, int] = {}
         self._size = 0
         for slot in joint.layout.select(vars):
@@ -69,12 +90,41 @@ class Centring:
         fields = self._shared | {
             "sheet": Borrowed(sheet),
             "link_slopes": Borrowed(np.zeros(3 * self._shared["n_blocks"])),
+            "lost": Borrowed(np.zeros(self._shared["n_blocks"], np.int64)),
             "natural": Borrowed(np.zeros(padded(self._size + self._n_compiled))),
         }
         if self._function is not None:
             fields["compiled_work"] = Borrowed(self._function.new_workspace())
             fields["compiled_out"] = Borrowed(np.zeros(self._function.output_size))
         return fields
+
+    def attach(self, transition: Transition) -> None:
+        """Let a chain ask for the density with floors, which most never need."""
+
+        def provide() -> None:
+            function = self._compile_floored()
+            work, given = function.new_workspace(), np.zeros(function.given_size)
+            transition.other_functions.append((function, work))
+            transition.state["floored_given"] = Borrowed(given)
+            transition.state["floored_work"] = Borrowed(work)
+            transition.state["floored_data"] = function.data_address
+            transition.state["floored"] = function.address
+
+        transition.state["compile_floored"] = transition.callback(provide, in_each_draw=False)
+
+    def _compile_floored(self) -> Function:
+        with self._lock:
+            if self._floored is None:
+                joint, leaves = self._joint, [prior.leaf for prior in self._priors]
+                rows = [fresh_leaf("floors", (padded(x.size),), FLOAT) for x in leaves]
+                floors = [r[: x.size].reshape(x.shape) for r, x in zip(rows, leaves, strict=True)]
+                self._floored = compile_density(
+                    self._logp_of(with_floors(joint, self._priors, floors)),
+                    [joint.values[name] for name in self._starts],
+                    [*joint.values.values(), *rows],
+                    backend=self._backend,
+                )
+            return self._floored
 
     def _block(self, prior: ScaledPrior, offset: int) -> list[int]:
         leaf = prior.leaf

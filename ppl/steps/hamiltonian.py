@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arguments import between
+from ppl.graph import Expr
 from ppl.model import Density, Joint, Model
 from ppl.model.hierarchy import ScaledPrior, scaled_priors
+from ppl.model.marginal import marginalise
 from ppl.native import Library
 from ppl.native.struct import padded
 from ppl.steps.arguments import cholesky_factor, positive_vector
@@ -18,7 +20,7 @@ from ppl.steps.centring import Centring
 from ppl.steps.climb import CLIMB, climb_work
 from ppl.steps.kernels import hamiltonian_layout as layout
 from ppl.steps.kernels.climb_layout import MOST_GRADIENTS
-from ppl.steps.protocol import StepMethod
+from ppl.steps.protocol import StepMethod, Transition
 
 WARM_UP = Library("ppl.steps.kernels.warm_up")
 
@@ -40,10 +42,14 @@ class Prepared:
     shared: dict[str, Any]
     centring: Centring | None = None
 
-    def fields(self) -> dict[str, Any]:
-        """A new chain's HAMILTONIAN fields, but for `points`: see `room_for`."""
-        fields = self.shared | {"climb_work": climb_work(self.density.size)}
-        return fields if self.centring is None else fields | self.centring.fields()
+    def transition(self, kernel: int, layout: Mapping[str, str], **own: Any) -> Transition:
+        """The step in a new chain. Its `own` fields include `points`: see `room_for`."""
+        fields = self.shared | own | {"climb_work": climb_work(self.density.size)}
+        if self.centring is None:
+            return Transition(kernel, layout, self.density, **fields)
+        transition = Transition(kernel, layout, self.density, **fields, **self.centring.fields())
+        self.centring.attach(transition)
+        return transition
 
 
 class HamiltonianStep(StepMethod):
@@ -114,6 +120,7 @@ class HamiltonianStep(StepMethod):
             "step_size": self.step_scale / size**0.25,
             "warm_up": WARM_UP.address("warm_up"),
             "climb": CLIMB.address("climb"),
+            "climb_through": WARM_UP.address("evaluate_for_climb"),
             "climb_limit": MOST_GRADIENTS,
             "adapt_step_size": self.adapt_step_size,
             "target_accept": self.target_accept,
@@ -128,8 +135,13 @@ class HamiltonianStep(StepMethod):
         if self.scaling is not None:
             scale[:size] = _scale_at(density, joint.state(self.scaling, joint.start_state()))
         priors = self.priors_to_centre(joint)
-        centring = Centring(joint, self.vars, priors, backend) if priors else None
+        centring = Centring(joint, self.vars, priors, backend, self._logp) if priors else None
         return Prepared(density, fields | self._learnt_metric(size) | {"scale": scale}, centring)
+
+    def _logp(self, joint: Joint) -> Expr:
+        if self.summed_out is None:
+            return joint.logp(self.vars)
+        return marginalise(joint).logp(joint.values[v.value_name] for v in self.vars)
 
     @staticmethod
     def room_for(points: int, size: int) -> int:

@@ -55,13 +55,10 @@ class HamiltonianMC(HamiltonianStep):
         self.max_steps = whole_number("max_steps", max_steps, least=1)
 
     def start(self, prepared: Prepared, chain: Chain) -> Transition:
-        density, fields = prepared.density, prepared.fields()
-        return Transition(
+        return prepared.transition(
             KERNELS.address("step"),
             HMC,
-            density,
-            **fields,
             path_length=self.path_length,
             max_steps=self.max_steps,
-            points=self.room_for(2, density.size),
+            points=self.room_for(2, prepared.density.size),
         )

@@ -80,18 +80,15 @@ class NUTS(HamiltonianStep):
             self.max_treedepth = layout.MAX_TREEDEPTH
 
     def start(self, prepared: Prepared, chain: Chain) -> Transition:
-        density, fields = prepared.density, prepared.fields()
         depth = self.max_treedepth
-        return Transition(
+        return prepared.transition(
             KERNELS.address("step"),
             layout.NUTS,
-            density,
-            **fields,
             max_treedepth=depth,
             early_max_treedepth=min(self.early_max_treedepth, depth),
             refine_steps=self.refine_steps,
             spare=3 * depth + 4,
             subtrees=4 * (depth + 1),
             weights=depth + 1,
-            points=self.room_for(3 * depth + 5, density.size),
+            points=self.room_for(3 * depth + 5, prepared.density.size),
         )

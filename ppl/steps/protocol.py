@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.compiler import Function
 from ppl.graph import Expr, leaves
 from ppl.model import Density, FreeVariable, Joint, Model, modelcontext
 from ppl.model.layout import as_list
@@ -133,6 +134,9 @@ class Transition:
         self.density = density
         self.error: BaseException | None = None
         self._callbacks: list[Any] = []
+        self._calls_python = False
+        # Compiled functions beside the density that may fail, each with its workspace.
+        self.other_functions: list[tuple[Function, np.ndarray]] = []
         function = density.function
         self.state = Struct(
             layout,
@@ -144,7 +148,7 @@ class Transition:
             **fields,
         )
 
-    def callback(self, function: Callable[[], None]) -> int:
+    def callback(self, function: Callable[[], None], in_each_draw: bool = True) -> int:
         """The address of C code that calls `function` and returns OK or FAILED."""
 
         def guarded() -> int:
@@ -155,13 +159,14 @@ class Transition:
                 return FAILED
             return OK
 
+        self._calls_python |= in_each_draw
         self._callbacks.append(ctypes.CFUNCTYPE(ctypes.c_int64)(guarded))
         return ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
 
     @property
     def calls_python(self) -> bool:
         """Whether the step itself, its density apart, runs Python code in each draw."""
-        return bool(self._callbacks)
+        return self._calls_python
 
     def raise_pending(self) -> None:
         """Raise the exception, if any, that made the kernel return FAILED."""
@@ -169,6 +174,8 @@ class Transition:
         if error is not None:
             raise error
         self.density.function.raise_pending(self.state["work"])
+        for function, work in self.other_functions:
+            function.raise_pending(work)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """The state, as plain arrays."""

@@ -16,11 +16,14 @@ from ppl.steps.kernels.centring_layout import (
     FAMILY,
     FLOOR,
     FOLLOWS,
+    FORCES,
     LAG,
     LAPLACE,
     LOCATION,
+    MAGNITUDE,
     MEAN_FORCE,
     MEAN_LOCATION,
+    MEAN_MAGNITUDE,
     MEAN_SCALE,
     MEAN_Z,
     NORMAL,
@@ -72,20 +75,26 @@ def observe(state: Record, block: Integers, z: Doubles, gradient: Doubles, is_ac
         else:
             value = z[i]
             force -= _prior_force(block[FAMILY], value - location, s[i], extra[i])
-        j = i + lag
+        j, least = i + lag, s[i]
         if i < j < block[COUNT]:
+            least = min(least, s[j])
             force -= extra[j] * (z[j] - m[j] - extra[j] * z[i]) / (s[j] * s[j])
             if is_active:
                 force -= extra[j] * shrinkage[j] * gradient[j] / sd[j]
         own = row(state, evidence, block, 0) + i
-        z_gap, force_gap = value - own[MEAN_Z * n], force - own[MEAN_FORCE * n]
-        own[MEAN_Z * n] += share * z_gap
-        own[MEAN_FORCE * n] += share * force_gap
-        own[SQUARES_Z * n] += (1 - share) * z_gap * z_gap
-        own[SQUARES_FORCE * n] += (1 - share) * force_gap * force_gap
-        own[PRODUCTS * n] += (1 - share) * force_gap * z_gap
         own[MEAN_LOCATION * n] += share * (location - own[MEAN_LOCATION * n])
         own[MEAN_SCALE * n] += share * (s[i] - own[MEAN_SCALE * n])
+        own[MEAN_MAGNITUDE * n] += share * (abs(location) - own[MEAN_MAGNITUDE * n])
+        # Deep in the neck, the rounding of the prior's force hides that of the data.
+        if abs(force) * least > 1e-6 + 1e-14 * abs(value) / least:
+            own[FORCES * n] += 1
+            weight = 1 / own[FORCES * n]
+            z_gap, force_gap = value - own[MEAN_Z * n], force - own[MEAN_FORCE * n]
+            own[MEAN_Z * n] += weight * z_gap
+            own[MEAN_FORCE * n] += weight * force_gap
+            own[SQUARES_Z * n] += (1 - weight) * z_gap * z_gap
+            own[SQUARES_FORCE * n] += (1 - weight) * force_gap * force_gap
+            own[PRODUCTS * n] += (1 - weight) * force_gap * z_gap
 
 
 @kernel
@@ -99,16 +108,19 @@ def fit(state: Record, block: Integers) -> bool:
         precision = math.sqrt(own[SQUARES_FORCE * n] / own[SQUARES_Z * n])
         if not math.isfinite(precision + own[MEAN_FORCE * n]):
             precision = own[MEAN_FORCE * n] = 0.0
-        if precision > 0:
+        if precision > 0 and own[FORCES * n] >= 3:
             correlation -= own[PRODUCTS * n] / (precision * own[SQUARES_Z * n])
         # A Gaussian that would peak far from all draws is noise.
         limit = 3 * math.sqrt(precision)
         pull = precision * own[MEAN_Z * n] + min(max(own[MEAN_FORCE * n], -limit), limit)
+        if own[FORCES * n] < 3:
+            precision, pull = out[PRECISION * n], out[PULL * n]
         force = pull - precision * own[MEAN_LOCATION * n]
         misfit = force * force / precision if precision > 0 else 0.0
         is_outlier = has_heavy_tails and misfit > OUTLYING**2
         floor = misfit / precision if is_outlier else 0.0
         out[PRECISION * n], out[PULL * n] = precision, pull
+        out[MAGNITUDE * n] = own[MEAN_MAGNITUDE * n]
         out[FOLLOWS * n], out[FLOOR * n] = 0.0 if is_outlier else 1.0, floor
         variance = floor if is_outlier else own[MEAN_SCALE * n] * own[MEAN_SCALE * n]
         shrinkage = 1 / (1 + precision * variance)

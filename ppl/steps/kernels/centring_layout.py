@@ -32,15 +32,19 @@ ADD, MULTIPLY, MINIMUM, POWER, RECIPROCAL, SQUARE, SQRT, EXP, SIGMOID, LOG = ran
 LOCATION, SCALE, EXTRA = np.arange(3)
 COTANGENTS = 3  # one row for each parameter; the scale's is that of its logarithm
 VARIANCE, SHRINKAGE, MEAN, SD, DEVIATION, SLOPE_IN_Z, ALL_PRECISION, ALL_PULL = np.arange(6, 14)
-SHEET_ROWS = 14
+# Where a scale is lost to rounding: what stands in for it, which is 0 elsewhere, and its own value.
+STAND_IN, LOST_SCALE = np.arange(14, 16)
+SHEET_ROWS = 16
 
-# The rows of `learnt`. The prior's variance is taken as FOLLOWS * s**2 + FLOOR.
-PRECISION, PULL, FOLLOWS, FLOOR = np.arange(4)
-LEARNT_ROWS = 4
+# The rows of `learnt`. The prior's variance is taken as FOLLOWS * s**2 + FLOOR. MAGNITUDE is the
+# usual size of the location.
+PRECISION, PULL, FOLLOWS, FLOOR, MAGNITUDE = np.arange(5)
+LEARNT_ROWS = 5
 
 # The rows of `evidence`: means over warm-up draws, and sums of products about them.
 MEAN_Z, MEAN_FORCE, MEAN_LOCATION, MEAN_SCALE, SQUARES_Z, SQUARES_FORCE, PRODUCTS = range(7)
-EVIDENCE_ROWS = 7
+MEAN_MAGNITUDE, FORCES = 7, 8  # FORCES counts the draws whose force showed through rounding
+EVIDENCE_ROWS = 9
 
 CENTRING = {
     "recentred": INTEGER,  # how many blocks are active; with none, the sampler moves z itself
@@ -48,11 +52,13 @@ CENTRING = {
     "evaluate_recentred": ADDRESS,
     "to_natural": ADDRESS,
     "from_natural": ADDRESS,
+    "leave_necks": ADDRESS,
     "observe_centring": ADDRESS,
     "refit_centring": ADDRESS,
     "n_blocks": INTEGER,
     "blocks": INTEGERS,
     "active": INTEGERS,
+    "lost": INTEGERS,  # for each block, whether some of its scales have stand-ins
     "links": DOUBLES,  # pairs of an operation and a constant
     "link_slopes": DOUBLES,  # for each block and parameter, at the last evaluation
     "row_length": INTEGER,
@@ -70,4 +76,11 @@ CENTRING = {
     "n_compiled": INTEGER,
     "parents": INTEGERS,
     "n_parents": INTEGER,
+    # The density with floors on the scales (`steps/floors.py`). It is given the position and then
+    # the row STAND_IN. `compile_floored` fills these fields when a chain first needs them.
+    "compile_floored": ADDRESS,
+    "floored": ADDRESS,
+    "floored_data": ADDRESS,
+    "floored_work": DOUBLES,
+    "floored_given": DOUBLES,
 }

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from ppl.native.kernel import Doubles, Integers, Record, kernel
+from ppl.native.kernel import Doubles, Integers, Record, inlined, kernel
 from ppl.native.lanes import load, splat, store
 from ppl.native.struct import LANES
 from ppl.steps.kernels.centring_layout import (
@@ -23,6 +23,8 @@ from ppl.steps.kernels.centring_layout import (
     FOLLOWS,
     LAG,
     LOCATION,
+    LOST_SCALE,
+    MAGNITUDE,
     MEAN,
     PRECISION,
     PULL,
@@ -30,12 +32,14 @@ from ppl.steps.kernels.centring_layout import (
     SD,
     SHRINKAGE,
     SLOPE_IN_Z,
+    STAND_IN,
     STANDARDISED,
     VARIANCE,
 )
 from ppl.steps.kernels.centring_parameters import copy, row
 
-RESOLUTION = 1e-14  # the least sd, as a share of the value
+# A scale is lost below this share of its variable's value, and where its cube would underflow.
+RESOLUTION, LEAST_SCALE = 1e-14, 1e-100
 
 
 @kernel
@@ -117,11 +121,17 @@ def log_jacobian(state: Record, block: Integers) -> float:
     sd, count = row(state, state.sheet, block, SD), block[COUNT]
     total, product = 0.0, 1.0
     for i in range(0, count - 3, 4):
-        product *= (sd[i] * sd[i + 1]) * (sd[i + 2] * sd[i + 3])
-        if not 1e-60 < product < 1e60:
-            total, product = total + math.log(product), 1.0
+        left, right = sd[i] * sd[i + 1], sd[i + 2] * sd[i + 3]
+        longer = product * (left * right)
+        if 1e-100 < longer < 1e100:
+            product = longer
+        else:
+            total, product = total + math.log(product * left) + math.log(right), 1.0
     for i in range(count - count % 4, count):
-        product *= sd[i]
+        if sd[i] < 1e-50:
+            total += math.log(sd[i])
+        else:
+            product *= sd[i]
     return total + math.log(product)
 
 
@@ -141,23 +151,60 @@ def to_values(state: Record, block: Integers, u: Doubles, z: Doubles) -> None:
             t += lag
 
 
+@inlined
+def _least_scale(z: float, magnitude: float) -> float:
+    return max(RESOLUTION * max(abs(z), magnitude), LEAST_SCALE)
+
+
 @kernel
-def is_lost_to_rounding(state: Record, block: Integers, z: Doubles) -> bool:
-    """Whether some z is too coarse to follow its u, which would then drift and trap the chain."""
-    sd, count = row(state, state.sheet, block, SD), 0
+def replace_lost_scales(state: Record, block: Integers, z: Doubles) -> bool:
+    """Put stand-ins for the scales that z is too coarse to show, and say if there are any."""
+    sheet, count = state.sheet, 0
+    s, magnitude = row(state, sheet, block, SCALE), row(state, state.learnt, block, MAGNITUDE)
     for i in range(block[COUNT]):
-        count += sd[i] < RESOLUTION * abs(z[i])
+        count += s[i] < _least_scale(z[i], magnitude[i])
+    if count == 0 or block[FAMILY] == STANDARDISED:
+        return False
+    stand_in, lost = row(state, sheet, block, STAND_IN), row(state, sheet, block, LOST_SCALE)
+    follows, count = row(state, state.learnt, block, FOLLOWS), 0
+    for i in range(block[LAG], block[COUNT]):
+        least = _least_scale(z[i], magnitude[i])
+        if 0 <= s[i] < least < math.inf and follows[i]:
+            lost[i], stand_in[i], s[i] = s[i], least, least
+            count += 1
     return count > 0
 
 
 @kernel
+def restore_lost_scales(state: Record, block: Integers) -> None:
+    s, stand_in = row(state, state.sheet, block, SCALE), row(state, state.sheet, block, STAND_IN)
+    lost = row(state, state.sheet, block, LOST_SCALE)
+    for i in range(block[COUNT]):
+        if stand_in[i]:
+            s[i], stand_in[i] = lost[i], 0.0
+
+
+@kernel
+def hold_stand_ins(state: Record, block: Integers) -> None:
+    """After `pull_back`: a stand-in does not follow the scale's parents."""
+    in_log_s = row(state, state.sheet, block, COTANGENTS + SCALE)
+    stand_in = row(state, state.sheet, block, STAND_IN)
+    for i in range(block[COUNT]):
+        if stand_in[i]:
+            in_log_s[i] = 0.0
+
+
+@kernel
 def to_scores(state: Record, block: Integers, z: Doubles, u: Doubles) -> None:
+    """Where the scale is lost, z says nothing of u, which stays as it is."""
     sheet, lag = state.sheet, block[LAG]
     mean, sd = row(state, sheet, block, MEAN), row(state, sheet, block, SD)
     slope, shrinkage = row(state, sheet, block, EXTRA), row(state, sheet, block, SHRINKAGE)
+    stand_in = row(state, sheet, block, STAND_IN)
     for i in range(block[COUNT]):
         past = slope[i] * shrinkage[i] * z[i - lag] if 0 < lag <= i else 0.0
-        u[i] = (z[i] - past - mean[i]) / sd[i]
+        if not stand_in[i]:
+            u[i] = (z[i] - past - mean[i]) / sd[i]
 
 
 @kernel

@@ -126,8 +126,9 @@ def pass_on(state: Record, index: int, gradient: Doubles) -> bool:
         source = block + (PARAMETERS + 4 * which)
         cotangent = row(state, state.sheet, block, COTANGENTS + which)
         if source[0] == LINKED:
-            slope = state.link_slopes[3 * index + which]
-            gradient[source[1]] += slope * _total(cotangent, block[COUNT])
+            total = _total(cotangent, block[COUNT])
+            if total != 0:  # the slope of a scale that has underflowed is NaN
+                gradient[source[1]] += state.link_slopes[3 * index + which] * total
         elif source[0] == COMPILED:
             copy(state.natural + (state.size + source[1]), cotangent, block[COUNT])
             is_waiting = True

@@ -9,7 +9,18 @@ from __future__ import annotations
 
 import math
 
-from ppl.native.kernel import Doubles, Memory, Record, export, inlined, kernel, record_of, stack
+from ppl.native.kernel import (
+    Doubles,
+    Memory,
+    Record,
+    address_of,
+    call_integer,
+    export,
+    inlined,
+    kernel,
+    record_of,
+    stack,
+)
 from ppl.steps.kernels.climb_layout import (
     BEST_SCALE,
     BEST_X,
@@ -57,8 +68,11 @@ def _dot(x: Doubles, y: Doubles, count: int) -> float:
 @kernel
 def _evaluate(chain: Record, state: Record, x: Doubles, out: Doubles) -> int:
     """The log-density counts as -inf where the gradient is not finite."""
-    state.gradients += 1
-    status = evaluate(chain, state, x, out)
+    if state.climb_through:
+        status = call_integer(state.climb_through, (address_of(chain), address_of(state), x, out))
+    else:
+        state.gradients += 1
+        status = evaluate(chain, state, x, out)
     for i in range(state.size + 1):
         if not math.isfinite(out[i]):
             out[0] = -math.inf

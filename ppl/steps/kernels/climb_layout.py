@@ -1,6 +1,6 @@
 """The state of a climb, with which that of a Hamiltonian step begins."""
 
-from ppl.native.struct import DOUBLES, INTEGER
+from ppl.native.struct import ADDRESS, DOUBLES, INTEGER
 from ppl.steps.kernels.layout import STEP
 
 PAIRS = 8  # that L-BFGS remembers
@@ -15,6 +15,7 @@ CLIMB = {
     **STEP,
     "gradients": INTEGER,  # evaluations so far
     "climb_limit": INTEGER,  # the climb ends soon after `gradients` has reached this
+    "climb_through": ADDRESS,  # if set, a kernel (chain, state, x, out) to call for the density
     "climb_work": DOUBLES,
     "was_far": INTEGER,  # whether the start, or a scale of 1, was too far off to begin from
 }

@@ -51,7 +51,7 @@ def forget_older_window(state: Record) -> None:
 def fit_scale(state: Record) -> None:
     of_gradient, of_position = state.moments + 2 * state.width, state.moments + 3 * state.width
     for i in range(state.size):
-        scale = math.sqrt(math.sqrt(of_position[i]) / math.sqrt(of_gradient[i]))
+        scale = math.sqrt(math.sqrt(of_position[i] / of_gradient[i]))
         if 0 < scale < math.inf:
             state.scale[i] = scale
 

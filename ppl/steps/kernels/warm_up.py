@@ -7,7 +7,16 @@ from __future__ import annotations
 
 import math
 
-from ppl.native.kernel import Memory, Record, address_of, call_integer, export, kernel, record_of
+from ppl.native.kernel import (
+    Doubles,
+    Memory,
+    Record,
+    address_of,
+    call_integer,
+    export,
+    kernel,
+    record_of,
+)
 from ppl.steps.kernels import metric, path_length
 from ppl.steps.kernels.climb_layout import BEST_SCALE, BEST_X
 from ppl.steps.kernels.common import as_chain
@@ -93,6 +102,19 @@ def _search_step_size(chain: Record, state: Record) -> int:
     return OK
 
 
+@export
+def evaluate_for_climb(chain_memory: Memory, memory: Memory, x: Doubles, out: Doubles) -> int:
+    """The log-density and its gradient in the coordinates that the sampler moves."""
+    state = as_state(memory)
+    point = point_at(state, 0 if state.current else 1)
+    for i in range(state.size):
+        part(point, POSITION, state.width)[i] = x[i]
+    status = evaluate_point(as_chain(chain_memory), state, point)
+    for i in range(state.size + 1):
+        out[i] = point[LOGP + i]
+    return status
+
+
 @kernel
 def _leave_bad_start(chain: Record, state: Record) -> int:
     """Far out, the energy is so large that its rounding alone would reject every step."""
@@ -100,6 +122,10 @@ def _leave_bad_start(chain: Record, state: Record) -> int:
     position = part(point, POSITION, state.width)
     best = state.climb_work + BEST_X * (state.size + 1)
     scale = state.climb_work + BEST_SCALE * (state.size + 1)
+    if state.n_blocks and call_at(state.leave_necks, chain, state, point):
+        status = evaluate_point(chain, state, point)
+        if status != OK:
+            return status
     for i in range(state.size):
         best[i] = position[i]
     status = call_integer(state.climb, (address_of(chain), address_of(state)))
