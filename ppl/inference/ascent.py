@@ -2,25 +2,49 @@
 
 from __future__ import annotations
 
+import enum
 import logging
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ppl.graph import without_gradient
 from ppl.model import Joint, Slot
+from ppl.steps.climb import climb
 
 _log = logging.getLogger("ppl")
 
 _DERIVATIVE_FREE = ("nelder-mead", "powell", "cobyla", "cobyqa")
 # SciPy's defaults stop long before the mode along the ridges of correlated regressions.
 _TIGHT_OPTIONS: dict[str, dict[str, Any]] = {
-    "l-bfgs-b": {"ftol": 1e-15, "gtol": 1e-9, "maxcor": 30, "maxls": 50},
+    "l-bfgs-b": {"ftol": 1e-15, "gtol": 1e-9, "maxcor": 30, "maxls": 50, "maxiter": 500},
     "powell": {"ftol": 1e-12, "xtol": 1e-8},
     "nelder-mead": {"fatol": 1e-10, "xatol": 1e-7},
 }
+_IN_USERS_UNITS = {"bounds", "constraints", "callback", "hess", "hessp"}
 _GAIN = 1e-9  # the least relative rise in log-density that counts as progress
+_AWKWARD = 1e3  # with a scale this far from 1, SciPy works in units of the scales
+_COLLAPSE = 1e-10  # of a scale, on the way up from where the mass is
+
+
+class End(enum.Enum):
+    MODE = enum.auto()
+    UNBOUNDED = enum.auto()  # the density rises for ever
+    EXHAUSTED = enum.auto()
+    STALLED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Top:
+    """Where an ascent ended, and why. `cause` is an element's label, or SciPy's message."""
+
+    state: np.ndarray
+    logp: float
+    end: End = End.MODE
+    cause: str = ""
+    result: Any = None
 
 
 class _OutOfEvaluations(Exception):
@@ -28,7 +52,7 @@ class _OutOfEvaluations(Exception):
 
 
 class Ascent:
-    """SciPy's optimiser on the continuous variables, restarted for as long as it gains."""
+    """SciPy's optimiser on the continuous variables, rescaled and restarted while it gains."""
 
     def __init__(
         self, joint: Joint, slots: list[Slot], method: Any, maxeval: int, options: dict[str, Any]
@@ -39,7 +63,7 @@ class Ascent:
         if opaque and name not in _DERIVATIVE_FREE:
             _log.warning("find_MAP uses Powell's method, because %s has no gradient.", opaque[0])
             method, name = "Powell", "powell"
-        self.layout, self.maxeval = joint.layout, maxeval
+        self.layout, self.maxeval, self.evaluations = joint.layout, maxeval, 0
         self.density = joint.density(slots, gradient=name not in _DERIVATIVE_FREE, jacobian=False)
         self.options = {"method": method, **options}
         if "tol" not in options:
@@ -48,54 +72,134 @@ class Ascent:
             self.options.setdefault("hessp", None if "hess" in options else self._curvature_along)
         elif name in ("dogleg", "trust-exact"):
             self.options.setdefault("hess", self._curvature)
-        # A user who limits the iterations means it, so there are no restarts then.
-        self.restarts = "maxiter" not in options.get("options", {})
-        self.result: Any = None
+        # A user who limits the effort means it, so there are no restarts then.
+        limits = options.get("options", {}).keys() & {"maxiter", "maxfun", "maxfev"}
+        self.is_limited = bool(limits)
+        self._is_constrained = bool(options.keys() & {"bounds", "constraints"})
+        self._may_rescale = options.keys().isdisjoint(_IN_USERS_UNITS)
+        self._is_transformed = np.repeat(
+            [x.name != x.natural_name for x in slots], [x.size for x in slots]
+        )
 
-    def run(self, state: np.ndarray) -> np.ndarray:
-        """The best state that is found from this one."""
-        from scipy.optimize import OptimizeResult, minimize
-
-        self.state, self.evaluations, self.exhausted = state.copy(), 0, False
-        self.best = self.density.logp(state)
-        while math.isfinite(before := self.best):
-            x = self.state[self.density.indices]
-            try:
-                with np.errstate(all="ignore"):
-                    self.result = minimize(
-                        self._cost, x, jac=self.density.has_gradient or None, **self.options
-                    )
-            except _OutOfEvaluations:
-                self.exhausted = True
-                x = self.state[self.density.indices]
-                self.result = OptimizeResult(
-                    x=x, fun=-self.best, nfev=self.maxeval, success=False, message="maxeval reached"
-                )
-            if self.exhausted or not self.restarts or not gains(self.best, before):
+    def run(self, state: np.ndarray, leave_saddles: bool = True) -> Top:
+        """The best point that is found from this state, in at most `maxeval` evaluations."""
+        self._limit = self.evaluations + self.maxeval
+        top = self._ascend(state)
+        rng, failures = np.random.default_rng(0), 0
+        # The gradient also vanishes at saddles and minima, and symmetric starts lead to those.
+        # A nudge undoes them; it takes one each way to undo a point of inflection.
+        while leave_saddles and not self.is_limited and top.end in (End.MODE, End.STALLED):
+            if failures == 0:
+                nudge = 0.1 * self._measure(top.state) * rng.normal(size=self.density.size)
+            nudged = top.state.copy()
+            nudged[self.density.indices] += -nudge if failures else nudge
+            other = self._ascend(nudged)
+            if other.logp > top.logp + 1e-6 and gains(other.logp, top.logp):
+                top, failures = other, 0
+            elif (failures := failures + 1) == (2 if self.density.size <= 50 else 1):
                 break
-        if self.result is not None and self.options.keys() & {"bounds", "constraints"}:
-            return self._with(self.result.x)  # the best point seen may have broken them
-        return self.state
+        return top
+
+    def _ascend(self, state: np.ndarray) -> Top:
+        self._state, self._best = state.copy(), self.density.logp(state)
+        if not math.isfinite(self._best):
+            return Top(state, -math.inf, End.STALLED, "the density is zero there")
+        if self.density.has_gradient and not (self.is_limited or self._is_constrained):
+            climbed = climb(self.density, state, (self._limit - self.evaluations) // 2)
+            self.evaluations += climbed.gradients
+            bulk_scale, bulk_logp = climbed.scale, self.density.logp(climbed.state)
+            if climbed.was_far:
+                self._state, self._best = climbed.state, bulk_logp
+        else:
+            bulk_scale, bulk_logp = np.zeros(self.density.size), self._best
+        scale = self._measure(self._state)
+        while True:
+            before = self._best
+            try:
+                result = self._minimise(scale)
+            except _OutOfEvaluations:
+                return self._exhausted()
+            if self._is_constrained:  # the best point seen may have broken the constraints
+                self._state = self._with(result.x)
+                self._best = self.density.logp(self._state)
+            scale = self._measure(self._state)
+            if self._best > bulk_logp + 10 and (narrow := scale < _COLLAPSE * bulk_scale).any():
+                end, cause = End.UNBOUNDED, self._label(int(np.argmax(narrow)))
+                break
+            if self.is_limited or not gains(self._best, before):
+                end, cause = self._verdict(result, scale)
+                break
+        return Top(self._state, self._best, end, cause, result)
+
+    def _exhausted(self) -> Top:
+        from scipy.optimize import OptimizeResult
+
+        x, message = self._state[self.density.indices], "maxeval reached"
+        result = OptimizeResult(
+            x=x, fun=-self._best, nfev=self.maxeval, success=False, message=message
+        )
+        return Top(self._state, self._best, End.EXHAUSTED, message, result)
+
+    def _label(self, element: int) -> str:
+        return self.layout.label(self.density.indices[element])
+
+    def _measure(self, state: np.ndarray) -> np.ndarray:
+        """Each element's conditional standard deviation, roughly."""
+        if self.density.has_gradient:
+            return climb(self.density, state, 0).scale
+        logp = self.density.logp(state)
+        return np.array([self._width(state, logp, index) for index in self.density.indices])
+
+    def _width(self, state: np.ndarray, logp: float, index: int) -> float:
+        """The power of ten at which a second difference of the log-density passes 1."""
+
+        def is_wide(width: float) -> bool:
+            step = np.zeros(state.size)
+            step[index] = width
+            bend = self.density.logp(state + step) + self.density.logp(state - step) - 2 * logp
+            return not abs(bend) < 1 + 1e-10 * abs(logp)
+
+        starts_wide = is_wide(1.0)
+        for power in range(1, 31):
+            width = 10.0 ** (-power if starts_wide else power)
+            if is_wide(width) != starts_wide:
+                return width if starts_wide else width / 10
+        return 1.0
+
+    def _minimise(self, scale: np.ndarray) -> Any:
+        """One call of SciPy from the best point. Its result is in the model's units."""
+        from scipy.optimize import minimize
+
+        x = self._state[self.density.indices]
+        rescales = self._may_rescale and np.abs(np.log(scale)).max() > math.log(_AWKWARD)
+        self._origin, self._scale = (x, scale) if rescales else (0 * x, np.ones(x.size))
+        with np.errstate(all="ignore"):
+            result = minimize(
+                self._cost, x - self._origin, jac=self.density.has_gradient or None, **self.options
+            )
+        if rescales:
+            _restore_units(result, x, scale)
+        return result
 
     def _with(self, x: np.ndarray) -> np.ndarray:
-        state = self.state.copy()
+        state = self._state.copy()
         state[self.density.indices] = x
         return state
 
-    def _cost(self, x: np.ndarray) -> Any:
-        if self.evaluations >= self.maxeval:
+    def _cost(self, scaled: np.ndarray) -> Any:
+        if self.evaluations >= self._limit:
             raise _OutOfEvaluations
         self.evaluations += 1
-        state = self._with(x)
+        state = self._with(x := self._origin + self._scale * scaled)
         out = self.density.function(x, state)
         if np.isfinite(out).all() and np.isfinite(x).all():
-            if out[0] > self.best:
-                self.best, self.state = out[0], state
+            if out[0] > self._best:
+                self._best, self._state = float(out[0]), state
             cost, slope = -out[0], -out[1:]
         else:
             # Line searches give up at an infinite cost, but back away from a finite wall.
-            cost, slope = 10 * (1 + abs(self.best)), np.zeros(len(x))
-        return (cost, slope) if self.density.has_gradient else cost
+            cost, slope = 10 * (1 + abs(self._best)), np.zeros(len(x))
+        return (cost, slope * self._scale) if self.density.has_gradient else cost
 
     def _curvature_along(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
         h = 1e-6 / max(float(np.linalg.norm(direction)), 1e-300)
@@ -105,34 +209,46 @@ class Ascent:
     def _curvature(self, x: np.ndarray) -> np.ndarray:
         return np.array([self._curvature_along(x, unit) for unit in np.eye(len(x))])
 
-    def _slope(self, x: np.ndarray) -> np.ndarray:
-        return self.density.value_and_gradient(self._with(x))[1]
+    def _slope(self, scaled: np.ndarray) -> np.ndarray:
+        state = self._with(self._origin + self._scale * scaled)
+        return self._scale * self.density.value_and_gradient(state)[1]
 
-    def failure(self, state: np.ndarray) -> str | None:
-        """Why `state`, where the last run ended, is no mode."""
-        if self.exhausted:
-            return f"it used all {self.maxeval} evaluations. Raise maxeval, or give a better start."
-        if self.options.keys() & {"bounds", "constraints"} or not self.density.has_gradient:
-            return None if self.result.success else str(self.result.message)
+    def _verdict(self, result: Any, scale: np.ndarray) -> tuple[End, str]:
+        """Whether the best point, from which SciPy gains no more, is a mode."""
+        if self._is_constrained or not self.density.has_gradient:
+            return (End.MODE, "") if result.success else (End.STALLED, str(result.message))
         # SciPy's verdict is no guide: with tight tolerances it often fails at the mode itself.
-        indices = self.density.indices
-        logp, slope = self.density.value_and_gradient(state)
-        if not np.isfinite(slope).all():
-            label = self.layout.label(indices[np.argmin(np.isfinite(slope))])
-            return f"the gradient in {label} is not finite. Give another start."
-        for i in np.argsort(-np.abs(slope))[:5]:
-            if abs(slope[i]) > 1e-3 and self._rises(state, logp, indices[i], slope[i]):
-                return (
-                    f"the density still rises along {self.layout.label(indices[i])}. It may have "
-                    "no maximum, as when a hierarchical scale goes to zero; sample it instead."
-                )
-        return None
+        logp, slope = self.density.value_and_gradient(self._state)
+        x = self._state[self.density.indices]
+        for i in np.argsort(-np.abs(slope * scale))[:5]:
+            if not 0 < abs(slope[i]) < math.inf:
+                continue
+            is_outward = x[i] * slope[i] > 0
+            # A logarithm has stopped only because its exponential overflows.
+            overflows = self._is_transformed[i] and abs(x[i]) > 300 and abs(slope[i]) > 1e-3
+            if is_outward and (overflows or abs(x[i]) > 1e100):
+                return End.UNBOUNDED, self._label(i)
+            # At a kink or a wall, a step up the slope does not gain.
+            moved, rise = x.copy(), max(1e-3, 1e-8 * abs(logp))
+            moved[i] += rise / slope[i]
+            if self.density.logp(self._with(moved)) > logp + rise / 2:
+                return End.STALLED, f"the density still rises along {self._label(i)}"
+        return End.MODE, ""
 
-    def _rises(self, state: np.ndarray, logp: float, index: int, slope: float) -> bool:
-        """Whether a step up the slope gains, or overflows: at a kink it does neither."""
-        moved = state.copy()
-        moved[index] += 1e-3 / slope
-        return abs(state[index]) > 300 or self.density.logp(moved) > logp + 1e-4
+
+def _restore_units(result: Any, origin: np.ndarray, scale: np.ndarray) -> None:
+    from scipy.optimize import LbfgsInvHessProduct
+
+    result.x = origin + scale * result.x
+    for name in ("jac", "grad"):
+        if np.shape(result.get(name)) == scale.shape:
+            result[name] = result[name] / scale
+    if isinstance(result.get("hess"), np.ndarray):
+        result.hess = result.hess / np.outer(scale, scale)
+    if isinstance(inverse := result.get("hess_inv"), LbfgsInvHessProduct):
+        result.hess_inv = LbfgsInvHessProduct(inverse.sk * scale, inverse.yk / scale)
+    elif inverse is not None:
+        result.hess_inv = inverse * np.outer(scale, scale)
 
 
 def gains(after: float, before: float) -> bool:

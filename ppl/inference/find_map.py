@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import logging
-import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ppl.caller import warn
 from ppl.common.arguments import whole_number
-from ppl.graph import constant_value
-from ppl.inference.ascent import Ascent, gains
-from ppl.model import Density, Joint, Model, Slot, modelcontext
+from ppl.graph import leaves
+from ppl.inference.ascent import Ascent, End, Top
+from ppl.inference.discrete_search import DiscreteSearch
+from ppl.model import Joint, Model, SamplingError, Slot, modelcontext
+from ppl.model.points import by_name
+from ppl.steps.climb import climb
 
 _log = logging.getLogger("ppl")
 
-_WIDEST_SCAN = 1000  # a discrete support up to this wide is searched in full
-_MOST_PROFILED = 10  # up to this many discrete elements are also moved with the rest refitted
+DEFAULT_MAXEVAL = 100_000
 
 
 def find_MAP(
@@ -28,17 +27,20 @@ def find_MAP(
     return_raw: bool = False,
     include_transformed: bool = True,
     progressbar: bool = True,
-    maxeval: int = 5000,
+    maxeval: int | None = None,
     model: Model | None = None,
     **kwargs: Any,
 ) -> Any:
     """A local mode of the posterior on the natural scale, as a dict of arrays by name.
 
-    `start` may be partial. `vars` are the variables to move: by default the continuous ones, with
-    any discrete ones left at their start. Discrete variables in `vars` are searched an element at
-    a time. `method` and other keywords go to `scipy.optimize.minimize`, with exact gradients;
-    `return_raw` also returns its result. If no mode is reached within `maxeval` evaluations, a
-    warning says so and the best point is returned. `progressbar` logs the outcome at INFO.
+    `start` may be partial. `vars` are the variables to move: by default all, discrete ones too.
+    The others keep their natural values. `method` and other keywords go to
+    `scipy.optimize.minimize`, with exact gradients; `return_raw` also returns its result.
+    `progressbar` logs the outcome at INFO.
+
+    A search that fails raises `SamplingError`. One that you cut short, with `maxeval` or SciPy's
+    `options`, gives its best point and a warning. A density that rises without limit, as a
+    hierarchy's does, has no mode: a warning says so, and the point is one to start sampling from.
 
     >>> pm.find_MAP()["theta"]
     """
@@ -47,82 +49,64 @@ def find_MAP(
     slots = joint.layout.select(None if vars is None else model.free_variables(vars))
     if not slots:
         raise ValueError("find_MAP needs a free variable to move, but there is none.")
+    limit = DEFAULT_MAXEVAL if maxeval is None else whole_number("maxeval", maxeval)
+    state = joint.start_states([start])[0]
+    searched = _holding_the_rest(joint, slots)
+    first = _converted(state, joint, searched)
+    slots = [searched.layout[slot.name] for slot in slots if slot.size]
     continuous = [slot for slot in slots if not slot.is_discrete]
     discrete = [slot for slot in slots if slot.is_discrete]
-    if vars is None and continuous and discrete:
-        _log.warning(
-            "find_MAP leaves the discrete %s at the start; pass vars=model.vars to move them too.",
-            ", ".join(slot.name for slot in discrete),
-        )
-        discrete = []
-    maxeval = whole_number("maxeval", maxeval)
-    ascent = Ascent(joint, continuous, method, maxeval, kwargs) if continuous else None
-    state = joint.start_states([start])[0]
-    if ascent is not None:
-        state = ascent.run(state)
+
+    ascent = Ascent(searched, continuous, method, limit, kwargs) if continuous else None
     if discrete:
-        state = _search_discrete(joint, discrete, state, ascent)
-    if ascent is not None and (failure := ascent.failure(state)):
-        warn(f"find_MAP did not reach a mode: {failure}", RuntimeWarning)
+        top = DiscreteSearch(searched, discrete, ascent).run(first, by_name(start))
+    else:
+        top = Top(first, searched.logp_at(first)) if ascent is None else ascent.run(first)
+    state = top.state
+    if top.end is End.UNBOUNDED:
+        _log.warning(
+            "find_MAP: the density rises without limit along %s, as when a hierarchical scale goes "
+            "to zero, so there is no mode. The point returned is one to start sampling from.",
+            top.cause,
+        )
+        state = climb(searched.density(continuous), first).state
+    elif top.end is not End.MODE:
+        _report_failure(top, limit, maxeval is not None, ascent is not None and ascent.is_limited)
     if progressbar and ascent is not None:
-        _log.info("find_MAP: logp = %.6g after %d evaluations", ascent.best, ascent.evaluations)
+        _log.info("find_MAP: logp = %.6g after %d evaluations", top.logp, ascent.evaluations)
     hidden = () if include_transformed else set(joint.transforms.values())
-    point = {name: x for name, x in joint.expand(state).items() if name not in hidden}
-    return (point, None if ascent is None else ascent.result) if return_raw else point
+    values = joint.expand(_converted(state, searched, joint))
+    point = {name: x for name, x in values.items() if name not in hidden}
+    return (point, top.result) if return_raw else point
 
 
-def _search_discrete(
-    joint: Joint, slots: list[Slot], state: np.ndarray, ascent: Ascent | None
-) -> np.ndarray:
-    """Move each discrete element to its best value, and refit the rest, until neither gains."""
-    whole = joint.density(gradient=False, jacobian=False)
-    indices = joint.layout.indices(slots)
-    for _ in range(100):
-        before = whole.logp(state)
-        for slot in slots:
-            values = _support_values(joint, slot)
-            for index in slot.indices:
-                state = max(_moves(state, index, values), key=whole.logp)
-        if ascent is not None:
-            state = ascent.run(state)
-            if len(indices) <= _MOST_PROFILED and not gains(whole.logp(state), before):
-                state = _best_refitted_neighbour(whole, ascent, state, indices)
-        if not gains(whole.logp(state), before):
-            return state
-    warn(
-        "find_MAP did not reach a mode: the density still rises along "
-        f"{', '.join(slot.name for slot in slots)}.",
-        RuntimeWarning,
-    )
-    return state
+def _holding_the_rest(joint: Joint, slots: list[Slot]) -> Joint:
+    """`joint`, without the transforms of unmoved variables whose bounds depend on others."""
+    moved = {slot.natural_name for slot in slots}
+    held = [
+        x.variable.name
+        for x in joint.unknowns
+        if x.variable.name not in moved and len(leaves([x.natural])) > 1
+    ]
+    return Joint(joint.contents, untransformed=held) if held else joint
 
 
-def _best_refitted_neighbour(
-    whole: Density, ascent: Ascent, state: np.ndarray, indices: np.ndarray
-) -> np.ndarray:
-    """A discrete and a continuous variable can each hold the other in place; this frees them."""
-    neighbours = (x for i in indices for x in _moves(state, i, state[i] + np.array([-1, 1])))
-    return ascent.run(max(map(ascent.run, neighbours), key=whole.logp))
+def _converted(state: np.ndarray, source: Joint, target: Joint) -> np.ndarray:
+    """The state of `target` that has the same natural values."""
+    if source is target:
+        return state
+    point = source.point(state)
+    names = [x.name if x.name in source.values else x.natural_name for x in target.layout]
+    return target.state({name: point[name] for name in names})
 
 
-def _support_values(joint: Joint, slot: Slot) -> np.ndarray | None:
-    (unknown,) = [x for x in joint.unknowns if x.leaf.name == slot.name]
-    support = unknown.distribution.support
-    bounds = [getattr(support, side, None) for side in ("lower", "upper")]
-    if any(bound is None for bound in bounds):
-        return None
-    lower, upper = map(constant_value, joint.resolve(bounds))  # type: ignore[arg-type]
-    if lower is None or upper is None or upper.max() - lower.min() > _WIDEST_SCAN:
-        return None
-    return np.arange(math.ceil(lower.min()), upper.max() + 1)
-
-
-def _moves(state: np.ndarray, index: int, values: np.ndarray | None) -> Iterator[np.ndarray]:
-    """`state`, so that it wins a tie, and then copies of it with other values at `index`."""
-    if values is None:
-        values = state[index] + np.outer(2.0 ** np.arange(20), [-1, 1]).ravel()
-    yield state
-    for value in values:
-        moved = state.copy()
-        moved[index] = value
-        yield moved
+def _report_failure(top: Top, limit: int, has_maxeval: bool, has_options: bool) -> None:
+    if top.end is End.EXHAUSTED:
+        cause, was_asked = f"it used all {limit:,} evaluations of maxeval", has_maxeval
+    else:
+        cause, was_asked = top.cause.rstrip("."), has_options
+    if not was_asked:
+        raise SamplingError(
+            f"find_MAP did not reach a mode: {cause}. Give another start or method, or sample."
+        )
+    _log.warning("find_MAP stopped at the limit that you set, short of a mode: %s.", cause)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -6,6 +8,12 @@ from scipy import stats
 import ppl as pm
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_warning(caplog):
+    yield
+    assert not [r.message for r in caplog.get_records("call") if "mode" in r.message]
 
 
 def coin():
@@ -59,13 +67,12 @@ def test_modes_at_a_kink_a_boundary_and_beside_a_wall():
     assert_allclose([best["kink"], best["edge"], best["wall"]], [3, 0, 0.01], atol=2e-3)
 
 
-def test_discrete_variables_move_only_when_asked(caplog):
-    with pm.Model() as model:
+def test_discrete_variables_move_unless_left_out():
+    with pm.Model():
         p = pm.Beta("p", 4, 4)
         pm.Binomial("hidden", 20, p)
         pm.Binomial("seen", 20, p, observed=15)
-        held, moved = pm.find_MAP(), pm.find_MAP(vars=model.vars)
-    assert "hidden" in caplog.text
+        held, moved = pm.find_MAP(vars=[p]), pm.find_MAP()
     assert_allclose([held["p"], held["hidden"]], [28 / 46, 10], atol=1e-6)
     k = np.arange(21)
     best = (18 + k) / 46
@@ -87,12 +94,10 @@ def test_black_box_needs_no_gradient():
         assert_allclose(pm.find_MAP()["x"], 1.5, atol=1e-5)
 
 
-def test_failures_are_reported():
-    with pytest.warns(RuntimeWarning, match="maxeval"):
-        pm.find_MAP(model=coin(), maxeval=2)
-    with pm.Model(), pytest.warns(RuntimeWarning, match="did not reach a mode"):
-        pm.Normal("effect", 0, pm.HalfNormal("scale"), shape=4)
-        pm.find_MAP()
+def test_failures_are_reported(caplog):
+    pm.find_MAP(model=coin(), maxeval=2)
+    assert "maxeval" in caplog.text
+    caplog.clear()
     with pytest.raises(pm.SamplingError, match="'theta'"):
         pm.find_MAP({"theta": 2}, model=coin())
     with pytest.raises(ValueError, match="'y' is not a free variable"):
@@ -118,3 +123,106 @@ def test_hessian_of_a_regression_follows_the_order_of_vars():
         hessian = pm.find_hessian({"b": [0, 0], "s": 2}, [s, b])
     assert_allclose(hessian[0], [3 * y @ y / 16 - 9 / 4, *(x.T @ y / 4)])
     assert_allclose(hessian[1:, 1:], x.T @ x / 4)
+
+
+@pytest.mark.parametrize("method", ["L-BFGS-B", "BFGS", "Powell"])
+@pytest.mark.parametrize("mean", [lambda v: v[0] * v[1], lambda v: v @ v / 2])
+def test_a_start_on_a_saddle_or_a_minimum_is_left(mean, method):
+    with pm.Model():
+        pm.Normal("y", mean(pm.Normal("v", 0, 2, shape=2)), 1, observed=9.0)
+        assert_allclose(np.sum(pm.find_MAP(method=method)["v"] ** 2), 2 * (9 - 1 / 4), rtol=1e-4)
+
+
+def test_a_point_of_inflection_and_a_start_without_a_gradient_are_left():
+    with pm.Model():
+        pm.Normal("y", pm.Flat("x") ** 3, 1, observed=-8.0)
+        v = pm.Flat("v", shape=2)
+        pm.Normal("distance", pm.math.sqrt(v @ v), 1, observed=5.0)
+        best = pm.find_MAP()
+    assert_allclose([best["x"], np.linalg.norm(best["v"])], [-2, 5], rtol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9, 1e9])
+@pytest.mark.parametrize("labelled", [False, True])
+def test_mixture_components_separate(labelled, unit):
+    y = unit * np.add.outer([40.0, 50.0], np.linspace(-1, 1, 1000)).ravel()
+    with pm.Model():
+        centres = pm.Normal("centres", 45 * unit, 100 * unit, shape=2)
+        if labelled:
+            pm.Normal("y", centres[pm.Bernoulli("label", 0.5, shape=y.size)], unit, observed=y)
+        else:
+            pm.NormalMixture("y", [0.5, 0.5], centres, unit, observed=y)
+        assert_allclose(np.sort(pm.find_MAP()["centres"]) / unit, [40, 50], atol=1e-3)
+
+
+@pytest.mark.parametrize("change", [7, 61, 1900])
+def test_a_switch_point_is_found(change):
+    day = np.arange(2000)
+    counts = np.where(day < change, 30, 4) + day % 3
+    with pm.Model():
+        rates = pm.HalfFlat("rates", shape=2)
+        late = day >= pm.DiscreteUniform("switch", 1, 1999)
+        pm.Poisson("counts", pm.math.switch(late, rates[1], rates[0]), observed=counts)
+        best = pm.find_MAP()
+    assert best["switch"] == change
+    assert_allclose(best["rates"], [counts[:change].mean(), counts[change:].mean()], rtol=1e-5)
+
+
+def test_vectors_of_counts():
+    rates = np.linspace(0.3, 9000.3, 501)
+    with pm.Model():
+        pm.Poisson("counts", rates, initval=np.ones(501, int))
+        pm.Multinomial("split", 100, [0.2, 0.5, 0.3], initval=[100, 0, 0])
+        best = pm.find_MAP()
+    assert_allclose(best["counts"], np.floor(rates))
+    assert list(best["split"]) == [20, 50, 30]
+
+
+def test_a_held_variable_keeps_its_value_when_its_bound_moves():
+    with pm.Model():
+        top = pm.Gamma("top", 12, 2)
+        pm.Uniform("part", 0, top)
+        best = pm.find_MAP({"top": 2.0, "part": 1.5}, vars=[top])
+    assert_allclose([best["top"], best["part"]], [5, 1.5], rtol=1e-5)
+    assert_allclose(best["part_interval__"], np.log(1.5 / 3.5), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("unit", "noise"), [(1e12, 1), (1e-9, 1), (1, 1e-9), (1e7, 1e9)])
+def test_regression_in_any_units(unit, noise):
+    x = np.linspace(1, 2, 30)
+    y = 2 + max(noise, 1) * x + noise * np.sin(40 * x)
+    with pm.Model():
+        pm.Normal("y", pm.Flat("a") + pm.Flat("b") * (unit * x), pm.HalfFlat("s"), observed=y)
+        best, raw = pm.find_MAP(return_raw=True)
+    line = np.polyfit(x, y, 1)
+    sd = np.std(y - np.polyval(line, x))
+    assert_allclose([best["a"], unit * best["b"]], line[::-1], atol=1e-2 * sd, rtol=0)
+    assert_allclose(best["s"], sd, rtol=1e-3)
+    assert_allclose(raw.x[1], best["b"], rtol=1e-4)
+
+
+def test_a_mode_against_a_wall():
+    y = np.linspace(0, 700, 200)
+    with pm.Model():
+        pm.Uniform("y", 0, pm.Flat("top", initval=5000.0), observed=y)
+        pm.Normal("other", 4, 1, initval=0)
+        best = pm.find_MAP()
+    assert_allclose([best["top"], best["other"]], [700, 4], rtol=1e-3)
+
+
+@pytest.mark.parametrize("has_data", [False, True])
+def test_a_hierarchy_has_no_mode_but_gets_a_usable_start(has_data, caplog):
+    with pm.Model():
+        effects = pm.Normal("effects", pm.Normal("mu", 3, 5), pm.HalfNormal("tau", 5), shape=8)
+        if has_data:
+            pm.Normal("y", effects, 10, observed=np.arange(8.0))
+        start = pm.find_MAP()
+    assert "no mode" in caplog.text
+    assert start["tau"] > 0.01
+    caplog.clear()
+
+
+def test_an_unfinished_search_is_an_error(monkeypatch):
+    monkeypatch.setattr(sys.modules["ppl.inference.find_map"], "DEFAULT_MAXEVAL", 2)
+    with pytest.raises(pm.SamplingError, match="did not reach a mode"):
+        pm.find_MAP(model=coin())
