@@ -113,10 +113,11 @@ class Ascent:
         else:
             bulk_scale, bulk_logp = np.zeros(self.density.size), self._best
         scale = self._measure(self._state)
+        blocked: list[int] = []
         while True:
-            before = self._best
+            before, had_blocked = self._best, bool(blocked)
             try:
-                result = self._minimise(scale)
+                result = self._minimise(scale, blocked)
             except _OutOfEvaluations:
                 return self._exhausted()
             if self._is_constrained:  # the best point seen may have broken the constraints
@@ -124,12 +125,22 @@ class Ascent:
                 self._best = self.density.logp(self._state)
             scale = self._measure(self._state)
             if self._best > bulk_logp + 10 and (narrow := scale < _COLLAPSE * bulk_scale).any():
-                end, cause = End.UNBOUNDED, self._label(int(np.argmax(narrow)))
-                break
-            if self.is_limited or not gains(self._best, before):
-                end, cause = self._verdict(result, scale)
-                break
-        return Top(self._state, self._best, end, cause, result)
+                return self._top(result, End.UNBOUNDED, self._label(int(np.argmax(narrow))))
+            is_over = self.is_limited or not gains(self._best, before)
+            if self._is_constrained or not self.density.has_gradient:
+                if is_over:
+                    return self._top(result, End.MODE if result.success else End.STALLED)
+            elif is_over or had_blocked:
+                if (element := self._overflowing()) is not None:
+                    return self._top(result, End.UNBOUNDED, self._label(element))
+                risen, blocked = self._step_singly(scale)
+                if self.is_limited:
+                    return self._top(result, End.STALLED if risen else End.MODE)
+                if is_over and not risen and (had_blocked or len(blocked) in (0, scale.size)):
+                    return self._top(result, End.MODE)
+
+    def _top(self, result: Any, end: End, label: str | None = None) -> Top:
+        return Top(self._state, self._best, end, label or str(result.get("message")), result)
 
     def _exhausted(self) -> Top:
         from scipy.optimize import OptimizeResult
@@ -166,11 +177,12 @@ class Ascent:
                 return width if starts_wide else width / 10
         return 1.0
 
-    def _minimise(self, scale: np.ndarray) -> Any:
-        """One call of SciPy from the best point. Its result is in the model's units."""
+    def _minimise(self, scale: np.ndarray, held: list[int]) -> Any:
+        """One call of SciPy from the best point, with its result in the model's units."""
         from scipy.optimize import minimize
 
-        x = self._state[self.density.indices]
+        x, scale = self._state[self.density.indices], scale.copy()
+        scale[held] *= 1e-12
         rescales = self._may_rescale and np.abs(np.log(scale)).max() > math.log(_AWKWARD)
         self._origin, self._scale = (x, scale) if rescales else (0 * x, np.ones(x.size))
         with np.errstate(all="ignore"):
@@ -213,27 +225,32 @@ class Ascent:
         state = self._with(self._origin + self._scale * scaled)
         return self._scale * self.density.value_and_gradient(state)[1]
 
-    def _verdict(self, result: Any, scale: np.ndarray) -> tuple[End, str]:
-        """Whether the best point, from which SciPy gains no more, is a mode."""
-        if self._is_constrained or not self.density.has_gradient:
-            return (End.MODE, "") if result.success else (End.STALLED, str(result.message))
-        # SciPy's verdict is no guide: with tight tolerances it often fails at the mode itself.
-        logp, slope = self.density.value_and_gradient(self._state)
+    def _overflowing(self) -> int | None:
+        """An element that has stopped rising only because it, or its exponential, overflows."""
+        slope = self.density.value_and_gradient(self._state)[1]
         x = self._state[self.density.indices]
-        for i in np.argsort(-np.abs(slope * scale))[:5]:
-            if not 0 < abs(slope[i]) < math.inf:
-                continue
-            is_outward = x[i] * slope[i] > 0
-            # A logarithm has stopped only because its exponential overflows.
-            overflows = self._is_transformed[i] and abs(x[i]) > 300 and abs(slope[i]) > 1e-3
-            if is_outward and (overflows or abs(x[i]) > 1e100):
-                return End.UNBOUNDED, self._label(i)
-            # At a kink or a wall, a step up the slope does not gain.
-            moved, rise = x.copy(), max(1e-3, 1e-8 * abs(logp))
-            moved[i] += rise / slope[i]
-            if self.density.logp(self._with(moved)) > logp + rise / 2:
-                return End.STALLED, f"the density still rises along {self._label(i)}"
-        return End.MODE, ""
+        is_far = (abs(x) > 1e100) | (self._is_transformed & (abs(x) > 300) & (abs(slope) > 1e-3))
+        found = np.flatnonzero(is_far & (np.sign(x) == np.sign(slope)))
+        return int(found[0]) if found.size else None
+
+    def _step_singly(self, scale: np.ndarray) -> tuple[list[int], list[int]]:
+        """Step up each slope that is left. Gives the elements that rose, and those that did not.
+
+        SciPy's verdict is no guide: it fails at modes, and stalls once one element is at a kink.
+        """
+        slope = self.density.value_and_gradient(self._state)[1]
+        steep = np.flatnonzero(np.isfinite(slope) & (abs(slope) > 1e-3 / scale))
+        rise = max(1e-5, 1e-8 * abs(self._best))
+        risen, blocked = [], []
+        for i in steep.tolist():
+            moved = self._state.copy()
+            moved[self.density.indices[i]] += rise / slope[i]
+            if (logp := self.density.logp(moved)) > self._best + rise / 4:
+                self._state, self._best = moved, logp
+                risen.append(i)
+            else:
+                blocked.append(i)
+        return risen, blocked
 
 
 def _restore_units(result: Any, origin: np.ndarray, scale: np.ndarray) -> None:

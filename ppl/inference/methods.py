@@ -40,6 +40,7 @@ def choose_steps(
     """
     steps = [] if step is None else flatten(step)
     groups = assign_methods(model, steps)
+    steps = [x for x in steps if len(model.joint().layout.indices(x.vars))]
     settings = _settings(list(groups), keywords, own_keywords)
     exact = _sum_out(model, groups, settings, progressbar) if marginalize and step is None else None
     if NUTS in groups and "scaling" not in settings[NUTS]:

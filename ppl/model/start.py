@@ -60,6 +60,11 @@ def _jittered(
     if -TOLERATED_LOSS < logp < math.inf:
         return moved
     if not math.isfinite(base := joint.logp_at(state)):
+        # The default is impossible, as for a number of trials below the data: look further out.
+        for width in np.repeat([2.0, 4.0, 8.0, 16.0], JITTER_TRIES):
+            if math.isfinite(logp):
+                break
+            logp = joint.logp_at(moved := shifted(state, joint.layout.indices(slots), width))
         return moved if math.isfinite(logp) else None
     lowest = base - TOLERATED_LOSS - 100 * abs(base)
     if lowest < logp < math.inf:

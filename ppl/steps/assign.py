@@ -39,7 +39,8 @@ def assign_methods(
         if step.model is not model:
             raise ValueError(f"{step!r} was made for another model; make it inside this one")
     covered = {variable for step in given for variable in step.vars}
-    remaining = [variable for variable in model.free_variables() if variable not in covered]
+    layout = model.joint().layout
+    remaining = [v for v in model.free_variables() if v not in covered and layout[v].size]
     blockers = _functions_without_gradient(model.joint()) if remaining else {}
 
     groups: dict[type[StepMethod], list[FreeVariable]] = {}

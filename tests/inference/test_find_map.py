@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 import ppl as pm
 
@@ -226,3 +226,22 @@ def test_an_unfinished_search_is_an_error(monkeypatch):
     monkeypatch.setattr(sys.modules["ppl.inference.find_map"], "DEFAULT_MAXEVAL", 2)
     with pytest.raises(pm.SamplingError, match="did not reach a mode"):
         pm.find_MAP(model=coin())
+
+
+def test_lasso_and_least_absolute_deviations():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(60, 25)) + rng.normal(size=(60, 1))
+    y = x[:, :3] @ [3, -2, 1] + rng.normal(size=60)
+    with pm.Model():
+        pm.Normal("y", x @ pm.Laplace("b", 0, 0.1, shape=25), 1, observed=y)
+        lasso = pm.find_MAP()["b"]
+    exact = np.zeros(25)
+    for j in list(range(25)) * 500:  # soft thresholding
+        pull = x[:, j] @ (y - x @ exact + x[:, j] * exact[j])
+        exact[j] = np.sign(pull) * max(abs(pull) - 10, 0) / (x[:, j] @ x[:, j])
+    assert_allclose(lasso, exact, atol=2e-3)
+    with pm.Model():
+        pm.Laplace("y", x[:, :6] @ pm.Flat("b", shape=6), 1, observed=y)
+        median = pm.find_MAP()["b"]
+    dual = optimize.linprog(-y, A_eq=x[:, :6].T, b_eq=np.zeros(6), bounds=(-1, 1))
+    assert_allclose(np.abs(y - x[:, :6] @ median).sum(), -dual.fun, atol=1e-3)

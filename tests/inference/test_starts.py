@@ -119,3 +119,54 @@ def test_the_climb_stays_out_of_the_neck_of_a_funnel():
     found = climb(Density.from_function(funnel, 31), np.r_[0, 1e4 * NOISE[:30]])
     assert found.was_far
     assert abs(found.state[0]) < stats.norm.isf(0.001, scale=3)
+
+
+def test_an_impossible_default_start_is_searched_around():
+    with pm.Model():
+        pm.Uniform("y", 0, pm.Exponential("top", 1), observed=[9.0, 30.0])
+        assert_allclose(sample()["top"].mean(), 30.94, atol=0.2)
+
+
+def test_a_hierarchy_that_starts_with_all_effects_at_their_mean():
+    with pm.Model():
+        pm.Normal("effects", pm.Normal("mu", 3, 1), pm.HalfNormal("tau", 1), shape=8)
+        assert_moments(sample(init="adapt_diag")["tau"], *np.sqrt([2 / np.pi, 1 - 2 / np.pi]))
+
+
+@pytest.mark.parametrize("marginalize", [True, False])
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda: pm.Normal("none", shape=(0, 2)),
+        lambda: pm.HalfNormal("none", 1, shape=0),
+        lambda: pm.Bernoulli("none", 0.5, shape=0),
+        lambda: pm.Categorical("none", [0.2, 0.3, 0.5], shape=0),
+        lambda: pm.Poisson("none", 3, shape=0),
+    ],
+)
+@pytest.mark.parametrize("beside", [None, pm.Normal, pm.Poisson])
+def test_empty_variables_have_draws_of_no_elements(declare, beside, marginalize):
+    with pm.Model():
+        shape = declare().shape
+        if beside:
+            beside("other", 4)
+        trace = sample(marginalize=marginalize, compute_convergence_checks=True)
+        assert pm.find_MAP()["none"].shape == shape
+    assert trace["none"].shape == (1800, *shape)
+    if beside:
+        assert_allclose(trace["other"].mean(), 4, atol=0.5)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [pm.NUTS, pm.Metropolis, pm.Slice, pm.BinaryGibbsMetropolis, pm.CategoricalGibbsMetropolis],
+)
+def test_a_step_for_an_empty_variable_does_nothing(method):
+    with pm.Model():
+        none = (
+            pm.Bernoulli("none", 0.5, shape=0)
+            if "Gibbs" in method.__name__
+            else pm.Normal("none", shape=0)
+        )
+        pm.Normal("other", 4, 1)
+        assert_moments(sample(step=method([none]))["other"], 4, 1)

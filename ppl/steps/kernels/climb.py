@@ -44,6 +44,7 @@ PROBES = 16  # more elements than this share their probes of the curvature
 ITERATIONS = 30  # in a round
 # A start is far if the climb gains this much, or finds a scale this far from 1.
 FAR_GAIN, FAR_GAIN_EACH, FAR_SCALE = 1e4, 100.0, 1e4
+LEAST_SCALE = 1e-60  # below this the measurement may have stopped short, and the mass is unknown
 
 
 @inlined
@@ -113,6 +114,10 @@ def _measure(chain: Record, state: Record) -> int:
                     curvature = abs(0.5 * (up[i + 1] - down[i + 1]) / (trial[i] - x[i]))
                     # A straight slope has no curvature, but is not endlessly wide.
                     wanted = min(curvature**-0.5, max(1.0, abs(x[i]), 1 / abs(gradient[i])))
+                elif max(up[0], down[0]) > -math.inf:  # beside a wall
+                    side = up if up[0] > down[0] else down
+                    bend = abs(side[i + 1] - gradient[i]) / abs(trial[i] - x[i])
+                    wanted = min(bend**-0.5, 1 / abs(gradient[i]))
                 change = math.log(wanted / scale[i]) if wanted < math.inf else 0.0
                 if attempt == 0:
                     limit[i] = 9.0
@@ -220,7 +225,7 @@ def climb(chain_memory: Memory, memory: Memory) -> int:
     for i in range(n):
         x[i], scale[i], best_scale[i] = best_x[i], 1.0, 1.0
     status = _evaluate(chain, state, x, out)
-    start, most, idle = out[0], -math.inf, 0
+    start, most, idle, is_first = out[0], -math.inf, 0, True
     state.was_far = 0
     while status == OK and start > -math.inf:
         status = _measure(chain, state)
@@ -228,13 +233,15 @@ def climb(chain_memory: Memory, memory: Memory) -> int:
         for i in range(n):
             mass += math.log(scale[i])
             is_awkward |= not 1 / FAR_SCALE < scale[i] < FAR_SCALE
+            if scale[i] < LEAST_SCALE:
+                mass = -math.inf
         idle += 1
-        if mass > most + 1 + 0.05 * n:
-            most, idle = mass, 0
+        if is_first or mass > most + 1 + 0.05 * n:
+            most, idle, is_first = mass, 0, False
             _copy(best_x, x, n)
             _copy(best_scale, scale, n)
             state.was_far = is_awkward or out[0] - start > FAR_GAIN + FAR_GAIN_EACH * n
-        if status != OK or idle > 2 * state.was_far:
+        if status != OK or (idle > 2 * state.was_far and most > -math.inf):
             break
         before = out[0]
         status = _round(chain, state)
