@@ -77,6 +77,8 @@ class Ascent:
         self.is_limited = bool(limits)
         self._is_constrained = bool(options.keys() & {"bounds", "constraints"})
         self._may_rescale = options.keys().isdisjoint(_IN_USERS_UNITS)
+        self._origin: np.ndarray
+        self._scale: np.ndarray  # SciPy moves (x - origin) / scale
         self._is_transformed = np.repeat(
             [x.name != x.natural_name for x in slots], [x.size for x in slots]
         )

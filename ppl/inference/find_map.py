@@ -12,8 +12,8 @@ from ppl.graph import leaves
 from ppl.inference.ascent import Ascent, End, Top
 from ppl.inference.discrete_search import DiscreteSearch
 from ppl.model import Joint, Model, SamplingError, Slot, modelcontext
+from ppl.model.hierarchy import scaled_priors
 from ppl.model.points import by_name
-from ppl.steps.climb import climb
 
 _log = logging.getLogger("ppl")
 
@@ -58,10 +58,18 @@ def find_MAP(
     discrete = [slot for slot in slots if slot.is_discrete]
 
     ascent = Ascent(searched, continuous, method, limit, kwargs) if continuous else None
-    if discrete:
-        top = DiscreteSearch(searched, discrete, ascent).run(first, by_name(start))
-    else:
-        top = Top(first, searched.logp_at(first)) if ascent is None else ascent.run(first)
+    search = DiscreteSearch(searched, discrete, ascent) if discrete else None
+
+    def top_from(state: np.ndarray) -> Top:
+        if search is not None:
+            return search.run(state, by_name(start))
+        return Top(state, searched.logp_at(state)) if ascent is None else ascent.run(state)
+
+    top = top_from(first)
+    if top.end is End.UNBOUNDED:
+        # Effects start at their mean, in the neck of a funnel. There may be a mode outside it.
+        first = _with_scales_held(searched, continuous, first)
+        top = top_from(first)
     state = top.state
     if top.end is End.UNBOUNDED:
         _log.warning(
@@ -69,7 +77,7 @@ def find_MAP(
             "to zero, so there is no mode. The point returned is one to start sampling from.",
             top.cause,
         )
-        state = climb(searched.density(continuous), first).state
+        state = first
     elif top.end is not End.MODE:
         _report_failure(top, limit, maxeval is not None, ascent is not None and ascent.is_limited)
     if progressbar and ascent is not None:
@@ -89,6 +97,17 @@ def _holding_the_rest(joint: Joint, slots: list[Slot]) -> Joint:
         if x.variable.name not in moved and len(leaves([x.natural])) > 1
     ]
     return Joint(joint.contents, untransformed=held) if held else joint
+
+
+def _with_scales_held(joint: Joint, slots: list[Slot], state: np.ndarray) -> np.ndarray:
+    """`state`, with the variables that are neither bounded nor in a prior's scale at their best."""
+    priors = scaled_priors(joint, {slot.name for slot in slots}, ())
+    scales = set(leaves([prior.parameters[1] for prior in priors]))
+    rest = [x for x in slots if x.name == x.natural_name and joint.values[x.name] not in scales]
+    if not rest:
+        return state
+    top = Ascent(joint, rest, "L-BFGS-B", DEFAULT_MAXEVAL, {}).run(state)
+    return top.state if top.end is End.MODE else state
 
 
 def _converted(state: np.ndarray, source: Joint, target: Joint) -> np.ndarray:

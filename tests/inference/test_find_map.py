@@ -245,3 +245,13 @@ def test_lasso_and_least_absolute_deviations():
         median = pm.find_MAP()["b"]
     dual = optimize.linprog(-y, A_eq=x[:, :6].T, b_eq=np.zeros(6), bounds=(-1, 1))
     assert_allclose(np.abs(y - x[:, :6] @ median).sum(), -dual.fun, atol=1e-3)
+
+
+def test_a_hierarchy_with_a_mode_outside_its_funnel_reaches_it():
+    y = np.linspace(-0.9, 0.9, 30)
+    with pm.Model():
+        effects = pm.Normal("effects", 0, pm.HalfFlat("tau", initval=0.2), shape=30)
+        pm.Normal("y", effects, 0.2, observed=y)
+        best = pm.find_MAP()
+    # tau is the root mean square of the effects, which are y * tau**2 / (tau**2 + 0.04).
+    assert_allclose(best["tau"], np.roots([1, -y.std(), 0.04]).max(), rtol=1e-4)
