@@ -13,6 +13,7 @@ import numpy as np
 from ppl.graph import without_gradient
 from ppl.model import Joint, Slot
 from ppl.steps.climb import climb
+from ppl.steps.kernels.climb_layout import MOST_GRADIENTS
 
 _log = logging.getLogger("ppl")
 
@@ -63,6 +64,7 @@ class Ascent:
         if opaque and name not in _DERIVATIVE_FREE:
             _log.warning("find_MAP uses Powell's method, because %s has no gradient.", opaque[0])
             method, name = "Powell", "powell"
+        self._joint, self._slots = joint, slots
         self.layout, self.maxeval, self.evaluations = joint.layout, maxeval, 0
         self.density = joint.density(slots, gradient=name not in _DERIVATIVE_FREE, jacobian=False)
         self.options = {"method": method, **options}
@@ -107,8 +109,13 @@ class Ascent:
         if not math.isfinite(self._best):
             return Top(state, -math.inf, End.STALLED, "the density is zero there")
         if self.density.has_gradient and not (self.is_limited or self._is_constrained):
-            climbed = climb(self.density, state, (self._limit - self.evaluations) // 2)
+            limit = min((self._limit - self.evaluations) // 4, MOST_GRADIENTS)
+            climbed = climb(self.density, state, limit)
             self.evaluations += climbed.gradients
+            if climbed.was_far and self._is_transformed.any():
+                # Without the Jacobians, the plateau beside a bound looks like endless mass.
+                climbed = climb(self._joint.density(self._slots), state, limit)
+                self.evaluations += climbed.gradients
             bulk_scale, bulk_logp = climbed.scale, self.density.logp(climbed.state)
             if climbed.was_far:
                 self._state, self._best = climbed.state, bulk_logp
@@ -132,9 +139,9 @@ class Ascent:
             if self._is_constrained or not self.density.has_gradient:
                 if is_over:
                     return self._top(result, End.MODE if result.success else End.STALLED)
+            elif (element := self._overflowing()) is not None:
+                return self._top(result, End.UNBOUNDED, self._label(element))
             elif is_over or had_blocked:
-                if (element := self._overflowing()) is not None:
-                    return self._top(result, End.UNBOUNDED, self._label(element))
                 risen, blocked = self._step_singly(scale)
                 if self.is_limited:
                     return self._top(result, End.STALLED if risen else End.MODE)
@@ -228,7 +235,7 @@ class Ascent:
         return self._scale * self.density.value_and_gradient(state)[1]
 
     def _overflowing(self) -> int | None:
-        """An element that has stopped rising only because it, or its exponential, overflows."""
+        """An element that still rises where it, or its exponential, is about to overflow."""
         slope = self.density.value_and_gradient(self._state)[1]
         x = self._state[self.density.indices]
         is_far = (abs(x) > 1e100) | (self._is_transformed & (abs(x) > 300) & (abs(slope) > 1e-3))
@@ -252,7 +259,19 @@ class Ascent:
                 risen.append(i)
             else:
                 blocked.append(i)
-        return risen, blocked
+        return risen + self._leave_plateaus(), blocked
+
+    def _leave_plateaus(self) -> list[int]:
+        """Beside a bound the transform flattens any slope, so try values further inside."""
+        x, risen = self._state[self.density.indices], []
+        for i in np.flatnonzero(self._is_transformed & (abs(x) > 10)).tolist():
+            for inside in (20.0, 10.0, 5.0):
+                moved = self._state.copy()
+                moved[self.density.indices[i]] = math.copysign(inside, x[i])
+                if gains(logp := self.density.logp(moved), self._best):
+                    self._state, self._best = moved, logp
+                    risen.append(i)
+        return risen
 
 
 def _restore_units(result: Any, origin: np.ndarray, scale: np.ndarray) -> None:

@@ -255,3 +255,18 @@ def test_a_hierarchy_with_a_mode_outside_its_funnel_reaches_it():
         best = pm.find_MAP()
     # tau is the root mean square of the effects, which are y * tau**2 / (tau**2 + 0.04).
     assert_allclose(best["tau"], np.roots([1, -y.std(), 0.04]).max(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("logodds", [-60.0, 25.0])
+def test_a_start_on_the_plateau_beside_a_bound_is_left(logodds):
+    with pm.Model():
+        pm.Normal("y", pm.Uniform("share"), 0.1, observed=0.7)
+        assert_allclose(pm.find_MAP({"share_interval__": logodds})["share"], 0.7, rtol=1e-5)
+
+
+def test_a_density_with_poles_at_its_bounds_has_no_mode(caplog):
+    with pm.Model():
+        pm.Beta("p", 0.5, 0.5)
+        assert pm.find_MAP()["p"] == 0.5
+    assert "no mode" in caplog.text
+    caplog.clear()

@@ -67,9 +67,9 @@ def test_defaults_follow_a_partial_start_and_jitter_spares_it(mixed):
         (lambda: pm.HalfNormal("h", initval=-3), None, r"'h'.*-3 is outside the support"),
         (lambda: pm.Beta("h", 1, 1, initval=1), None, "'h'.*not strictly inside"),
         (lambda: pm.Poisson("h", 1), {"h": -1}, "'h'.*-1 is outside the support"),
-        (lambda: pm.Normal("h", 0, pm.Normal("s", -9)), None, r"'h'.*sigma must be.*-9\.0"),
-        (lambda: pm.Uniform("h", 0, pm.HalfNormal("t"), observed=[0, 50]), None, "'h'.*50.*ex 1"),
-        (lambda: pm.Potential("h", pm.math.log(pm.Normal("x", -9))), None, "'h'.*nan"),
+        (lambda: pm.Normal("h", 0, pm.Normal("s", -90)), None, r"'h'.*sigma must be.*-90\.0"),
+        (lambda: pm.Uniform("h", 0, pm.HalfNormal("t"), observed=[0, 5e9]), None, "'h'.*50.*ex 1"),
+        (lambda: pm.Potential("h", pm.math.log(pm.Normal("x", -90))), None, "'h'.*nan"),
     ],
 )
 def test_impossible_start_names_the_variable_and_the_cause(declare, start, message):
