@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl import graph
-from ppl.compiler.economise import economise
 from ppl.compiler.function import Function
+from ppl.compiler.hoist import hoist_elementwise
 from ppl.compiler.machine_code import compiled
 from ppl.compiler.reference import differentiated, interpreted
 from ppl.compiler.rows import reduce_rows
@@ -36,7 +36,7 @@ def compile_function(
     outputs = stabilise(freeze(map(as_expr, outputs)))
     if backend == "autograd":
         return interpreted(inputs, given, outputs)
-    return compiled(inputs, given, economise(outputs))
+    return compiled(inputs, given, hoist_elementwise(outputs))
 
 
 def compile_density(
@@ -55,7 +55,7 @@ def compile_density(
         return (
             differentiated(logp, inputs, given) if gradient else interpreted(inputs, given, [logp])
         )
-    (logp,) = economise([reduce_rows(logp)])
+    (logp,) = hoist_elementwise([reduce_rows(logp)])
     while logp.op is ops.guard:  # the gradient is of no use where the density is zero
         in_range, logp = in_range & logp.inputs[0], logp.inputs[1]
     gradients = graph.gradient(logp, inputs) if gradient else []

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from ppl.distributions import constraints, transforms
-from ppl.distributions.autoregressive import AR, AR1, GARCH11
 from ppl.distributions.base import (
     Continuous,
     Discrete,
@@ -11,20 +10,20 @@ from ppl.distributions.base import (
     PositiveContinuous,
     UnitContinuous,
 )
-from ppl.distributions.bounded import Beta, Interpolated, Kumaraswamy, Triangular, VonMises
-from ppl.distributions.categories import Categorical, OrderedLogistic, OrderedProbit
-from ppl.distributions.compositional import Dirichlet, DirichletMultinomial, Multinomial
-from ppl.distributions.counts import DiscreteWeibull, Geometric, NegativeBinomial, Poisson
-from ppl.distributions.covariance import LKJCholeskyCov, LKJCorr, Wishart, WishartBartlett
-from ppl.distributions.density_dist import DensityDist
-from ppl.distributions.elliptical import MatrixNormal, MvNormal, MvStudentT
-from ppl.distributions.flat import Constant, DiscreteUniform, Flat, HalfFlat, Uniform
-from ppl.distributions.gamma import ChiSquared, Exponential, Gamma, InverseGamma
-from ppl.distributions.interface import draw, logcdf, logp
-from ppl.distributions.location import AsymmetricLaplace, Gumbel, Laplace, Logistic, Moyal
-from ppl.distributions.magnitudes import Pareto, Rice, Wald, Weibull
-from ppl.distributions.mixture import Mixture, NormalMixture
-from ppl.distributions.normal import (
+from ppl.distributions.families.autoregressive import AR, AR1, GARCH11
+from ppl.distributions.families.binomial import Bernoulli, BetaBinomial, Binomial, HyperGeometric
+from ppl.distributions.families.bounded import Beta, Interpolated, Kumaraswamy, Triangular, VonMises
+from ppl.distributions.families.categorical import Categorical, OrderedLogistic, OrderedProbit
+from ppl.distributions.families.compositional import Dirichlet, DirichletMultinomial, Multinomial
+from ppl.distributions.families.counts import DiscreteWeibull, Geometric, NegativeBinomial, Poisson
+from ppl.distributions.families.covariance import LKJCholeskyCov, LKJCorr, Wishart, WishartBartlett
+from ppl.distributions.families.density_dist import DensityDist
+from ppl.distributions.families.gamma import ChiSquared, Exponential, Gamma, InverseGamma
+from ppl.distributions.families.lifetimes import Pareto, Rice, Wald, Weibull
+from ppl.distributions.families.location import AsymmetricLaplace, Gumbel, Laplace, Logistic, Moyal
+from ppl.distributions.families.mixture import Mixture, NormalMixture
+from ppl.distributions.families.multivariate_normal import MatrixNormal, MvNormal, MvStudentT
+from ppl.distributions.families.normal import (
     ExGaussian,
     HalfNormal,
     LogitNormal,
@@ -34,25 +33,26 @@ from ppl.distributions.normal import (
     SkewNormal,
     TruncatedNormal,
 )
-from ppl.distributions.random_walks import (
+from ppl.distributions.families.random_walks import (
     GaussianRandomWalk,
     MvGaussianRandomWalk,
     MvStudentTRandomWalk,
 )
-from ppl.distributions.restricted import Bound, Censored, Truncated
-from ppl.distributions.student import Cauchy, HalfCauchy, HalfStudentT, StudentT
-from ppl.distributions.trials import Bernoulli, BetaBinomial, Binomial, HyperGeometric
-from ppl.distributions.user_random import draw_values, generate_samples
-from ppl.distributions.zero_inflated import (
+from ppl.distributions.families.student import Cauchy, HalfCauchy, HalfStudentT, StudentT
+from ppl.distributions.families.truncated import Bound, Censored, Truncated
+from ppl.distributions.families.uniform import Constant, DiscreteUniform, Flat, HalfFlat, Uniform
+from ppl.distributions.families.zero_inflated import (
     ZeroInflatedBinomial,
     ZeroInflatedNegativeBinomial,
     ZeroInflatedPoisson,
 )
+from ppl.distributions.interface import draw, logcdf, logp
+from ppl.distributions.user_random import draw_values, generate_samples
 from ppl.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from ppl.distributions.diffusion import EulerMaruyama
-    from ppl.distributions.hidden_markov import HiddenMarkov
+    from ppl.distributions.families.diffusion import EulerMaruyama
+    from ppl.distributions.families.hidden_markov import HiddenMarkov
 
 __all__ = [
     "AR",

@@ -15,7 +15,7 @@ import numpy as np
 from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
-from ppl.distributions import constraints, drawing, faults
+from ppl.distributions import constraints, context, drawing
 from ppl.distributions.arguments import as_shape, bind, fits
 from ppl.distributions.conditioning import draw_within
 from ppl.distributions.constraints import Constraint, all_of, always, checked
@@ -108,7 +108,7 @@ class Distribution:
 
         An invalid constant parameter gives a warning, and a log-density of -inf.
         """
-        with naming(None, family=f"{cls.__name__}.dist"), faults.collected() as found:
+        with naming(None, family=f"{cls.__name__}.dist"), context.collected_faults() as found:
             distribution = cls._build(args, kwargs)
         if found:
             distribution._fault = found[0]
@@ -176,7 +176,7 @@ class Distribution:
         self._batch_shape()
         for message, condition in self._relations().items():
             if constant_value(condition) is not None and not always(condition):
-                faults.report(message)
+                context.report_fault(message)
 
     def __reduce__(self) -> tuple:
         return _blank, (type(self),), vars(self)

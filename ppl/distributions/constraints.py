@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions import faults, transforms
+from ppl.distributions import context, transforms
 from ppl.distributions.ordered_between import OrderedBetween
 from ppl.distributions.special import unaliased
 from ppl.distributions.transforms import Transform
@@ -324,7 +324,7 @@ def checked(name: str, value: Any, constraint: Constraint, masked: bool = False)
             message = f"{name} must be {constraint}, but {offender(name, numbers, valid)}"
             if constraint.event_ndim and not masked:
                 raise ValueError(message)
-            faults.report(message)
+            context.report_fault(message)
             return parameter if masked else ops.where(valid, parameter, math.nan)
     return parameter
 

@@ -1,7 +1,9 @@
-"""The models whose `with` blocks are open. Each thread has its own."""
+"""What the open `with` blocks of a thread have set: its models, and where faults are sent."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -30,3 +32,23 @@ def current_model(model: Any = None) -> Any:
     if not _OPEN.get():
         raise TypeError("no model is open: do this inside `with pm.Model():`, or pass `model=`")
     return _OPEN.get()[-1]
+
+
+_FOUND: ContextVar[list[str] | None] = ContextVar("faults", default=None)
+
+
+@contextmanager
+def collected_faults() -> Iterator[list[str]]:
+    """Within the block, `report_fault` adds to this list and does not raise."""
+    found: list[str] = []
+    token = _FOUND.set(found)
+    try:
+        yield found
+    finally:
+        _FOUND.reset(token)
+
+
+def report_fault(message: str) -> None:
+    if (found := _FOUND.get()) is None:
+        raise ValueError(message)
+    found.append(message)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.extras import import_extra
 from ppl.common.rows import along_rows
-from ppl.extras import import_extra
 from ppl.glm.table import as_column, in_days, plain, read_table
 
 log = logging.getLogger("ppl")

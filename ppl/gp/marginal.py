@@ -16,7 +16,7 @@ from ppl.gp.inputs import columns_of, like_columns, one_for_each, points
 from ppl.gp.process import ROUNDING, Process, along_dims, solve_lower, with_jitter, without_shape
 from ppl.graph import Expr, constant_value, freeze, leaves
 from ppl.model import Potential
-from ppl.model.points import by_name
+from ppl.model.joint.points import by_name
 
 Given = Mapping[str, Any] | None
 

@@ -14,8 +14,8 @@ from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.loop import joined, replay, split
 from ppl.graph.named import Placeholder
 from ppl.graph.op import Op
+from ppl.graph.ops.structure import pad_dims, reshape
 from ppl.graph.stable_forms import stabilise
-from ppl.graph.structure import reshape, with_rank
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def _batch(condition: np.ndarray, *inputs: np.ndarray, body: Subgraph) -> np.nda
     if not condition.any():
         return np.zeros((len(condition), *body.result.shape))
     (result,) = evaluate_batch([body.result], dict(zip(body.inputs, inputs, strict=True)))
-    return np.where(with_rank(condition, body.result.ndim), result, 0.0)
+    return np.where(pad_dims(condition, body.result.ndim), result, 0.0)
 
 
 branch = _Branch("branch", compute=_compute, batch=_batch)

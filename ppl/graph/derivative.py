@@ -13,7 +13,7 @@ from ppl.graph.callback import callbacks_of
 from ppl.graph.evaluator import apply, run
 from ppl.graph.expr import FLOAT, Expr
 from ppl.graph.op import as_expr
-from ppl.graph.structure import broadcast_to, zeros
+from ppl.graph.ops.structure import broadcast_to, zeros
 from ppl.graph.walk import toposort
 
 # autograd numbers its traces with one global counter.

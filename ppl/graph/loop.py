@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 from autograd.tracer import getval
 
+from ppl.graph.analysis.vectorise import can_vectorise, repeated, vectorise
 from ppl.graph.derivative import gradient
-from ppl.graph.elementwise import add, chain, where
 from ppl.graph.escapes import escaped
 from ppl.graph.evaluator import apply, evaluate, evaluate_batch, run
 from ppl.graph.expr import FLOAT, Expr, Shape
-from ppl.graph.linalg import matmul
 from ppl.graph.named import Placeholder
 from ppl.graph.op import CONSTANT, Op, as_expr, constant_value, shape_of
+from ppl.graph.ops.elementwise import add, mul_zero_wins, where
+from ppl.graph.ops.linalg import matmul
+from ppl.graph.ops.structure import concatenate, reshape, slice_, slice_axis, sum_, total, zeros
 from ppl.graph.stable_forms import stabilise
-from ppl.graph.structure import concatenate, reshape, slice_, slice_axis, sum_, total, zeros
-from ppl.graph.vectorise import can_vectorise, repeated, vectorise
 from ppl.graph.walk import dependents, substitute, toposort
 
 # An array that leaves the loop is held for every step. One larger than this and than the loop's
@@ -216,7 +216,7 @@ def _cotangents(
     wanted = [body.state, *[body.inputs[position] for position in others]]
     steps = gradient(body.next_state, wanted, carried + arriving)
     if body.state.size == 1:  # with all of its slopes multiplied beforehand, a step is one product
-        steps[0] = chain(carried + arriving, gradient(body.next_state, [body.state])[0])
+        steps[0] = mul_zero_wins(carried + arriving, gradient(body.next_state, [body.state])[0])
 
     produced = Placeholder("produced", body.state.shape)
     known = {x: part for x, part in _parts(body.next_state, produced).items() if x.inputs}
@@ -250,7 +250,7 @@ def _terms(cotangent: Expr) -> list[tuple[Expr, ...]]:
         return [(cotangent,)]
     if cotangent.op is add and all(x.shape == cotangent.shape for x in cotangent.inputs):
         return [term for x in cotangent.inputs for term in _terms(x)]
-    if cotangent.op is chain:
+    if cotangent.op is mul_zero_wins:
         g, slope = cotangent.inputs
         n, m = cotangent.shape
         slope = where(total(g != 0) > 0, slope, 0.0)  # an unused step may hold NaN

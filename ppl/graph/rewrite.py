@@ -10,7 +10,7 @@ import numpy as np
 from ppl.graph.expr import Expr
 from ppl.graph.named import ALIAS
 from ppl.graph.op import Op, compact, constant_value
-from ppl.graph.structure import broadcast_to
+from ppl.graph.ops.structure import broadcast_to
 from ppl.graph.walk import rebuild, toposort
 
 Rule = Callable[[Expr], Expr | None]

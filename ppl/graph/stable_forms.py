@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-import ppl.graph.elementwise as e
+import ppl.graph.ops.elementwise as e
 from ppl.graph.expr import BOOL, FLOAT, Expr
 from ppl.graph.op import as_expr
-from ppl.graph.rewrite import Pass, all_values, single_value
-from ppl.graph.special import log_ndtr, ndtr
-from ppl.graph.structure import (
+from ppl.graph.ops.special import log_ndtr, ndtr
+from ppl.graph.ops.structure import (
     broadcast_to,
     max_,
     reshape,
@@ -19,6 +18,7 @@ from ppl.graph.structure import (
     take,
     transpose,
 )
+from ppl.graph.rewrite import Pass, all_values, single_value
 from ppl.graph.walk import rebuild
 
 stabilise = Pass("stabilise")
@@ -185,7 +185,7 @@ def neutral_operand(node: Expr) -> Expr | None:
     return None
 
 
-@stabilise.rule(e.scale)
+@stabilise.rule(e.mul_left_zero_wins)
 def known_weight(node: Expr) -> Expr | None:
     """A constant weight settles whether zero wins."""
     weight, x = node.inputs

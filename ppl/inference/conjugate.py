@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, evaluate, evaluate_batch, leaves, stabilise
+from ppl.graph.analysis.separable import index_guards
 from ppl.model import Joint, Model, modelcontext
-from ppl.model.conjugacy import (
+from ppl.model.joint.joint import finite_support
+from ppl.structure.conjugacy import (
     MAX_VALUES,
     Conditional,
     NoConditional,
     find_conditional,
-    finite_support,
     on_natural_scale,
 )
-from ppl.model.separable import index_guards
 
 
 def conjugate_posterior(var: Any, model: Model | None = None) -> Any:

@@ -11,9 +11,9 @@ import numpy as np
 
 from ppl.compiler import compile_function
 from ppl.graph import constant_value
-from ppl.inference.ascent import Ascent, End, Top, gains
+from ppl.graph.analysis.separable import index_guards, separate
+from ppl.inference.map_optimiser import End, MapOptimiser, Top, gains
 from ppl.model import Joint, Slot
-from ppl.model.separable import index_guards, separate
 
 _LONGEST_SCAN = 20_000  # evaluations, up to which a variable's support is searched in full
 _STEPS = np.outer(2.0 ** np.arange(32), [-1, 1]).ravel()  # of the others
@@ -27,7 +27,7 @@ _MOST_ROUNDS = 1000
 class DiscreteSearch:
     """Coordinate ascent on `slots`, in turns with `ascent` on the continuous variables."""
 
-    def __init__(self, joint: Joint, slots: list[Slot], ascent: Ascent | None) -> None:
+    def __init__(self, joint: Joint, slots: list[Slot], ascent: MapOptimiser | None) -> None:
         self._whole = joint.density(gradient=False, jacobian=False)
         self._variables = [_Variable(joint, slot) for slot in slots]
         self._ascent = ascent
@@ -107,7 +107,7 @@ class _Variable:
         if found is not None and found.n_colours < slot.size:
             self._groups = [np.flatnonzero(found.colours == c) for c in range(found.n_colours)]
             self._each = compile_function(list(joint.values.values()), [found.conditional_logp()])
-        (unknown,) = [x for x in joint.unknowns if x.leaf is leaf]
+        (unknown,) = [x for x in joint.parameters if x.leaf is leaf]
         self._is_paired = unknown.distribution.event_ndim > 0 and slot.size <= _MOST_PAIRED
         self.values = None
         bounds = [getattr(unknown.distribution.support, side, None) for side in ("lower", "upper")]

@@ -9,11 +9,11 @@ import numpy as np
 
 from ppl.common.arguments import whole_number
 from ppl.graph import leaves
-from ppl.inference.ascent import Ascent, End, Top
 from ppl.inference.discrete_search import DiscreteSearch
+from ppl.inference.map_optimiser import End, MapOptimiser, Top
 from ppl.model import Joint, Model, SamplingError, Slot, modelcontext
-from ppl.model.hierarchy import scaled_priors
-from ppl.model.points import by_name
+from ppl.model.joint.points import by_name
+from ppl.structure.hierarchy import scaled_priors
 
 _log = logging.getLogger("ppl")
 
@@ -57,7 +57,7 @@ def find_MAP(
     continuous = [slot for slot in slots if not slot.is_discrete]
     discrete = [slot for slot in slots if slot.is_discrete]
 
-    ascent = Ascent(searched, continuous, method, limit, kwargs) if continuous else None
+    ascent = MapOptimiser(searched, continuous, method, limit, kwargs) if continuous else None
     search = DiscreteSearch(searched, discrete, ascent) if discrete else None
 
     def top_from(state: np.ndarray) -> Top:
@@ -93,7 +93,7 @@ def _holding_the_rest(joint: Joint, slots: list[Slot]) -> Joint:
     moved = {slot.natural_name for slot in slots}
     held = [
         x.variable.name
-        for x in joint.unknowns
+        for x in joint.parameters
         if x.variable.name not in moved and len(leaves([x.natural])) > 1
     ]
     return Joint(joint.contents, untransformed=held) if held else joint
@@ -106,7 +106,7 @@ def _with_scales_held(joint: Joint, slots: list[Slot], state: np.ndarray) -> np.
     rest = [x for x in slots if x.name == x.natural_name and joint.values[x.name] not in scales]
     if not rest:
         return state
-    top = Ascent(joint, rest, "L-BFGS-B", DEFAULT_MAXEVAL, {}).run(state)
+    top = MapOptimiser(joint, rest, "L-BFGS-B", DEFAULT_MAXEVAL, {}).run(state)
     return top.state if top.end is End.MODE else state
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ppl.model import Joint, Model, modelcontext
-from ppl.model.layout import as_list
-from ppl.model.points import by_name
-from ppl.model.reference import hessian_at
+from ppl.model.joint.layout import as_list
+from ppl.model.joint.points import by_name
+from ppl.model.joint.reference import hessian_at
 
 
 def find_hessian(point: dict[Any, Any], vars: Any = None, model: Model | None = None) -> np.ndarray:

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from ppl.common.arguments import whole_number
+from ppl.common.progress import Progress
 from ppl.common.seeds import fit_seeds, is_unseeded
-from ppl.inference.dispatch import Dispatcher, check_executor
-from ppl.inference.progress import Progress
+from ppl.common.threads import Turn, thread_count
 from ppl.inference.sampling import sample
-from ppl.inference.threads import ABANDONED
-from ppl.inference.turns import Turn, thread_count
 from ppl.model import Model
+from ppl.runner.dispatch import Dispatcher, check_executor
+from ppl.runner.threads import ABANDONED
 from ppl.store.files import is_vacant, read_path
 from ppl.trace.draws import listing
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import difflib
 import inspect
 import logging
@@ -10,15 +9,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ppl.common.arguments import between
-from ppl.inference.progress import report_stream
+from ppl.common.progress import report_stream
 from ppl.inference.starts import Init
 from ppl.model import FreeVariable, Model
-from ppl.model.marginal import marginalise
 from ppl.steps.assign import assign_methods
-from ppl.steps.hamiltonian import HamiltonianStep
-from ppl.steps.marginal import ExactDraw
-from ppl.steps.nuts import NUTS
+from ppl.steps.exact_draw import ExactDraw
+from ppl.steps.hmc.hamiltonian import HamiltonianStep, with_target_accept
+from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.protocol import StepMethod, flatten
+from ppl.structure.marginal import marginalise
 
 log = logging.getLogger("ppl")
 
@@ -61,15 +60,6 @@ def choose_steps(
     if progressbar or log.isEnabledFor(logging.INFO):
         _announce_centring(model, steps, progressbar)
     return steps, groups.get(NUTS, []) if init.jitter else []
-
-
-def with_target_accept(steps: list[StepMethod], target_accept: float) -> list[StepMethod]:
-    """Copies of the steps, so that the user's stay as they are."""
-    copies = [copy.copy(step) for step in steps]
-    for step in copies:
-        if isinstance(step, HamiltonianStep):
-            step.target_accept = target_accept
-    return copies
 
 
 def _sum_out(

@@ -13,13 +13,13 @@ from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
 from ppl.distributions.arguments import one_of
 from ppl.graph import Expr
-from ppl.inference.alignment import is_numbering
-from ppl.inference.posterior import Posterior, model_of
-from ppl.inference.potentials import draw_under_potentials
+from ppl.inference.prediction.alignment import is_numbering
+from ppl.inference.prediction.posterior import Posterior, model_of
+from ppl.inference.prediction.potentials import draw_under_potentials
 from ppl.model import Model, modelcontext
 from ppl.model.coords import Coords
-from ppl.model.forward import Simulation
-from ppl.model.layout import as_list
+from ppl.model.joint.ancestral import Simulation
+from ppl.model.joint.layout import as_list
 from ppl.trace import Predictive, extend, to_inference_data
 from ppl.trace.grouped import has_groups
 

@@ -15,14 +15,14 @@ import numpy as np
 from ppl.common.arguments import between, whole_number
 from ppl.common.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
 from ppl.graph import calls_python, toposort
-from ppl.inference.attempts import Attempts, Storage
 from ppl.inference.methods import choose_steps
-from ppl.inference.persistence import draw_until, retry_divergent
-from ppl.inference.run import RunOptions
 from ppl.inference.starts import last_points, read_init, start_for_each, start_states
 from ppl.model import Joint, Model, modelcontext
-from ppl.model.points import by_name
+from ppl.model.joint.points import by_name
 from ppl.native import single_threaded_blas
+from ppl.runner.attempts import Attempts, Storage
+from ppl.runner.retry import draw_until, retry_divergent
+from ppl.runner.run import RunOptions
 from ppl.stats import convergence_warnings
 from ppl.steps.chain import Plan
 from ppl.trace import Trace
@@ -172,7 +172,7 @@ def sample(
     )
     storage = None
     if store is not None:
-        from ppl.inference.stored import StoredRun, bounded_warnings, read_if_small
+        from ppl.runner.stored import StoredRun, bounded_warnings, read_if_small
         from ppl.store.files import read_path
         from ppl.store.identity import Digests, identify
         from ppl.store.journal import earlier_run
@@ -248,7 +248,7 @@ def _check_placement(
             "save the continued trace with pm.save_trace."
         )
     if executor is not None:
-        from ppl.inference.dispatch import check_executor
+        from ppl.runner.dispatch import check_executor
 
         check_executor(executor)
         if callback is not None:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.seeds import branch
-from ppl.model import Joint, SamplingError
-from ppl.steps.chain import Chain
+from ppl.model import Joint
 from ppl.trace import Trace
 
 log = logging.getLogger("ppl")
@@ -89,17 +88,3 @@ def start_states(
         return joint.start_states(starts)
     rngs = [np.random.Generator(np.random.SFC64(branch(seed, 1))) for seed in seeds]
     return joint.start_states(starts, rngs, jittered)
-
-
-def require_finite_gradients(chain: Chain) -> None:
-    """From a start without a gradient, every trajectory would diverge."""
-    for transition in chain.transitions:
-        density = transition.density
-        if density.has_gradient:
-            is_finite = np.isfinite(density.value_and_gradient(chain.position)[1])
-            if not is_finite.all():
-                label = chain.joint.layout.label(int(density.indices[np.argmin(is_finite)]))
-                raise SamplingError(
-                    f"The gradient of the log-density in '{label}' is not finite at the start. "
-                    "Give another start with `initval=` or `start=`."
-                )

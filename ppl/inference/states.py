@@ -8,14 +8,14 @@ import numpy as np
 
 from ppl.common.memory import check_result_size
 from ppl.common.seeds import generator
-from ppl.distributions.hidden_markov import HiddenMarkov
+from ppl.distributions.families.hidden_markov import HiddenMarkov
 from ppl.graph import Expr, evaluate_batch, leaves, stabilise
-from ppl.inference.posterior import Posterior, model_of
+from ppl.inference.prediction.posterior import Posterior, model_of
 from ppl.model import Model
-from ppl.model.batches import chunks
-from ppl.model.joint import Joint
+from ppl.model.joint.batches import chunks
+from ppl.model.joint.joint import Joint
+from ppl.model.joint.terms import Term
 from ppl.model.snapshot import draws_of
-from ppl.model.terms import Term
 
 
 def sample_states(

@@ -21,7 +21,7 @@ from ppl.graph import (
 )
 from ppl.graph.branch import only_if
 from ppl.graph.lengths import derive
-from ppl.graph.structure import common_dtype
+from ppl.graph.ops.structure import common_dtype
 from ppl.graph.walk import names_under, read_length
 from ppl.math.casts import holds_data
 

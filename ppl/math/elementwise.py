@@ -11,7 +11,7 @@ from scipy import special
 
 from ppl.graph import FLOAT, INT, Expr, Op, as_array, as_expr, implements, ops
 from ppl.graph.op import holds_nodes
-from ppl.graph.special import side
+from ppl.graph.ops.special import side
 from ppl.math.casts import holds_data, whole_like
 
 _LOG_TWO = math.log(2)
@@ -192,7 +192,7 @@ def xlogy(x: Any, y: Any) -> Expr:
     >>> pm.math.xlogy(0, 0).eval()
     array(0.)
     """
-    return ops.scale(x, log(y))
+    return ops.mul_left_zero_wins(x, log(y))
 
 
 @implements(special.xlog1py)
@@ -202,7 +202,7 @@ def xlog1py(x: Any, y: Any) -> Expr:
     >>> pm.math.xlog1py(0, -1).eval()
     array(0.)
     """
-    return ops.scale(x, log1p(y))
+    return ops.mul_left_zero_wins(x, log1p(y))
 
 
 def log1mexp(x: Any) -> Expr:

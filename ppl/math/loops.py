@@ -11,7 +11,7 @@ import numpy as np
 from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, constant_value, ops, toposort
 from ppl.graph.lengths import Live, derive
 from ppl.graph.loop import iterate, joined, split
-from ppl.graph.structure import common_dtype
+from ppl.graph.ops.structure import common_dtype
 from ppl.graph.walk import following_data
 from ppl.math.axes import first_integers
 

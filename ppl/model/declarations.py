@@ -16,9 +16,9 @@ from ppl.model.checks import check_no_nan_data, holds_nan
 from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_labels, shape_from_dims
 from ppl.model.declare import free_variable, observed_variable
 from ppl.model.errors import check_elements
-from ppl.model.inventory import Inventory
 from ppl.model.labels import Axis, Pairing, read_for
 from ppl.model.regions import Regions, data_axes
+from ppl.model.registry import GraphRegistry
 from ppl.model.variables import (
     DataContainer,
     DeterministicVariable,
@@ -63,7 +63,7 @@ class Declarations:
         self.named_vars: dict[str, Any] = {}
         # Nested models share their dimensions, and what is known of the graph.
         self.coords: Coords = {} if self.parent is None else self.parent.coords
-        self._graph: Inventory = Inventory() if self.parent is None else self.parent._graph
+        self._graph: GraphRegistry = GraphRegistry() if self.parent is None else self.parent._graph
         self._pairings: list[Pairing] = [] if self.parent is None else self.parent._pairings
         self.add_coords(coords or {})
 

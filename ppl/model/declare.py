@@ -19,9 +19,9 @@ from ppl.model.checks import (
     fit_to_observations,
 )
 from ppl.model.errors import check_elements
-from ppl.model.gaps import Gaps, check_imputable
+from ppl.model.joint.total_size import check_same_lengths
+from ppl.model.missing import MissingValues, check_imputable
 from ppl.model.variables import FreeVariable, ObservedVariable
-from ppl.model.weights import check_same_lengths
 
 if TYPE_CHECKING:
     from ppl.distributions import Distribution
@@ -87,7 +87,7 @@ def _observing_several(
         raise TypeError("only a DensityDist can observe a dict; pass an array, list or Series")
     parts = {key: read_expression(f"the observed '{key}'", data) for key, data in observed.items()}
     for key, part in parts.items():
-        if Gaps.of(part) is not None:
+        if MissingValues.of(part) is not None:
             raise ValueError(f"the observed '{key}' has missing values, which a dict cannot impute")
     logp = distribution.logp(parts)
     check_counted_once(logp, parts.values())
@@ -115,7 +115,7 @@ def _observing_one(
     variable.observations = observations
     variable.logp_elemwiset = distribution.logp(variable)
     check_counted_once(variable.logp_elemwiset, [variable])
-    if not (gaps := Gaps.of(present)):
+    if not (gaps := MissingValues.of(present)):
         distribution.transform = FROM_SUPPORT  # data ignore it, so their predictions must too
     else:
         check_imputable(distribution, transform)

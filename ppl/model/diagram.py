@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.extras import import_extra
+from ppl.common.extras import import_extra
 from ppl.model.display import kind_of, named_inputs, shown_variables
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import (

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from ppl.graph import Expr, Shared, compact, constant_value, toposort
-from ppl.model.joint import Contents
+from ppl.model.joint.joint import FrozenModel
 from ppl.model.variables import DataContainer, FreeVariable
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Fingerprint(TypedDict):
     labels: dict[str, str]  # of the dimensions of the free variables
 
 
-_known: weakref.WeakKeyDictionary[Contents, Fingerprint] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[FrozenModel, Fingerprint] = weakref.WeakKeyDictionary()
 
 
 def fingerprint(model: Model) -> Fingerprint:
@@ -48,21 +48,21 @@ def fingerprint(model: Model) -> Fingerprint:
     return _known[contents]
 
 
-def data_keys(contents: Contents) -> dict[Shared, str]:
+def data_keys(contents: FrozenModel) -> dict[Shared, str]:
     """A `pm.Data` goes by its name, and any other shared array by its place in the model."""
     named: dict[Shared, str] = {x: x.name for x in contents.data if isinstance(x, DataContainer)}
     others = [x for x in contents.data if x not in named]
     return named | {x: f"shared array {i + 1}" for i, x in enumerate(others)}
 
 
-def constant_arrays(contents: Contents) -> dict[Expr, str]:
+def constant_arrays(contents: FrozenModel) -> dict[Expr, str]:
     """The checksum of each constant in the variables' parameters that is more than one number."""
     nodes = toposort(x for variable in contents.variables for x in variable.distribution.inputs)
     values = {x: compact(value) for x in nodes if (value := constant_value(x)) is not None}
     return {x: checksum(value) for x, value in values.items() if value.size > 1}
 
 
-def has_other_constants(fitted: Fingerprint, contents: Contents) -> bool:
+def has_other_constants(fitted: Fingerprint, contents: FrozenModel) -> bool:
     """Whether an array of the fit has given way to another of its shape."""
     then, now = set(fitted["constants"]), set(constant_arrays(contents).values())
     gone, come = ({text.rpartition(" ")[0] for text in x} for x in (then - now, now - then))

@@ -9,20 +9,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.errors import naming
 from ppl.common.seeds import generator
 from ppl.distributions import drawing
 from ppl.distributions.context import current_model
 from ppl.graph import Expr, as_expr, stabilise
-from ppl.model import display, reference, replacement
+from ppl.model import display, replacement
 from ppl.model.declarations import Declarations
-from ppl.model.density import Density
-from ppl.model.forward import Simulation
-from ppl.model.joint import Contents, Joint
+from ppl.model.joint import reference
+from ppl.model.joint.ancestral import Simulation
+from ppl.model.joint.density import Density
+from ppl.model.joint.joint import FrozenModel, Joint
+from ppl.model.joint.layout import Layout
+from ppl.model.joint.points import Point, by_name, read_value
 from ppl.model.labels import read_for
-from ppl.model.layout import Layout
-from ppl.model.points import Point, by_name, read_value
 from ppl.model.snapshot import Snapshot
-from ppl.model.variables import DataContainer, RandomVariable, TransformedVariable, ancestry
+from ppl.model.variables import (
+    DataContainer,
+    DeterministicVariable,
+    PotentialTerm,
+    RandomVariable,
+    TransformedVariable,
+    ancestry,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +55,7 @@ class Model(Declarations):
     -1.8075
     """
 
-    _frozen: tuple[Contents, Snapshot, int] | None = None
+    _frozen: tuple[FrozenModel, Snapshot, int] | None = None
     _joint: Joint | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -64,7 +73,7 @@ class Model(Declarations):
 
     # Frozen views
 
-    def _freeze(self) -> tuple[Contents, Snapshot, int]:
+    def _freeze(self) -> tuple[FrozenModel, Snapshot, int]:
         if self._frozen is not None:
             contents, _, count = self._frozen
             if (
@@ -75,14 +84,14 @@ class Model(Declarations):
                 return self._frozen
         self.check_pairings(with_observed=False)
         data = {leaf: leaf.value for leaf in self._graph.shared}
-        contents = Contents(
+        contents = FrozenModel(
             self.variables, self.potentials, self.deterministics, data, dict(self.coords)
         )
         self._frozen = contents, Snapshot(contents, self.dims), len(self.root.named_vars)
         self._joint = None
         return self._frozen
 
-    def contents(self) -> Contents:
+    def contents(self) -> FrozenModel:
         """The variables and data as they are now."""
         return self._freeze()[0]
 
@@ -143,7 +152,7 @@ class Model(Declarations):
     def start_value(self, variable: RandomVariable | TransformedVariable) -> np.ndarray:
         """A variable's value at the default start; only its ancestors need be sound."""
         data = {leaf: leaf.value for leaf in self._graph.shared}
-        joint = Joint(Contents(ancestry([variable]), [], [], data, self.coords))
+        joint = Joint(FrozenModel(ancestry([variable]), [], [], data, self.coords))
         return np.array(reference.at_point(joint, joint.resolve([variable]), None)[0])
 
     # The log-density
@@ -285,3 +294,30 @@ def modelcontext(model: Model | None = None) -> Model:
     if not isinstance(found, Model):
         raise TypeError(f"`model` must be a pm.Model, not {type(found).__name__}.")
     return found
+
+
+def Deterministic(
+    name: str, var: Any, model: Model | None = None, dims: Any = None
+) -> DeterministicVariable:
+    """Name an expression, so that traces and predictions record it.
+
+    It is computed after sampling and does not slow the sampler.
+
+    >>> theta = pm.Deterministic("theta", mu + tau * offset)
+    """
+    return _model_for(name, model).add_deterministic(name, var, dims)
+
+
+def Potential(name: str, var: Any, model: Model | None = None, dims: Any = None) -> PotentialTerm:
+    """Add the sum of an expression to the model's log-density.
+
+    It shapes the posterior; prior and posterior predictive draws ignore it.
+
+    >>> pm.Potential("ordered", pm.math.switch(low < high, 0, -np.inf))
+    """
+    return _model_for(name, model).add_potential(name, var, dims)
+
+
+def _model_for(name: str, model: Model | None) -> Model:
+    with naming(name):
+        return modelcontext(model)

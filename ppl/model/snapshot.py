@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from ppl.common.memory import check_result_size
-from ppl.distributions.series import TimeSeries
+from ppl.distributions.families.series import TimeSeries
 from ppl.graph import Expr, Placeholder, constant_value, leaves
-from ppl.model.batches import evaluate_draws
 from ppl.model.coords import Dims
-from ppl.model.joint import Contents
-from ppl.model.pointwise import likelihood_graphs
-from ppl.model.row_labels import SummedLikelihood
+from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.joint import FrozenModel
+from ppl.model.joint.pointwise import likelihood_graphs
+from ppl.model.joint.row_labels import SummedLikelihood
 from ppl.model.variables import DataContainer, ObservedVariable
 
 
 class Snapshot:
     """It is cheap to take, later changes to the model leave it alone, and it pickles by itself."""
 
-    def __init__(self, contents: Contents, dims: Mapping[str, Dims]) -> None:
+    def __init__(self, contents: FrozenModel, dims: Mapping[str, Dims]) -> None:
         self._contents = contents
         self.coords = contents.coords
         self.dims = dict(dims)

@@ -49,7 +49,7 @@ _announcement = threading.Lock()  # taken once, and never released
 class Library:
     """The exported functions of a kernel module. Nothing is read or built until first use.
 
-    >>> kernels = Library("ppl.steps.kernels.nuts")
+    >>> kernels = Library("ppl.steps.hmc.nuts_kernel")
     >>> address = kernels.address("step")
     """
 

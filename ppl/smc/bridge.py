@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.compiler import Function, compile_density
 from ppl.distributions import Cauchy, Distribution
-from ppl.distributions.lost_mass import log_mass_kept, may_weigh_parents
+from ppl.distributions.families.lost_mass import log_mass_kept, may_weigh_parents
 from ppl.graph import (
     Expr,
     Placeholder,
@@ -20,8 +20,8 @@ from ppl.graph import (
     without_gradient,
 )
 from ppl.model import Joint, SamplingError
-from ppl.model.batches import evaluate_draws
-from ppl.model.terms import Unknown
+from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.terms import Parameter
 from ppl.smc import priors
 
 TRIAL_DRAWS = 500
@@ -55,14 +55,14 @@ class Bridge:
                 return priors.improper(unknown.variable.name)
         return None
 
-    def _unchecked(self) -> list[Unknown]:
+    def _unchecked(self) -> list[Parameter]:
         """The variables whose priors, being without draws, need not integrate to 1."""
-        return [x for x in self.joint.unknowns if x.leaf in self._undrawable and x.gaps is None]
+        return [x for x in self.joint.parameters if x.leaf in self._undrawable and x.gaps is None]
 
     def to_prior(self) -> Bridge | None:
         """The bridge that ends at the prior, if that is needed to measure the prior's integral."""
-        is_cut = any(may_weigh_parents(x.distribution) for x in self.joint.unknowns)
-        is_cut |= any(getattr(x.transform, "sorts", False) for x in self.joint.unknowns)
+        is_cut = any(may_weigh_parents(x.distribution) for x in self.joint.parameters)
+        is_cut |= any(getattr(x.transform, "sorts", False) for x in self.joint.parameters)
         if not (self._unchecked() or (self._stand_ins and (is_cut or self._constraints))):
             return None
         other = copy.copy(self)
@@ -87,11 +87,11 @@ class Bridge:
         self.functions: list[Function] = [*values, *gradients]
 
     def _split(self, with_data: bool) -> tuple[Expr, Expr]:
-        drawn = [x for x in self.joint.unknowns if x.leaf not in self._stand_ins]
+        drawn = [x for x in self.joint.parameters if x.leaf not in self._stand_ins]
         names = {name for x in drawn for name in (x.variable.name, x.leaf.name)}
         imputed = {x.variable.imputes.name for x in drawn if x.variable.imputes is not None}
         prior = [stand_in.logp(leaf) for leaf, stand_in in self._stand_ins.items()]
-        own = {x.leaf: x for x in self.joint.unknowns if x.gaps is None}
+        own = {x.leaf: x for x in self.joint.parameters if x.gaps is None}
         likelihood = [
             -term
             for leaf, term in zip(self._stand_ins, prior, strict=True)
@@ -124,7 +124,7 @@ class Bridge:
     ) -> tuple[np.ndarray, np.ndarray]:
         values: dict[Expr, np.ndarray] = {}
         weights = np.zeros(count)
-        for unknown in self.joint.unknowns:
+        for unknown in self.joint.parameters:
             leaf = unknown.leaf
             if leaf not in self._stand_ins:
                 try:
@@ -143,14 +143,14 @@ class Bridge:
 
     def _from_prior(
         self,
-        unknown: Unknown,
+        unknown: Parameter,
         rng: np.random.Generator,
         count: int,
         values: dict[Expr, np.ndarray],
         is_trial: bool,
     ) -> tuple[np.ndarray, np.ndarray | float]:
         reach = REACH["f" if unknown.leaf.dtype.kind == "f" else "i"]
-        wide = [x.leaf for x in self.joint.unknowns if x.leaf in self._stand_ins and x.transform]
+        wide = [x.leaf for x in self.joint.parameters if x.leaf in self._stand_ins and x.transform]
         values = values | {
             leaf: values[leaf].clip(-reach, reach) for leaf in wide if leaf in values
         }
@@ -184,7 +184,7 @@ class Bridge:
         (free,) = joint.resolve([unknown.transform.forward(stub)])
         return _evaluated(free, {**values, stub: natural}, count), weights
 
-    def _stand_in_for(self, unknown: Unknown, reason: Exception) -> None:
+    def _stand_in_for(self, unknown: Parameter, reason: Exception) -> None:
         start = self.joint.layout.split(self.joint.start_state())[unknown.leaf.name]
         # Tails as heavy as these reach a posterior at any scale.
         width = 10.0 if unknown.transform is None else 2.0

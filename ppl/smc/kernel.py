@@ -21,7 +21,7 @@ from ppl.native.kernel import (
     poll,
     record_of,
 )
-from ppl.smc import kernel_layout as layout
+from ppl.smc import state as layout
 
 as_moves = record_of(layout.MOVES)
 
@@ -90,7 +90,7 @@ def _drift(moves: Record, time: float) -> None:
 
 
 @kernel
-def _glide(moves: Record, particle: Doubles, densities: Doubles) -> None:
+def _hmc_move(moves: Record, particle: Doubles, densities: Doubles) -> None:
     """A Hamiltonian trajectory. Its step is random, so that narrow regions get short ones."""
     step = moves.step_size * 2.0 ** (0.5 - 2.0 * random.uniform(moves.rng))
     leapfrogs = min(1 + int(TRAJECTORY / step), MAX_LEAPFROGS)
@@ -120,7 +120,7 @@ def _guide(moves: Record) -> Doubles:
 
 
 @kernel
-def _jump(moves: Record, particle: Doubles, densities: Doubles, share: float) -> None:
+def _differential_move(moves: Record, particle: Doubles, densities: Doubles, share: float) -> None:
     """A step along the difference of two other particles. All of it leads from mode to mode."""
     one, other = _guide(moves), _guide(moves)
     for i in range(moves.size):
@@ -131,7 +131,7 @@ def _jump(moves: Record, particle: Doubles, densities: Doubles, share: float) ->
 
 
 @kernel
-def _nudge(moves: Record, particle: Doubles, densities: Doubles, i: int) -> None:
+def _single_site_move(moves: Record, particle: Doubles, densities: Doubles, i: int) -> None:
     """A step of one element, of any size up to the population's spread."""
     before, step = particle[i], _guide(moves)[i] - _guide(moves)[i]
     if random.uniform(moves.rng) < 0.5:
@@ -154,12 +154,14 @@ def sweep(memory: Memory, particles: Doubles, densities: Doubles) -> None:
         if poll(integers(moves.stop)):
             return
         particle, own = particles + k * moves.size, densities + 2 * k
-        _jump(moves, particle, own, 1.0)
-        _jump(moves, particle, own, 2.4 * random.uniform(moves.rng) / math.sqrt(moves.size))
+        _differential_move(moves, particle, own, 1.0)
+        _differential_move(
+            moves, particle, own, 2.4 * random.uniform(moves.rng) / math.sqrt(moves.size)
+        )
         for i in range(moves.n_smooth, moves.size):
-            _nudge(moves, particle, own, i)
+            _single_site_move(moves, particle, own, i)
         if moves.n_smooth:
-            _glide(moves, particle, own)
+            _hmc_move(moves, particle, own)
 
 
 @export

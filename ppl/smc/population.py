@@ -10,7 +10,7 @@ import numpy as np
 from ppl.model import SamplingError
 from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
-from ppl.smc import kernel_layout as layout
+from ppl.smc import state as layout
 from ppl.smc.bridge import Bridge
 
 KERNELS = Library("ppl.smc.kernel")

@@ -9,8 +9,8 @@ import numpy as np
 from ppl.distributions import Distribution, Flat, HalfFlat
 from ppl.graph import Expr, constant_value, leaves, ops, stabilise
 from ppl.model import Joint
-from ppl.model.batches import evaluate_draws
-from ppl.model.terms import Unknown
+from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.terms import Parameter
 from ppl.model.variables import FreeVariable, TransformedVariable
 
 FAR, FAR_TRANSFORMED = (1e13, 1e14), (150.0, 300.0)
@@ -81,7 +81,7 @@ def improper(name: str) -> str:
     )
 
 
-def is_improper(joint: Joint, unknown: Unknown, state: np.ndarray) -> bool:
+def is_improper(joint: Joint, unknown: Parameter, state: np.ndarray) -> bool:
     """Whether a user's density keeps its weight far from `state`, along an axis or a diagonal."""
     names = unknown.variable.name, unknown.leaf.name
     terms = [term.logp.sum() for term in joint.terms if term.name in names]

@@ -11,10 +11,10 @@ import numpy as np
 
 from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
+from ppl.common.progress import Progress
 from ppl.common.seeds import branch, chain_seeds
+from ppl.common.threads import thread_count
 from ppl.graph import calls_python
-from ppl.inference.progress import Progress
-from ppl.inference.turns import thread_count
 from ppl.model import Model, modelcontext
 from ppl.native import single_threaded_blas
 from ppl.smc.bridge import Bridge

@@ -3,15 +3,14 @@
 from typing import TYPE_CHECKING
 
 from ppl.lazy import on_first_use
-from ppl.steps.finite import (
+from ppl.steps.gibbs.finite import (
     BinaryGibbsMetropolis,
     BinaryMetropolis,
     CategoricalGibbsMetropolis,
     ElemwiseCategorical,
 )
-from ppl.steps.metropolis import Metropolis
-from ppl.steps.nuts import NUTS
-from ppl.steps.proposals import (
+from ppl.steps.hmc.nuts import NUTS
+from ppl.steps.metropolis.proposals import (
     CauchyProposal,
     LaplaceProposal,
     MultivariateNormalProposal,
@@ -19,14 +18,15 @@ from ppl.steps.proposals import (
     PoissonProposal,
     UniformProposal,
 )
+from ppl.steps.metropolis.random_walk import Metropolis
 from ppl.steps.protocol import CompoundStep, StepContext, StepMethod
-from ppl.steps.slice import Slice
+from ppl.steps.sweep.slice import Slice
 
 if TYPE_CHECKING:
-    from ppl.steps.differential import DEMetropolisZ
-    from ppl.steps.gibbs import Gibbs
-    from ppl.steps.hastings import MetropolisHastings
-    from ppl.steps.hmc import HamiltonianMC
+    from ppl.steps.gibbs.conjugate import Gibbs
+    from ppl.steps.hmc.fixed_length import HamiltonianMC
+    from ppl.steps.metropolis.differential import DEMetropolisZ
+    from ppl.steps.metropolis.hastings import MetropolisHastings
 
 __all__ = [
     "NUTS",

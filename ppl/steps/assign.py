@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from ppl.distributions import Bernoulli, Categorical, OrderedLogistic, OrderedProbit
 from ppl.graph import single_value, without_gradient
 from ppl.model import FreeVariable, Joint, Model
-from ppl.steps.finite import BinaryGibbsMetropolis, CategoricalGibbsMetropolis
-from ppl.steps.metropolis import Metropolis
-from ppl.steps.nuts import NUTS
+from ppl.steps.gibbs.finite import BinaryGibbsMetropolis, CategoricalGibbsMetropolis
+from ppl.steps.hmc.nuts import NUTS
+from ppl.steps.metropolis.random_walk import Metropolis
 from ppl.steps.protocol import StepMethod
-from ppl.steps.slice import Slice
+from ppl.steps.sweep.slice import Slice
 
 log = logging.getLogger("ppl")
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl.model import Joint
+from ppl.model import Joint, SamplingError
 from ppl.native import Library, load_together
 from ppl.native.struct import Borrowed, Struct
-from ppl.steps.kernels.layout import CHAIN, FAILED, OK
 from ppl.steps.protocol import StepMethod
+from ppl.steps.state import CHAIN, FAILED, OK
 
-RUNNER = Library("ppl.steps.kernels.runner")
+RUNNER = Library("ppl.steps.draw_loop")
 
 
 class Plan:
@@ -140,3 +140,17 @@ class Chain:
         self.tune = self._state["tune"]
         for transition, saved in zip(self.transitions, snapshot[1:], strict=True):
             transition.restore(saved)
+
+
+def require_finite_gradients(chain: Chain) -> None:
+    """From a start without a gradient, every trajectory would diverge."""
+    for transition in chain.transitions:
+        density = transition.density
+        if density.has_gradient:
+            is_finite = np.isfinite(density.value_and_gradient(chain.position)[1])
+            if not is_finite.all():
+                label = chain.joint.layout.label(int(density.indices[np.argmin(is_finite)]))
+                raise SamplingError(
+                    f"The gradient of the log-density in '{label}' is not finite at the start. "
+                    "Give another start with `initval=` or `start=`."
+                )

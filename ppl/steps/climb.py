@@ -9,11 +9,11 @@ import numpy as np
 from ppl.model import Density
 from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
-from ppl.steps.kernels import climb_layout as layout
-from ppl.steps.kernels.layout import CHAIN, FAILED
+from ppl.steps import state as layout
 from ppl.steps.protocol import Transition
+from ppl.steps.state import CHAIN, FAILED
 
-CLIMB = Library("ppl.steps.kernels.climb")
+CLIMB = Library("ppl.steps.climb_kernel")
 
 
 class Climbed(NamedTuple):

@@ -15,8 +15,8 @@ from typing import Any
 from ppl.distributions import Laplace, Normal, StudentT
 from ppl.graph import Expr, ops
 from ppl.model import Joint
-from ppl.model.hierarchy import ScaledPrior
-from ppl.model.terms import Term
+from ppl.model.joint.terms import Term
+from ppl.structure.hierarchy import ScaledPrior
 
 
 def with_floors(joint: Joint, priors: Sequence[ScaledPrior], floors: Sequence[Expr]) -> Joint:

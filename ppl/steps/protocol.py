@@ -12,10 +12,10 @@ import numpy as np
 from ppl.compiler import Function
 from ppl.graph import Expr, leaves
 from ppl.model import Density, FreeVariable, Joint, Model, modelcontext
-from ppl.model.layout import as_list
+from ppl.model.joint.layout import as_list
 from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
-from ppl.steps.kernels.layout import FAILED, OK, STEP
+from ppl.steps.state import FAILED, OK, STEP
 
 if TYPE_CHECKING:
     from ppl.steps.chain import Chain

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.extras import import_extra
 from ppl.common.labels import same_labels
-from ppl.extras import import_extra
 from ppl.trace.draws import SAMPLE_DIMS, Draws
 
 DATA_GROUPS = ("observed_data", "constant_data")

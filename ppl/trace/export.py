@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.extras import import_extra
+from ppl.common.extras import import_extra
 from ppl.trace.datasets import DATA_GROUPS, to_tree
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group

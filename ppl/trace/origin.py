@@ -12,7 +12,7 @@ import numpy as np
 from ppl.common.labels import same_labels
 from ppl.model import Model, Snapshot
 from ppl.model.fingerprint import Fingerprint, checksum, data_keys, fingerprint, has_other_constants
-from ppl.model.joint import Contents
+from ppl.model.joint.joint import FrozenModel
 from ppl.model.usage import is_used_by_position
 from ppl.model.variables import DataContainer
 
@@ -71,7 +71,7 @@ class Origin:
                 return f"other labels of '{dim}'"
         return None
 
-    def contents_of(self, model: Model) -> Contents:
+    def contents_of(self, model: Model) -> FrozenModel:
         """The model's variables with the data and labels here, whatever it holds now."""
         contents, data = model.contents(), dict(self.constant_data)
         for variable in model.observed_RVs:

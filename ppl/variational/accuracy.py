@@ -13,9 +13,9 @@ import numpy as np
 
 from ppl.graph import constant_value, toposort
 from ppl.model import Joint
-from ppl.model.batches import evaluate_draws
-from ppl.model.layout import element_label
-from ppl.variational.ascent import Ascent
+from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.layout import element_label
+from ppl.variational.elbo_optimiser import ElboOptimiser
 from ppl.variational.optimizers import NATURAL
 from ppl.variational.target import Target, shifts, whitened
 
@@ -123,7 +123,7 @@ def _other_mode(
     sd = scale if scale.ndim == 1 else np.linalg.norm(scale, axis=1)
 
     def searched(start: np.ndarray) -> np.ndarray:
-        ascent = Ascent(target, start, sd, NATURAL, rng)
+        ascent = ElboOptimiser(target, start, sd, NATURAL, rng)
         ascent.search(RESTART_ITERATIONS, lambda loss: True)
         return np.array(ascent.result())
 

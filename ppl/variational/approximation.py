@@ -14,15 +14,15 @@ from ppl.common.memory import require_memory
 from ppl.common.seeds import generator
 from ppl.graph import Expr, Shared, as_expr, freeze, own_constant, stabilise, substitute
 from ppl.model import Joint, Model, modelcontext
-from ppl.model.batches import evaluate_draws
 from ppl.model.declare import read_expression
-from ppl.model.points import Point, by_name, read_value
+from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.points import Point, by_name, read_value
 from ppl.native import single_threaded_blas
 from ppl.trace import Trace
 from ppl.trace.origin import Origin
 from ppl.variational.accuracy import faults_of
-from ppl.variational.ascent import unconstrained
 from ppl.variational.batching import Replaced
+from ppl.variational.elbo_optimiser import unconstrained
 from ppl.variational.target import shifts, whole_target
 
 log = logging.getLogger("ppl")

@@ -26,19 +26,19 @@ from ppl.graph import (
 )
 from ppl.graph.escapes import refuse_stale
 from ppl.model import Joint, Model
-from ppl.model.batches import evaluate_draws
 from ppl.model.declare import read_expression
-from ppl.model.joint import Contents
-from ppl.model.resolver import Resolver
+from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.joint import FrozenModel
+from ppl.model.joint.resolver import Resolver
+from ppl.model.joint.terms import Term
+from ppl.model.joint.total_size import minibatches_under
 from ppl.model.snapshot import Snapshot
-from ppl.model.terms import Term
-from ppl.model.weights import minibatches_under
 from ppl.variational.target import Target, angles_of
 
 log = logging.getLogger("ppl")
 
 
-def read_replacements(contents: Contents, given: Mapping[Any, Any] | None) -> dict[Shared, Expr]:
+def read_replacements(contents: FrozenModel, given: Mapping[Any, Any] | None) -> dict[Shared, Expr]:
     """`more_replacements`, checked."""
     new = {}
     for leaf, value in (given or {}).items():
@@ -63,7 +63,7 @@ class Replaced:
     def joint(self) -> Joint:
         return self._joint
 
-    def contents(self) -> Contents:
+    def contents(self) -> FrozenModel:
         return self._joint.contents
 
     def snapshot(self) -> Snapshot:
@@ -71,7 +71,7 @@ class Replaced:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _OnRows(Contents):
+class _OnRows(FrozenModel):
     """A model's contents, with expressions in the place of some data."""
 
     replacements: Mapping[Expr, Expr] = dataclasses.field(default_factory=dict)

@@ -13,16 +13,16 @@ import numpy as np
 
 from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
+from ppl.common.progress import Progress
 from ppl.common.seeds import generator
-from ppl.inference.progress import Progress
 from ppl.model import Model, modelcontext
-from ppl.model.points import Point
+from ppl.model.joint.points import Point
 from ppl.native import single_threaded_blas
 from ppl.variational.approximation import Approximation, FullRank, MeanField
-from ppl.variational.ascent import Ascent
 from ppl.variational.batching import batched_target, read_replacements
 from ppl.variational.callbacks import Callback
 from ppl.variational.curvature import centred, correlated
+from ppl.variational.elbo_optimiser import ElboOptimiser
 from ppl.variational.optimizers import read_optimizer
 from ppl.variational.target import whole_target
 
@@ -44,7 +44,7 @@ class Inference:
 
     def __init__(self, approx: Approximation) -> None:
         self.approx = approx
-        self._ascent: Ascent | None = None
+        self._ascent: ElboOptimiser | None = None
         self._callbacks: Sequence[Callable[..., Any]] = ()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class Inference:
         is_new = not len(approx.hist)
         if is_new:  # mirrored draws would never leave the centre of a symmetric posterior
             mean += NUDGE * approx.std.eval() * approx.rng.standard_normal(len(mean))
-        self._ascent = Ascent(target, mean, scale, optimizer, approx.rng, pairs, max_norm)
+        self._ascent = ElboOptimiser(target, mean, scale, optimizer, approx.rng, pairs, max_norm)
         return self._run(n, progressbar, search=is_new and self._ascent.is_natural)
 
     def refine(self, n: int, progressbar: bool = True) -> Approximation:
@@ -133,7 +133,7 @@ class Inference:
                         self._finish(ascent, run.losses[run.done // 2 : run.done])
         return self.approx
 
-    def _finish(self, ascent: Ascent, late_losses: np.ndarray) -> None:
+    def _finish(self, ascent: ElboOptimiser, late_losses: np.ndarray) -> None:
         target, fitted = ascent.target, self.approx
         approx = self.approx = self._corrected(ascent)
         if target.is_batched and ascent.is_natural:
@@ -146,11 +146,11 @@ class Inference:
         warnings = _convergence_warnings(approx, ascent, late_losses, approx is not fitted)
         approx.check(warnings, 2 * len(late_losses) * share)
 
-    def _corrected(self, ascent: Ascent) -> Approximation:
+    def _corrected(self, ascent: ElboOptimiser) -> Approximation:
         return self.approx
 
 
-def _take_up_curvature(ascent: Ascent) -> None:
+def _take_up_curvature(ascent: ElboOptimiser) -> None:
     """Stochastic steps would take too long to find narrow ridges."""
     mean, scale = ascent.result()
     scale = correlated(ascent.target, mean, scale, ascent.rng)
@@ -161,7 +161,12 @@ class _Run:
     """`n` iterations in blocks, which end where a callback is due."""
 
     def __init__(
-        self, approx: Approximation, ascent: Ascent, callbacks: Sequence[Any], n: int, progress: Any
+        self,
+        approx: Approximation,
+        ascent: ElboOptimiser,
+        callbacks: Sequence[Any],
+        n: int,
+        progress: Any,
     ) -> None:
         require_memory(16 * n)
         self.approx, self.ascent, self.progress = approx, ascent, progress
@@ -205,7 +210,7 @@ class _Run:
 
 
 def _convergence_warnings(
-    approx: Approximation, ascent: Ascent, losses: np.ndarray, is_corrected: bool
+    approx: Approximation, ascent: ElboOptimiser, losses: np.ndarray, is_corrected: bool
 ) -> list[str]:
     lost, found = np.mean(~np.isfinite(losses)), []
     advice = (
@@ -264,7 +269,7 @@ class FullRankADVI(Inference):
 class _CorrectedADVI(ADVI):
     """Independent normals, which at the end take their covariance from the curvature."""
 
-    def _corrected(self, ascent: Ascent) -> Approximation:
+    def _corrected(self, ascent: ElboOptimiser) -> Approximation:
         approx, target = self.approx, ascent.target
         assert isinstance(approx, MeanField)
         if approx.ndim > MAX_CORRELATED:

@@ -10,7 +10,7 @@ import math
 
 from ppl.native import random
 from ppl.native.kernel import Doubles, Memory, Record, call_status, export, kernel, record_of
-from ppl.variational import kernel_layout as layout
+from ppl.variational import state as layout
 
 as_fit = record_of(layout.FIT)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.model import Model
-from ppl.model.points import Point
+from ppl.model.joint.points import Point
 from ppl.trace import Trace
 from ppl.variational.approximation import MeanField
 from ppl.variational.fitting import fit

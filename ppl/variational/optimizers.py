@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ppl.common.arguments import between, whole_number
-from ppl.variational import kernel_layout as layout
+from ppl.variational import state as layout
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from ppl.common.arguments import whole_number
 from ppl.common.seeds import branch
 from ppl.graph import without_gradient
 from ppl.model import Model
-from ppl.model.points import Point
-from ppl.variational.ascent import Ascent
+from ppl.model.joint.points import Point
+from ppl.variational.elbo_optimiser import ElboOptimiser
 from ppl.variational.optimizers import NATURAL
 from ppl.variational.target import whole_target
 
@@ -44,7 +44,7 @@ def advi_starts(
         if id(start) not in fits:
             scale = np.full(len(moved), 0.5)
             mean = state[moved] + 0.01 * rng.standard_normal(len(moved))
-            ascent = Ascent(whole_target(joint, state), mean, scale, NATURAL, rng)
+            ascent = ElboOptimiser(whole_target(joint, state), mean, scale, NATURAL, rng)
             ascent.search(n // 4, lambda loss: True)
             ascent.plan(n - n // 4)
             ascent.iterate(np.empty(n - n // 4))

@@ -12,7 +12,7 @@ from ppl.distributions.transforms import Circular
 from ppl.model import Joint
 from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
-from ppl.variational import kernel_layout as layout
+from ppl.variational import state as layout
 
 KERNELS = Library("ppl.variational.kernel")
 
@@ -81,7 +81,7 @@ def whole_target(joint: Joint, state: np.ndarray) -> Target:
 
 
 def angles_of(joint: Joint) -> np.ndarray:
-    real = [x for x in joint.unknowns if x.leaf.dtype.kind == "f"]
+    real = [x for x in joint.parameters if x.leaf.dtype.kind == "f"]
     flags = np.array([isinstance(x.transform, Circular) for x in real], bool)
     return np.repeat(flags, [x.leaf.size for x in real])
 

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 import ppl as pm
+from ppl.common.extras import import_extra
 from ppl.distributions import user_random
-from ppl.extras import import_extra
 from ppl.graph import AUTOGRAD_LOCK
 from ppl.model import Joint
 from ppl.native import LLVM_LOCK

@@ -60,7 +60,7 @@ DOMAINS = {
     ops.floor_divide: FINITE,
     ops.to_int: FINITE,
     ops.bitwise_and: [0.0, 1.0, 6.0, -1.0, -6.0, 1023.0, 2.0**52 + 5, -(2.0**52)],
-    ops.chain: FINITE,  # inputs count as finite, so only inner values meet its zeros
+    ops.mul_zero_wins: FINITE,  # inputs count as finite, so only inner values meet its zeros
     ops.hurwitz_zeta: [2.0, 3.0, 4.0],
     ops.log_rising: [1e-20, 0.3, 7.9, 8.0, 710.0, 1e15],
     ops.digamma_gap: [0.3, 7.9, 8.0, 710.0, 1e15],

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from ppl.compiler import compile_density, compile_function, machine_code
-from ppl.compiler.economise import economise
+from ppl.compiler.hoist import hoist_elementwise
 from ppl.compiler.loops.blocks import TALL
 from ppl.graph import Callback, Placeholder, as_expr, evaluate, gradient, ops, stabilise
 from ppl.native import emit_object, host, target_machine
@@ -41,7 +41,9 @@ def test_array_outputs_match_numpy(graph):
 @given(graphs)
 def test_economising_keeps_values(graph):
     output, _, values = graph
-    assert_allclose(evaluate(economise([output]), values), evaluate([output], values), atol=1e-9)
+    assert_allclose(
+        evaluate(hoist_elementwise([output]), values), evaluate([output], values), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("width", [2, 4, 8])

@@ -95,7 +95,7 @@ class Row:
 
         def total(values):
             boxed = arrays | {name: values[name] for name in self.smooth}
-            return ops.total(ops.scale(weights, self.evaluate(method, boxed)))
+            return ops.total(ops.mul_left_zero_wins(weights, self.evaluate(method, boxed)))
 
         values = {name: np.asarray(arrays[name], float) for name in self.smooth}
         return autograd.value_and_grad(total)(values)
@@ -105,7 +105,7 @@ class Row:
         """That sum, over all methods at once, as machine code."""
         leaves, outputs = self.graph
         weights = [Placeholder(method, output.shape) for method, output in outputs.items()]
-        total = sum(ops.total(ops.scale(w, outputs[w.name])) for w in weights)
+        total = sum(ops.total(ops.mul_left_zero_wins(w, outputs[w.name])) for w in weights)
         given = [leaf for name, leaf in leaves.items() if name not in self.smooth]
         return compile_density(total, [leaves[name] for name in self.smooth], given + weights)
 
@@ -158,7 +158,8 @@ def check_gradient(row, reals, seed):
             if any(np.any(above[k] != below[k]) for k in centre if k not in row.smooth):
                 continue
             high, low = (
-                np.sum(ops.scale(weights, row.evaluate(method, p))) for p in (above, below)
+                np.sum(ops.mul_left_zero_wins(weights, row.evaluate(method, p)))
+                for p in (above, below)
             )
             change = sum(np.sum(gradient[k] * (above[k] - below[k])) for k in row.smooth)
             tolerance = 1e-12 * (1 + abs(total))

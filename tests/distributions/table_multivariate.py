@@ -14,7 +14,7 @@ from ppl.distributions.constraints import (
     positive_whole,
     real_vector,
 )
-from ppl.distributions.elliptical import SPREADS
+from ppl.distributions.families.multivariate_normal import SPREADS
 from ppl.distributions.matrix_constraints import positive_definite
 from tests.distributions.harness import Row
 

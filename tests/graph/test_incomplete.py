@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from ppl.graph.incomplete import log_betainc, log_gammainc, log_gammaincc
+from ppl.graph.ops.incomplete import log_betainc, log_gammainc, log_gammaincc
 
 
 def powers_of_ten(low, high):

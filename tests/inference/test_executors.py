@@ -14,7 +14,7 @@ import ppl as pm
 from ppl.compiler import machine_code
 from ppl.graph import constant_value
 from ppl.graph.op import own_constant
-from ppl.inference import dispatch
+from ppl.runner import dispatch
 from tests.inference.long_runs import CASES, QUIET, assert_same, normal, wall
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

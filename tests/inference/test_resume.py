@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import ppl as pm
-from ppl.inference import pace, stored
+from ppl.runner import pace, stored
 from ppl.store import StoreError
 from tests.inference.long_runs import CASES, QUIET, assert_same, contents, normal, schools, wall
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ppl as pm
-from ppl.inference import recording
+from ppl.runner import recording
 from tests.steps import harness
 from tests.steps.harness import QUIET
 

@@ -10,7 +10,8 @@ import pytest
 from scipy import stats
 
 import ppl as pm
-from ppl.inference import recording, turns
+from ppl.common import threads as turns
+from ppl.runner import recording
 from tests.inference.long_runs import QUIET, assert_same
 
 SHORT = dict(draws=10, tune=10, chains=2, **QUIET)

@@ -11,9 +11,9 @@ from scipy import special, stats
 import ppl as pm
 from ppl.compiler.rows.reduce import work
 from ppl.graph import evaluate
-from ppl.model.conjugacy import finite_support
-from ppl.model.marginal import marginalise
-from ppl.steps.marginal import ExactDraw
+from ppl.model.joint.joint import finite_support
+from ppl.steps.exact_draw import ExactDraw
+from ppl.structure.marginal import marginalise
 
 Y = np.array([-1.2, 0.3, 2.0, 0.9])
 DAYS = np.arange(12)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ppl as pm
-from ppl.model import inventory
+from ppl.model import registry as inventory
 
 
 def names(variables):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import ppl as pm
 from ppl.graph import INT, Placeholder, evaluate, ops
-from ppl.model.separable import index_guards, separate
+from ppl.graph.analysis.separable import index_guards, separate
 
 m = pm.math
 N = 12

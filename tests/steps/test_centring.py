@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ppl as pm
-from ppl.model.hierarchy import scaled_priors
-from ppl.steps.centring import CENTRING
+from ppl.steps.centring.tables import CENTRING
 from ppl.steps.chain import Chain, Plan
-from ppl.steps.kernels import hamiltonian_layout as layout
+from ppl.steps.hmc import state as layout
+from ppl.structure.hierarchy import scaled_priors
 from tests.steps import harness
 from tests.steps.harness import QUIET
 

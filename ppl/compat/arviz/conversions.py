@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.extras import import_extra
 from ppl.common.labels import label_order
 from ppl.compat.arviz.data import InferenceData
-from ppl.extras import import_extra
 from ppl.trace import Draws, Trace, groups, select
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import SAMPLE_DIMS, is_numbering, name_of

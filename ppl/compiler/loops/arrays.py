@@ -30,7 +30,7 @@ from ppl.compiler.loops.tensors import (
 )
 from ppl.compiler.routines import ARRAYS
 from ppl.graph import Expr, Shape, ops
-from ppl.graph.structure import ALL, Index, python_index
+from ppl.graph.ops.structure import ALL, Index, python_index
 
 # Runs of one index at least this long, on average, are summed as vectors.
 _SEGMENT_LENGTH = 6

@@ -13,7 +13,7 @@ from typing import Any
 from ppl.compiler.loops.program import Address, Value
 from ppl.compiler.routines import SPECIAL, scipy_special
 from ppl.graph import Op, ops
-from ppl.graph.special import ASYMPTOTIC_FROM, DIGAMMA_SERIES, LGAMMA_SERIES
+from ppl.graph.ops.special import ASYMPTOTIC_FROM, DIGAMMA_SERIES, LGAMMA_SERIES
 
 # Chebyshev fit of (2 atanh(s) / s - 2) / s² in s², for s up to 1/3.
 _ATANH_SERIES = [
@@ -220,8 +220,8 @@ FORMULAS: dict[Op, Callable[..., Value]] = {
     ops.negative: operator.neg,
     ops.abs_: abs,
     ops.square: lambda x: x * x,
-    ops.scale: scale,
-    ops.chain: lambda g, slope: (g & slope).select(g * slope, 0.0),
+    ops.mul_left_zero_wins: scale,
+    ops.mul_zero_wins: lambda g, slope: (g & slope).select(g * slope, 0.0),
     ops.sign: lambda x: (x > 0.0).select(1.0, (x < 0.0).select(-1.0, x)),
     ops.remainder: remainder,
     ops.floor_divide: lambda a, b: ((a - remainder(a, b)) / b).apply("rint"),

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.compiler.function import LINE, aligned_zeros
 from ppl.graph import Shape
-from ppl.graph.structure import Index
+from ppl.graph.ops.structure import Index
 
 # Lengths, strides and offsets from here on are read at run time, so that data of another size
 # reuse the code.

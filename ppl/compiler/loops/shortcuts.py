@@ -13,7 +13,15 @@ _STEPS = {ops.floor, ops.ceil, ops.rint, ops.trunc, ops.floor_divide, ops.remain
 # How a value can fail to be finite when the function's inputs are.
 _NEVER, _BY_OVERFLOW, _ANYHOW = range(3)
 _KEEPS_FINITE = {
-    *(ops.add, ops.subtract, ops.multiply, ops.negative, ops.square, ops.scale, ops.chain),
+    *(
+        ops.add,
+        ops.subtract,
+        ops.multiply,
+        ops.negative,
+        ops.square,
+        ops.mul_left_zero_wins,
+        ops.mul_zero_wins,
+    ),
     *(ops.abs_, ops.sign, ops.maximum, ops.minimum, ops.where, ops.fill, ops.to_float),
     *(ops.sigmoid, ops.softplus, ops.tanh, ops.sin, ops.cos, ops.stop_gradient),
     *(ops.broadcast_to, ops.reshape, ops.transpose, ops.slice_, ops.unslice, ops.concatenate),
@@ -51,7 +59,7 @@ def plain_products(order: Sequence[Expr], finite: Sequence[Expr]) -> set[Expr]:
             risk[node] = _risk(node, risk)
         if node.op is ops.where or not masked.isdisjoint(node.inputs):
             masked.add(node)
-        if node.op is ops.chain:
+        if node.op is ops.mul_zero_wins:
             allowed = _NEVER if node.inputs[0] in masked else _BY_OVERFLOW
             if risk[node] <= allowed or any(map(_is_plain_factor, node.inputs)):
                 plain.add(node)

@@ -17,7 +17,7 @@ import numpy as np
 from ppl.compiler.loops.memory import View
 from ppl.compiler.loops.program import Program, Value
 from ppl.graph import Shape, compact
-from ppl.graph.structure import Index
+from ppl.graph.ops.structure import Index
 
 Axes = tuple[int, ...]
 SHORT = 4

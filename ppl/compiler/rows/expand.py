@@ -18,7 +18,7 @@ from ppl.compiler.rows.terms import (
     Factor,
     Factors,
     Role,
-    Term,
+    Summand,
     Weight,
     data_of,
     masked,
@@ -37,7 +37,7 @@ FEWEST_TO_HOIST_SHARED = 256
 _LARGEST_HOISTED = 1e9
 
 SIGNS: dict[Op, tuple[float, ...]] = {ops.add: (1.0, 1.0), ops.subtract: (1.0, -1.0)}
-PRODUCTS = (ops.multiply, ops.divide, ops.scale, ops.negative)
+PRODUCTS = (ops.multiply, ops.divide, ops.mul_left_zero_wins, ops.negative)
 _LINEAR = (*SIGNS, ops.where, ops.guard, ops.matmul, ops.take, ops.sum_, ops.log)
 
 
@@ -127,9 +127,9 @@ class Expansion:
             else:
                 self.finish(own, weight, shape)
 
-    def terms(self) -> list[Term]:
-        return [Term(factors, weight) for factors, weight in self.values.items()] + [
-            Term(factors, weight, True) for factors, weight in self.conditions.items()
+    def terms(self) -> list[Summand]:
+        return [Summand(factors, weight) for factors, weight in self.values.items()] + [
+            Summand(factors, weight, True) for factors, weight in self.conditions.items()
         ]
 
     def may_open(self, node: Expr, factors: Factors, shape: Shape) -> bool:

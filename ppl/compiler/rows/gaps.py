@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl.compiler.rows.expand import FEWEST_TO_HOIST_SHARED
 from ppl.compiler.rows.terms import Factor, Role, data_node
-from ppl.compiler.rows.view import View
+from ppl.compiler.rows.view import RowView
 from ppl.graph import Elementwise, Expr, constant_value, ops, rebuild, substitute, toposort
 
 _MOST_MISSING = 0.3
@@ -26,7 +26,7 @@ def _known_entries(node: Expr) -> tuple[np.ndarray, np.ndarray] | None:
 
 def _split(rows: Expr) -> Expr | None:
     factors = [Factor(Role.TIMES, rows)]
-    view = View(rows.shape, 0 if rows.ndim == 1 else None)
+    view = RowView(rows.shape, 0 if rows.ndim == 1 else None)
     complete, known = np.ones(rows.shape, bool), {}
     for node, _ in view.walk(factors):
         if node.ndim <= rows.ndim and (entries := _known_entries(node)):

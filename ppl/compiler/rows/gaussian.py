@@ -26,7 +26,7 @@ from ppl.compiler.rows.terms import (
     Factor,
     Factors,
     Role,
-    Term,
+    Summand,
     Weight,
     data_node,
     data_of,
@@ -35,9 +35,9 @@ from ppl.compiler.rows.terms import (
     split_product,
     unbroadcast,
 )
-from ppl.compiler.rows.view import Keys, View
+from ppl.compiler.rows.view import Keys, RowView
 from ppl.graph import Expr, constant_value, ops
-from ppl.graph.structure import python_index
+from ppl.graph.ops.structure import python_index
 
 # The share of the rows that may be left for the form to pay.
 _WORTHWHILE = 0.6
@@ -116,7 +116,7 @@ def _elements(node: Expr) -> tuple[Expr, list[int]]:
 class Design:
     """A residual as columns: those of coefficients by group, of common ones, and the outcome."""
 
-    def __init__(self, parts: dict[Factors, Weight], view: View) -> None:
+    def __init__(self, parts: dict[Factors, Weight], view: RowView) -> None:
         self.grouped: list[Factors] = []
         self.columns: list[np.ndarray] = []
         common: dict[Expr, dict[int, np.ndarray]] = {}
@@ -173,7 +173,7 @@ def _product(matrix: np.ndarray, whole: Expr, positions: list[int]) -> Expr:
     return ops.matmul(data_node(matrix), whole)
 
 
-def through_qr(term: Term, view: View, graph: Graph) -> list[Term] | None:
+def through_qr(term: Summand, view: RowView, graph: Graph) -> list[Summand] | None:
     """`term` on few rows, if it is a weighted sum of squares of a linear residual."""
     squares = [
         f
@@ -199,8 +199,8 @@ def through_qr(term: Term, view: View, graph: Graph) -> list[Term] | None:
 
 
 def _reduce(
-    design: Design, weight: Weight, inside: Factors, outside: Factors, view: View
-) -> list[Term] | None:
+    design: Design, weight: Weight, inside: Factors, outside: Factors, view: RowView
+) -> list[Summand] | None:
     """The terms for `sum(weight * outside * square(inside * residual))`."""
     scale_keys = view.keys(inside + outside)
     keys = view.keys([*inside, *outside, *[f for factors in design.grouped for f in factors]])
@@ -225,11 +225,11 @@ def _reduce(
         select = view.on_rows(like)
         residual = multiply_out(design.residual(matrix, select, number == 0), select(inside))
         square = Factor(Role.TIMES, ops.square(residual))
-        terms.append(Term((*select(outside), square), Weight(sign)))
+        terms.append(Summand((*select(outside), square), Weight(sign)))
     return terms
 
 
-def _hides_a_fault(design: Design, weight: Weight, weights: np.ndarray, view: View) -> bool:
+def _hides_a_fault(design: Design, weight: Weight, weights: np.ndarray, view: RowView) -> bool:
     """Whether a row that is multiplied by zero has data that are not finite, and so gives NaN."""
     zero = weights == 0 if weight.live is None else (weights == 0) & view.table(weight.live)[:, 0]
     return not all(np.isfinite(column[zero]).all() for column in design.columns)

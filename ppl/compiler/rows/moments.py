@@ -12,8 +12,8 @@ import numpy as np
 
 from ppl.compiler.rows.factorise import centred_factor, eliminate
 from ppl.compiler.rows.groups import Groups, find_groups
-from ppl.compiler.rows.terms import Factors, Role, Term, Weight
-from ppl.compiler.rows.view import Keys, Place, View
+from ppl.compiler.rows.terms import Factors, Role, Summand, Weight
+from ppl.compiler.rows.view import Keys, Place, RowView
 from ppl.graph import constant_value, ops
 
 _SAME_DEGREE = (
@@ -22,7 +22,7 @@ _SAME_DEGREE = (
 )
 
 
-def _degree(factors: Factors, view: View, keys: Keys) -> float:
+def _degree(factors: Factors, view: RowView, keys: Keys) -> float:
     """The degree of a product as a polynomial in the keys; infinite if it is none."""
     degrees: dict[Place | None, float] = {None: 0}
     for place in view.walk(factors):
@@ -63,7 +63,7 @@ def _made_up_rows(
     return rows[order], shares[owners[order]], owners[order]
 
 
-def through_moments(term: Term, view: View, keys: Keys) -> Term | None:
+def through_moments(term: Summand, view: RowView, keys: Keys) -> Summand | None:
     """`term` on made-up rows, if it is at most quadratic in its data and that pays."""
     data = {place: key for place, key in keys.items() if not key.indexes}
     indices = [key for key in keys.values() if key.indexes]
@@ -86,6 +86,6 @@ def through_moments(term: Term, view: View, keys: Keys) -> Term | None:
     tables.update(zip(data, np.split(rows, np.cumsum(widths[:-1], dtype=int), axis=1), strict=True))
     factors = view.on_data(len(rows), tables.__getitem__)(term.factors)
     if len(groups) == 1:
-        return Term(factors, Weight(float(sign * shares[0])))
+        return Summand(factors, Weight(float(sign * shares[0])))
     after = len(view.shape) - 1 - (view.axis or 0)
-    return Term(factors, Weight(sign * shares.reshape(-1, *[1] * after)))
+    return Summand(factors, Weight(sign * shares.reshape(-1, *[1] * after)))

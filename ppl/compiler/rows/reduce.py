@@ -12,8 +12,8 @@ from ppl.compiler.rows.gaps import part_complete_rows
 from ppl.compiler.rows.gaussian import through_qr
 from ppl.compiler.rows.moments import through_moments
 from ppl.compiler.rows.repeats import group_repeats, sort_rows
-from ppl.compiler.rows.terms import Term, assemble, shape_of
-from ppl.compiler.rows.view import View
+from ppl.compiler.rows.terms import Summand, assemble, shape_of
+from ppl.compiler.rows.view import RowView
 from ppl.graph import FLOAT, Expr, Shape, ops, substitute, toposort
 
 logger = logging.getLogger("ppl.compiler.rows")
@@ -56,7 +56,7 @@ def _is_long_sum(node: Expr) -> bool:
 
 def _reduce(total: Expr, graph: Graph) -> tuple[Expr, set[Expr]]:
     expansion = Expansion(total, graph)
-    by_shape: dict[Shape, list[Term]] = {}
+    by_shape: dict[Shape, list[Summand]] = {}
     for term in expansion.terms():
         by_shape.setdefault(shape_of(term.factors), []).append(term)
     terms = []
@@ -65,11 +65,11 @@ def _reduce(total: Expr, graph: Graph) -> tuple[Expr, set[Expr]]:
     return assemble(terms), expansion.entered
 
 
-def _shorten(terms: list[Term], shape: Shape, graph: Graph) -> list[Term]:
+def _shorten(terms: list[Summand], shape: Shape, graph: Graph) -> list[Summand]:
     """Try each element as a row, and then the longest axis, where a row is an array."""
-    along = View(shape, int(np.argmax(shape)))
-    done: list[Term] = []
-    for view in [along] if len(shape) == 1 else [View(shape, None), along]:
+    along = RowView(shape, int(np.argmax(shape)))
+    done: list[Summand] = []
+    for view in [along] if len(shape) == 1 else [RowView(shape, None), along]:
         if view.count < FEWEST_ROWS:
             continue
         keyed = []

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.compiler.rows.groups import Groups, find_groups, main_index, may_repeat, order_by
-from ppl.compiler.rows.terms import Term, Weight, masked, shape_of
-from ppl.compiler.rows.view import Keys, View
+from ppl.compiler.rows.terms import Summand, Weight, masked, shape_of
+from ppl.compiler.rows.view import Keys, RowView
 
 # The share of the rows that may be left for grouping to pay.
 _WORTHWHILE = 0.7
@@ -20,14 +20,14 @@ class Bundle:
     """Terms that are computed on the same rows, so that they go on sharing work."""
 
     keys: Keys | None
-    terms: list[Term]
+    terms: list[Summand]
     groups: Groups | None = None
 
-    def cost(self, view: View) -> int:
+    def cost(self, view: RowView) -> int:
         return view.count if self.groups is None else len(self.groups)
 
 
-def _group(bundle: Bundle, view: View) -> Groups | None:
+def _group(bundle: Bundle, view: RowView) -> Groups | None:
     if bundle.keys is None:
         return None
     masks = [term.weight.live for term in bundle.terms]
@@ -41,7 +41,7 @@ def _group(bundle: Bundle, view: View) -> Groups | None:
     return groups if len(groups) <= most else None
 
 
-def _bundles(keyed: list[tuple[Term, Keys | None]], view: View) -> list[Bundle]:
+def _bundles(keyed: list[tuple[Summand, Keys | None]], view: RowView) -> list[Bundle]:
     by_keys: dict[frozenset | None, Bundle] = {}
     for term, keys in keyed:
         name = None if keys is None else frozenset(keys)
@@ -66,7 +66,7 @@ def _bundles(keyed: list[tuple[Term, Keys | None]], view: View) -> list[Bundle]:
     return kept
 
 
-def _on_groups(terms: list[Term], groups: Groups, view: View) -> list[Term]:
+def _on_groups(terms: list[Summand], groups: Groups, view: RowView) -> list[Summand]:
     select, made = view.on_rows(groups.first), []
     shape = view.from_table(view.table(0.0)[: len(groups)]).shape
     for factors, weight, is_condition in terms:
@@ -78,13 +78,13 @@ def _on_groups(terms: list[Term], groups: Groups, view: View) -> list[Term]:
                 live = np.logical_or.reduceat(view.table(live)[groups.rows], groups.starts)
                 weight = masked(value, view.from_table(live))
         factors = select(factors)
-        made.append(Term(factors, weight.summed(shape, shape_of(factors)), is_condition))
+        made.append(Summand(factors, weight.summed(shape, shape_of(factors)), is_condition))
     return made
 
 
 def group_repeats(
-    keyed: list[tuple[Term, Keys | None]], view: View
-) -> tuple[list[Term], list[Term]]:
+    keyed: list[tuple[Summand, Keys | None]], view: RowView
+) -> tuple[list[Summand], list[Summand]]:
     """The terms that grouping shortens, in their new form; and the others."""
     made, left = [], []
     for bundle in _bundles(keyed, view):
@@ -95,7 +95,7 @@ def group_repeats(
     return made, left
 
 
-def sort_rows(terms: list[Term], view: View) -> list[Term]:
+def sort_rows(terms: list[Summand], view: RowView) -> list[Summand]:
     """The terms, with the rows in the order of their main index where all can follow it."""
     if view.count < _FEWEST_TO_SORT or view.axis is None:
         return terms

@@ -105,7 +105,7 @@ def masked(value: Any, live: np.ndarray) -> Weight:
     return Weight(value, None if live.all() else live)
 
 
-class Term(NamedTuple):
+class Summand(NamedTuple):
     """`weight` times the factors, summed over their broadcast shape.
 
     A condition is a term too, so that it is grouped with the rest: its one factor must be true.
@@ -181,7 +181,7 @@ def split_product(operands: Sequence[Expr], weight: Weight) -> tuple[Factors, We
         elif op is ops.divide:
             flipped = Role.OVER if role is Role.TIMES else Role.TIMES
             pending += [(flipped, node.inputs[1]), (role, node.inputs[0])]
-        elif op is ops.scale and role is Role.TIMES and _scales_simply(node):
+        elif op is ops.mul_left_zero_wins and role is Role.TIMES and _scales_simply(node):
             first, second = node.inputs
             if (data := data_of(first)) is None:
                 factors.append(Factor(Role.SCALE, unbroadcast(first)))
@@ -211,7 +211,7 @@ def multiply_out(value: Expr | None, factors: Iterable[Factor]) -> Expr:
             elif role is Role.OVER:
                 value = ops.divide(1.0 if value is None else value, node)
             else:
-                value = node if value is None else ops.scale(node, value)
+                value = node if value is None else ops.mul_left_zero_wins(node, value)
     return as_expr(1.0) if value is None else ops.astype(value, FLOAT)
 
 
@@ -224,7 +224,7 @@ def _weighted(value: Expr, weight: Weight) -> Expr:
     if weight.live is None:
         return ops.multiply(numbers, value)
     if np.all(weight.live == (weight.value != 0)):
-        return ops.scale(numbers, value)
+        return ops.mul_left_zero_wins(numbers, value)
     return ops.where(data_node(weight.live), ops.multiply(numbers, value), 0.0)
 
 
@@ -252,7 +252,7 @@ def _times(number: float, value: Expr) -> Expr:
     return value if number == 1 else ops.multiply(float(number), value)
 
 
-def assemble(terms: Iterable[Term]) -> Expr:
+def assemble(terms: Iterable[Summand]) -> Expr:
     """The sum of the terms under one guard, with one reduction for each shape and multiplier."""
     constant = 0.0
     conditions: dict[Shape, dict[Expr, None]] = {}

@@ -25,7 +25,7 @@ class Key(NamedTuple):
 Keys = dict[Place, Key]
 
 
-class View:
+class RowView:
     """The rows of terms of `shape`: along `axis`, or each element if that is None."""
 
     def __init__(self, shape: Shape, axis: int | None) -> None:

@@ -24,7 +24,10 @@ def test_a_guard_that_is_subtracted_or_switched_off_stays_where_it_is():
     values = {x: np.where(on, 1.0, -1.0)}
     assert evaluate([reduce_rows(-ops.total(guarded))], values)[0] == np.inf
     assert evaluate([reduce_rows(ops.total(ops.where(on, guarded, 0.5)))], values)[0] == 25
-    assert evaluate([reduce_rows(ops.total(ops.scale(2.0 * on, guarded)))], values)[0] == 40
+    assert (
+        evaluate([reduce_rows(ops.total(ops.mul_left_zero_wins(2.0 * on, guarded)))], values)[0]
+        == 40
+    )
     assert evaluate([reduce_rows(ops.total(ops.where(~on, guarded, 0.5)))], values)[0] == -np.inf
 
 
@@ -32,7 +35,12 @@ def test_a_guard_that_is_subtracted_or_switched_off_stays_where_it_is():
 def test_iid_data_leave_only_scalars(seed):
     rng = np.random.default_rng(seed)
     y, alpha, beta = rng.gamma(2.0, size=100), ops.exp(parameter("a")), ops.exp(parameter("b"))
-    gamma = alpha * ops.log(beta) - ops.gammaln(alpha) + ops.scale(alpha - 1, np.log(y)) - beta * y
+    gamma = (
+        alpha * ops.log(beta)
+        - ops.gammaln(alpha)
+        + ops.mul_left_zero_wins(alpha - 1, np.log(y))
+        - beta * y
+    )
     assert longest(reduced_exactly(gamma, rng)) == 1
 
 
@@ -50,7 +58,9 @@ def test_poisson_regression_keeps_one_sum_over_rows(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(300, 3)), rng.poisson(2.0, size=300)
     mu = ops.exp(parameter("a") + X @ parameter("b", 3))
-    reduced = reduced_exactly(ops.scale(y, ops.log(mu)) - mu - ops.gammaln(y + 1.0), rng)
+    reduced = reduced_exactly(
+        ops.mul_left_zero_wins(y, ops.log(mu)) - mu - ops.gammaln(y + 1.0), rng
+    )
     long = [node.op for node in toposort([reduced]) if node.inputs and node.shape == (300,)]
     assert long == [ops.matmul, ops.add, ops.exp]
 
@@ -59,7 +69,7 @@ def test_poisson_regression_keeps_one_sum_over_rows(seed):
 def test_two_dimensional_weights_are_summed_along_the_axis_that_a_factor_lacks(seed):
     rng = np.random.default_rng(seed)
     counts, p = rng.poisson(1.0, size=(50, 4)), ops.sigmoid(parameter("p", 4))
-    rows = ops.sum_(ops.scale(counts, ops.log(p)), axes=(1,))
+    rows = ops.sum_(ops.mul_left_zero_wins(counts, ops.log(p)), axes=(1,))
     assert longest(reduced_exactly(rng.uniform(size=50) * rows, rng)) == 4
 
 
@@ -76,13 +86,13 @@ def test_zero_times_infinity_is_not_rewritten_to_zero():
     p, group = parameter("p", 2), np.arange(40) % 2
     at = {p: [0.0, 0.5]}
     assert np.isnan(evaluate([reduce_rows(ops.total(group * ops.log(p)[group]))], at)[0])
-    scaled = reduce_rows(ops.total(ops.scale(group, ops.log(p)[group])))
+    scaled = reduce_rows(ops.total(ops.mul_left_zero_wins(group, ops.log(p)[group])))
     assert evaluate([scaled], at)[0] == pytest.approx(20 * np.log(0.5))
 
 
 def test_a_random_zero_wins_over_infinite_data():
     alpha, logs = parameter("alpha"), np.r_[-np.inf, np.ones(39)]
-    reduced = reduce_rows(ops.total(ops.scale(alpha - 1, logs)))
+    reduced = reduce_rows(ops.total(ops.mul_left_zero_wins(alpha - 1, logs)))
     assert [evaluate([reduced], {alpha: a})[0] for a in (1.0, 2.0)] == [0, -np.inf]
 
 

@@ -7,7 +7,9 @@ from tests.compiler.rows.harness import count, longest, parameter, reduced_exact
 
 
 def bernoulli(y, eta):
-    return -ops.scale(y, ops.softplus(-eta)) - ops.scale(1 - y, ops.softplus(eta))
+    return -ops.mul_left_zero_wins(y, ops.softplus(-eta)) - ops.mul_left_zero_wins(
+        1 - y, ops.softplus(eta)
+    )
 
 
 @given(seeds)
@@ -45,7 +47,7 @@ def test_weights_may_differ_along_a_row(seed):
     X, counts = rng.integers(2, size=(90, 2)), rng.poisson(0.1, size=(90, 3))
     eta = X @ parameter("B", 2, 3)
     log_p = eta - ops.logsumexp(eta, (1,))[:, None]
-    assert longest(reduced_exactly(ops.scale(counts, log_p), rng)) == 4
+    assert longest(reduced_exactly(ops.mul_left_zero_wins(counts, log_p), rng)) == 4
 
 
 @given(seeds)
@@ -59,7 +61,9 @@ def test_elements_of_a_table_of_observations(seed):
 def test_a_group_whose_weights_are_all_zero_cannot_spoil_the_sum():
     p, g = parameter("p", 2), np.arange(40) % 2
     y = g * (np.arange(40) < 10)
-    terms = ops.scale(y, ops.log(p[g])) + ops.scale(1 - y, ops.log1p(-p[g]))
+    terms = ops.mul_left_zero_wins(y, ops.log(p[g])) + ops.mul_left_zero_wins(
+        1 - y, ops.log1p(-p[g])
+    )
     reduced = reduced_exactly(terms, np.random.default_rng(0), {p: np.array([0.0, 0.5])})
     assert longest(reduced) == 2
     assert np.isclose(evaluate([reduced], {p: [0.0, 0.5]})[0], 20 * np.log(0.5))

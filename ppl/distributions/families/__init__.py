@@ -1,0 +1,1 @@
+"""The distributions themselves, a few relatives to a file."""

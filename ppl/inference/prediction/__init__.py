@@ -1,0 +1,1 @@
+"""Matching the draws of a trace to a model, to predict from them."""

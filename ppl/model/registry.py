@@ -1,0 +1,91 @@
+"""What is known of a model's graph so far, and whether more can join it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Container
+from typing import Any
+
+from ppl.graph import Expr, Placeholder, Shape, Shared, leaves, toposort
+from ppl.graph.escapes import enter_model, refuse_stale
+from ppl.graph.lengths import derive, sources_of
+from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
+from ppl.model.errors import MAX_GRAPH_NODES
+from ppl.model.variables import RandomVariable
+
+SLOW_GRAPH_NODES = 5000
+_log = logging.getLogger("ppl")
+
+
+def _first_changed(before: int, *lengths: int) -> int:
+    return next((n for n in lengths if n != before), before)
+
+
+class GraphRegistry:
+    """The nodes that a model and those nested in it use, so that each is inspected only once."""
+
+    def __init__(self) -> None:
+        self.nodes: set[Expr] = set()
+        self.shared: dict[Shared, Shape] = {}  # with the shape that each had at first
+        self.has_nan = False
+
+    def inspect(self, node: Any, own: set[Expr], root: Container[Expr]) -> list[Expr]:
+        """The new nodes that define `node`; an error if they cannot be part of the model."""
+        sources = node.sources if isinstance(node, RandomVariable) else [node]
+        fresh = [x for x in toposort(sources, stop=self.nodes) if x not in self.nodes]
+        if len(self.nodes) + len(fresh) > MAX_GRAPH_NODES:
+            raise ValueError(
+                f"with it the model has {len(self.nodes) + len(fresh):,} operations, and the limit "
+                f"is {MAX_GRAPH_NODES:,}. Use arrays or pm.scan in place of a Python loop"
+            )
+        for x in fresh:
+            if isinstance(x, Placeholder) and x not in own and x not in root:
+                raise ValueError(
+                    f"it depends on '{x.name}', which belongs to another model. Declare "
+                    f"'{x.name}' again inside this one"
+                )
+            if x.inputs and x.size > MAX_INTERMEDIATE_ELEMENTS:
+                raise ValueError(
+                    f"its part {x!r} has shape {x.shape}, and the limit for an expression is "
+                    f"{MAX_INTERMEDIATE_ELEMENTS:,} elements. Look for a column that is "
+                    "broadcast against a row"
+                )
+        lengths = [*node.shape, *(n for x in fresh if x.inputs for n in x.op.lengths(x.attrs))]
+        fresh += leaves(sources_of(lengths))
+        if any(x.escapes for x in (*self.shared, *fresh) if isinstance(x, Shared)):
+            refuse_stale(sources, {})
+        return fresh
+
+    def take_in(self, fresh: list[Expr], has_nan: bool) -> None:
+        was_small = len(self.nodes) <= SLOW_GRAPH_NODES
+        self.nodes.update(fresh)
+        if was_small and len(self.nodes) > SLOW_GRAPH_NODES:
+            _log.warning(
+                "The model has over %s operations, so it will be slow to compile. Use arrays or "
+                "pm.scan in place of a Python loop.",
+                f"{SLOW_GRAPH_NODES:,}",
+            )
+        for x in fresh:
+            if isinstance(x, Shared):
+                self.shared.setdefault(x, x.shape)
+        if not all(isinstance(x, Shared) for x in fresh):
+            enter_model(self.shared)
+        self.has_nan = has_nan
+
+    def length_of(self, dim: str | None, length: int) -> int:
+        """The `length` of a dimension, such that it follows the data which lie along it."""
+        along = [
+            n
+            for data in self.shared
+            for name, n in zip(getattr(data, "dims", None) or (), data.shape, strict=False)
+            if dim is not None and name == dim and n == length
+        ]
+        return derive(_first_changed, length, *along)
+
+    @property
+    def is_resized(self) -> bool:
+        """Whether data have changed length, so that older expressions show stale shapes."""
+        return any(leaf.shape != shape for leaf, shape in self.shared.items())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"nodes": set()}

@@ -1,0 +1,108 @@
+"""Chains on an executor. A task takes a chain's snapshot a stretch further, on any worker."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.common.threads import Turn, others_may_run
+from ppl.model import Model
+from ppl.native import single_threaded_blas
+from ppl.runner.dispatch import Dispatcher
+from ppl.runner.pace import Pace
+from ppl.runner.recording import Recording
+from ppl.runner.run import Run
+from ppl.steps.chain import Chain, Plan
+from ppl.steps.hmc.hamiltonian import with_target_accept
+from ppl.steps.protocol import StepMethod
+
+MOST_VALUES = 2**22  # that one task sends back
+
+
+class Stretch(NamedTuple):
+    snapshot: list[dict[str, np.ndarray]]
+    states: np.ndarray | None
+    stats: np.ndarray | None
+    draws: int
+    seconds: float
+
+
+class ChainJob:
+    """What a worker keeps of a run: the model and steps, and the code that it compiled for them."""
+
+    def __init__(self, model: Model, steps: Sequence[StepMethod], backend: str) -> None:
+        self.model, self.steps, self.backend = model, list(steps), backend
+        self._plans: dict[float | None, Plan] = {}
+        self.turn = Turn()
+
+    def __call__(
+        self,
+        target_accept: float | None,
+        seed: np.random.SeedSequence,
+        snapshot: list[dict[str, np.ndarray]],
+        draws: int,
+        is_kept: bool,
+        in_python: bool,
+    ) -> Stretch:
+        with self.turn, self.turn.offered(), single_threaded_blas():
+            plan = self._plan(target_accept)
+            chain = Chain(plan, snapshot[0]["position"], seed, int(snapshot[0]["tune"]))
+            chain.restore(snapshot)
+            states = np.empty((draws, chain.position.size)) if is_kept else None
+            stats = np.empty((draws, plan.n_stats)) if is_kept else None
+            with others_may_run(not in_python):
+                clock = time.perf_counter()
+                chain.advance(draws, states, stats)
+                seconds = time.perf_counter() - clock
+            return Stretch(chain.snapshot(), states, stats, draws, seconds)
+
+    def _plan(self, target_accept: float | None) -> Plan:
+        if target_accept not in self._plans:
+            steps = self.steps
+            steps = steps if target_accept is None else with_target_accept(steps, target_accept)
+            self._plans[target_accept] = Plan(self.model.joint(), steps, self.backend)
+        return self._plans[target_accept]
+
+
+class Remote(contextlib.AbstractContextManager):
+    """Fills a run's recordings from an executor. The run's own chains hold the latest snapshots."""
+
+    def __init__(self, executor: Any, job: ChainJob) -> None:
+        self.target_accept: float | None = None  # of the present retry
+        self._turn = job.turn
+        self._dispatcher = Dispatcher(executor, job, "The model and its step methods")
+        self._paces: dict[tuple[float | None, int], Pace] = defaultdict(Pace)
+
+    def __exit__(self, *error: object) -> None:
+        self._dispatcher.close()
+
+    def fill(self, run: Run, recording: Recording, report: Callable[[], None]) -> None:
+        try:
+            for index, chain in enumerate(run.chains):
+                self._send(run, recording, index, chain.snapshot())
+            for index, stretch in self._dispatcher.results(report):
+                if isinstance(stretch, BaseException):
+                    raise stretch
+                run.chains[index].restore(stretch.snapshot)
+                if stretch.states is not None:
+                    with self._turn if run.python_outputs else contextlib.nullcontext():
+                        recording.put(index, stretch.states, stretch.stats)
+                self._paces[self.target_accept, index].update(stretch.draws, stretch.seconds)
+                self._send(run, recording, index, stretch.snapshot)
+        finally:
+            self._dispatcher.cancel()
+
+    def _send(self, run: Run, recording: Recording, index: int, snapshot: Any) -> None:
+        chain, draws = run.chains[index], self._paces[self.target_accept, index].draws
+        is_kept = chain.draw >= recording.first
+        draws = min(draws, (recording.end if is_kept else recording.first) - chain.draw)
+        if is_kept:
+            draws = min(draws, 1 + MOST_VALUES // (chain.position.size + run.plan.n_stats))
+        if draws:
+            task = self.target_accept, run.seeds[index], snapshot, draws, is_kept
+            self._dispatcher.add(index, *task, run.draws_call_python)

@@ -1,0 +1,1 @@
+"""Learnt centring of hierarchical priors and random walks."""

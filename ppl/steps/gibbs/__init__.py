@@ -1,0 +1,1 @@
+"""Draws from conditional distributions: conjugate ones, and those of finite support."""

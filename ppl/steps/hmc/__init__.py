@@ -1,0 +1,1 @@
+"""NUTS and Hamiltonian Monte Carlo, with their warm-up."""

@@ -1,0 +1,64 @@
+"""Hamiltonian Monte Carlo with a set path length."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ppl.common.arguments import between, whole_number
+from ppl.native import Library
+from ppl.steps.chain import Chain
+from ppl.steps.climb import CLIMB
+from ppl.steps.hmc.hamiltonian import WARM_UP, HamiltonianStep, Prepared
+from ppl.steps.hmc.state import HMC
+from ppl.steps.protocol import Transition
+
+KERNELS = Library("ppl.steps.hmc.fixed_length_kernel")
+
+
+class HamiltonianMC(HamiltonianStep):
+    """Hamiltonian Monte Carlo, for continuous variables.
+
+    Each trajectory runs for between 0.5 and 1.5 times `path_length`, in at most `max_steps`
+    leapfrog steps. Length is measured under the metric, so after warm-up its unit is about one
+    posterior standard deviation. The other arguments, such as `step_scale`, `scaling` and
+    `adapt_step_size`, are those of `NUTS`.
+
+    >>> trace = pm.sample(step=pm.HamiltonianMC(path_length=2.0, step_scale=0.25))
+    """
+
+    libraries = (CLIMB, WARM_UP, KERNELS)
+    stats = {
+        "step_size": float,
+        "n_steps": int,
+        "tune": bool,
+        "step_size_bar": float,
+        "accept": float,
+        "diverging": bool,
+        "energy_error": float,
+        "energy": float,
+        "path_length": float,
+        "accepted": bool,
+        "model_logp": float,
+    }
+
+    def __init__(
+        self,
+        vars: Any = None,
+        path_length: float = 2.0,
+        max_steps: int = 1024,
+        *,
+        target_accept: float = 0.65,
+        **settings: Any,
+    ) -> None:
+        super().__init__(vars, target_accept=target_accept, **settings)
+        self.path_length = between("path_length", path_length)
+        self.max_steps = whole_number("max_steps", max_steps, least=1)
+
+    def start(self, prepared: Prepared, chain: Chain) -> Transition:
+        return prepared.transition(
+            KERNELS.address("step"),
+            HMC,
+            path_length=self.path_length,
+            max_steps=self.max_steps,
+            points=self.room_for(2, prepared.density.size),
+        )
