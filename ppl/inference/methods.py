@@ -17,7 +17,8 @@ from ppl.steps.exact_draw import ExactDraw
 from ppl.steps.hmc.hamiltonian import HamiltonianStep, with_target_accept
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.protocol import StepMethod, flatten
-from ppl.structure.marginal import marginalise
+from ppl.structure.recipe import Recipe
+from ppl.structure.repair import Decision
 
 log = logging.getLogger("ppl")
 
@@ -41,7 +42,6 @@ def choose_steps(
     groups = assign_methods(model, steps)
     steps = [x for x in steps if len(model.joint().layout.indices(x.vars))]
     settings = _settings(list(groups), keywords, own_keywords)
-    exact = _sum_out(model, groups, settings, progressbar) if marginalize and step is None else None
     if NUTS in groups and "scaling" not in settings[NUTS]:
         settings[NUTS].setdefault("reparameterize", reparameterize)
         settings[NUTS].setdefault("refine_steps", reparameterize)
@@ -49,66 +49,50 @@ def choose_steps(
         settings[NUTS].setdefault("metric", init.metric)
     elif init.metric != "auto":
         log.warning("init sets the metric only of a NUTS step that sample() assigns itself.")
-    steps += [method(group, model=model, **settings[method]) for method, group in groups.items()]
-    if exact is not None:
-        steps = _with_exact_draw(steps, exact)
+    joint, recipe = model.joint(), _repairs(groups, settings, marginalize and step is None)
+    target = recipe.target(joint)
+    decisions = [
+        x for own in steps if isinstance(own, HamiltonianStep) for x in own.target(joint).decisions
+    ]
+    for method, group in groups.items():
+        group[:] = [v for v in group if joint.values[v.value_name] not in target.draws]
+        steps += [method(group, model=model, **settings[method])] if group else []
+        if group and isinstance(steps[-1], NUTS):
+            steps[-1].recipe = recipe
+    if target.draws:  # NUTS on the marginal, the exact draw, and only then the steps that read it
+        first = [x for x in steps if isinstance(x, NUTS)]
+        steps = [*first, ExactDraw(model, recipe), *(x for x in steps if x not in first)]
 
     if target_accept is not None:
         steps = with_target_accept(steps, between("target_accept", target_accept, high=1.0))
         if not any(isinstance(step, HamiltonianStep) for step in steps):
             log.warning("target_accept has no effect, as no variable is sampled with NUTS.")
-    if progressbar or log.isEnabledFor(logging.INFO):
-        _announce_centring(model, steps, progressbar)
+    for decision in [*decisions, *target.decisions]:
+        _announce(decision, progressbar)
     return steps, groups.get(NUTS, []) if init.jitter else []
 
 
-def _sum_out(
-    model: Model,
-    groups: dict[type[StepMethod], list[FreeVariable]],
+def _repairs(
+    groups: Mapping[type[StepMethod], list[FreeVariable]],
     settings: Mapping[type[StepMethod], Mapping[str, Any]],
-    progressbar: bool,
-) -> ExactDraw | None:
-    """The step for the variables that can be summed out, which are taken out of `groups`."""
-    discrete = [method for method, group in groups.items() if group[0].is_discrete]
-    if not discrete or any(settings[method] for method in discrete):
-        return None  # settings for a step method ask for that method
-    marginal = marginalise(model.joint())
-    if marginal.is_costly:
-        log.warning("%s", marginal.describe())
-    elif line := marginal.describe():
-        _announce(line, progressbar)
-    for method in discrete:
-        groups[method] = [v for v in groups[method] if v.name not in marginal.draws]
-        if not groups[method]:
-            del groups[method]
-    return ExactDraw(model) if marginal.draws else None
+    marginalize: bool,
+) -> Recipe:
+    # Settings for a step method of discrete variables ask for that method.
+    asked = any(settings[method] for method, group in groups.items() if group[0].is_discrete)
+    switches = {
+        "marginalize": marginalize and not asked,
+        "reparameterize": settings.get(NUTS, {}).get("reparameterize", False),
+    }
+    moved = frozenset(v.value_name for v in groups.get(NUTS, []))
+    return Recipe(moved, frozenset(name for name, is_on in switches.items() if is_on))
 
 
-def _with_exact_draw(steps: list[StepMethod], exact: ExactDraw) -> list[StepMethod]:
-    """NUTS on the marginal density, the exact draw, and only then the steps that read it."""
-    first = [step for step in steps if isinstance(step, NUTS)]
-    for step in first:
-        step.summed_out = exact
-    return [*first, exact, *(step for step in steps if step not in first)]
-
-
-def _announce_centring(model: Model, steps: list[StepMethod], progressbar: bool) -> None:
-    hamiltonian = [step for step in steps if isinstance(step, HamiltonianStep)]
-    names = [x.name for step in hamiltonian for x in step.priors_to_centre(model.joint())]
-    if names:
-        listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-        _announce(
-            f"Reparameterising {listed}: warm-up learns how far to centre each element "
-            "(reparameterize=False turns this off).",
-            progressbar,
-        )
-
-
-def _announce(line: str, progressbar: bool) -> None:
+def _announce(decision: Decision, progressbar: bool) -> None:
     """Log what a repair did, and show it beside the progress report if the log will not."""
-    log.info("%s", line)
-    if progressbar and not (log.isEnabledFor(logging.INFO) and log.hasHandlers()):
-        print(line, file=report_stream(), flush=True)
+    log.log(logging.WARNING if decision.is_costly else logging.INFO, "%s", decision.line)
+    is_logged = decision.is_costly or (log.isEnabledFor(logging.INFO) and log.hasHandlers())
+    if progressbar and not is_logged:
+        print(decision.line, file=report_stream(), flush=True)
 
 
 def _settings(

@@ -1,23 +1,20 @@
-"""Putting discrete variables that were summed out back into the chain."""
+"""Putting variables that were summed or integrated out back into the chain."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from ppl.compiler import compile_density
 from ppl.model import Density, Joint, Model
 from ppl.native import Library
 from ppl.steps.chain import Chain
 from ppl.steps.protocol import StepMethod, Transition
 from ppl.steps.state import EXACT_DRAW
 from ppl.steps.sweep.blocks import compile_on_state
-from ppl.structure.marginal import marginalise
+from ppl.structure.recipe import Recipe
 
 KERNELS = Library("ppl.steps.exact_draw_kernel")
 
 
 class ExactDraw(StepMethod):
-    """Draws the variables that `marginalise` sums out, jointly, given all the others.
+    """Draws the variables that the repairs eliminate, jointly, given all the others.
 
     A step on the marginal density leaves them out of date. So this one must come straight after
     it, before any step that reads them.
@@ -25,19 +22,15 @@ class ExactDraw(StepMethod):
 
     libraries = (KERNELS,)
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(list(marginalise(model.joint()).draws), model)
-
-    def marginal_density(self, joint: Joint, vars: Any, backend: str) -> Density:
-        """The density and gradient of the continuous `vars`, with this step's summed out."""
-        inputs = [joint.values[slot.name] for slot in joint.layout.select(vars)]
-        logp = marginalise(joint).logp(inputs)
-        function = compile_density(logp, inputs, list(joint.values.values()), backend=backend)
-        return Density(function, joint.layout.indices(vars), joint.layout.size, True)
+    def __init__(self, model: Model, recipe: Recipe) -> None:
+        joint, self.recipe = model.joint(), recipe
+        draws = recipe.target(joint).draws
+        super().__init__([name for name, leaf in joint.values.items() if leaf in draws], model)
 
     def prepare(self, joint: Joint, backend: str) -> Density:
-        marginal = marginalise(joint)
-        function = compile_on_state(joint, marginal.noise, list(marginal.draws.values()), backend)
+        target = self.recipe.target(joint)
+        draws = [target.draws[joint.values[v.value_name]] for v in self.vars]
+        function = compile_on_state(joint, list(target.noise), draws, backend)
         return Density(function, joint.layout.indices(self.vars), joint.layout.size, False)
 
     def start(self, prepared: Density, chain: Chain) -> Transition:

@@ -23,6 +23,7 @@ from ppl.graph import (
 )
 from ppl.model.joint.joint import Joint
 from ppl.model.joint.terms import Parameter
+from ppl.structure.repair import Decision, Repair, Target
 
 Family = Literal["normal", "student", "laplace", "series", "standardised"]
 # The family, location and scale, and then Student's degrees of freedom or a series' slope on its
@@ -62,6 +63,28 @@ class ScaledPrior:
     parameters: list[Expr]  # as in `Form`, over the joint's values
     parents: list[str]  # the leaves that they depend on
     level: int = 0  # how deeply it is nested in other such priors
+
+
+class Centre(Repair):
+    """Learnt centring. NUTS applies it round the compiled density, so the graph stays as it is."""
+
+    switch = "reparameterize"
+
+    def find(self, target: Target) -> list[ScaledPrior]:
+        # A map that followed the eliminated variables would not leave the marginal invariant.
+        barred = {name for name, leaf in self.joint.values.items() if leaf in target.draws}
+        return scaled_priors(self.joint, target.moved, barred)
+
+    def plan(self, target: Target, found: list[ScaledPrior]) -> Target:
+        self._names = [prior.name for prior in found]
+        return dataclasses.replace(target, centred=found)
+
+    def explain(self) -> Decision:
+        more = f" and {len(self._names) - 8} more" if len(self._names) > 8 else ""
+        return Decision(
+            f"Reparameterising {', '.join(self._names[:8])}{more}: warm-up learns how far to "
+            "centre each element (reparameterize=False turns this off)."
+        )
 
 
 def scaled_priors(

@@ -5,25 +5,21 @@ Variables are eliminated one after another, and drawn again in the opposite orde
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+import numpy as np
 
 from ppl.compiler.rows import reduce_rows
 from ppl.compiler.rows.reduce import work
 from ppl.graph import (
     Expr,
     Placeholder,
-    as_expr,
-    dependents,
-    freeze,
     leaves,
-    ops,
     stabilise,
-    substitute,
 )
-from ppl.model.joint.joint import Joint, finite_support
+from ppl.model.joint.joint import finite_support
 from ppl.structure.enumeration import Enumeration, NotSummable
+from ppl.structure.repair import Decision, Repair, Target, total
 
 MOST_SLOWDOWN = 25  # of a gradient
 NOTABLE_SLOWDOWN = 3
@@ -32,108 +28,66 @@ _OVERHEAD = 1000  # of a leapfrog step, in computed elements
 _MOST_ELEMENTS = 2**25  # in one array
 
 
-@dataclass(eq=False)
-class Marginal:
-    """A joint log-density as `logps`, arrays over its leaves that do not mention those in `draws`.
+Supports = dict[Placeholder, tuple[np.ndarray, np.ndarray]]
 
-    `draws` gives those variables, in model order and exactly distributed given all the others, as
-    functions of `noise`, which is uniform on [0, 1). `refused` says why other finite variables
-    were kept.
-    """
 
-    logps: list[Expr]
-    draws: dict[str, Expr] = field(default_factory=dict)
-    noise: list[Placeholder] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
-    slowdown: float = 1.0
+class SumOut(Repair):
+    """Sums out each variable of finite support that leaves the gradient's cost within bounds."""
 
-    @property
-    def is_costly(self) -> bool:
-        """Whether a gradient costs so much more that the user should be told."""
-        return self.slowdown >= NOTABLE_SLOWDOWN
+    switch = "marginalize"
 
-    def logp(self, variables: Iterable[Expr]) -> Expr:
-        """The sum of those `logps` that mention any of these leaves."""
-        moved = dependents(self.logps, variables)
-        return _total(logp for logp in self.logps if logp in moved)
+    def find(self, target: Target) -> Supports:
+        return {
+            x.leaf: support
+            for x in reversed(self.joint.parameters)
+            if x.leaf.size and x.leaf not in target.draws
+            if (support := finite_support(self.joint, x.variable.name)) and support[1].min() > 0
+        }
 
-    def describe(self) -> str:
-        """What was done and what was not, in one line."""
-        sentences = []
-        if self.draws:
-            cost = f" (a gradient costs about {self.slowdown:.0f} times as much)"
+    def plan(self, target: Target, found: Supports) -> Target:
+        self._summed: list[str] = []
+        self._refused: dict[str, str] = {}
+        if len(found) > MOST_VARIABLES:
+            reason = f"there are over {MOST_VARIABLES} of them; declare them as one, with a shape"
+            self._refused[f"{len(found)} discrete variables"] = reason
+            return target
+
+        # A list, as two terms may be one node.
+        pending = [(logp, set(leaves([logp]))) for logp in stabilise(target.logps)]
+        cost = base = _OVERHEAD + _cost(target.logps)
+        for leaf in sorted(found, key=lambda leaf: -leaf.size):
+            logps = [logp for logp, mentioned in pending if leaf in mentioned]
+            try:
+                limit = min(MOST_SLOWDOWN * base, _MOST_ELEMENTS)
+                enumeration = Enumeration(logps, leaf, *found[leaf], limit)
+                summed = [enumeration.log_total(), *enumeration.rest]
+                if (new_cost := cost + _cost(summed) - _cost(logps)) > MOST_SLOWDOWN * base:
+                    raise NotSummable(f"a gradient would cost {new_cost / base:.0f} times as much")
+            except NotSummable as reason:
+                self._refused[leaf.name] = str(reason)
+                continue
+            pending = [pair for pair in pending if leaf not in pair[1]]
+            pending += [(logp, set(leaves([logp]))) for logp in summed]
+            cost, noise = new_cost, Placeholder(f"{leaf.name} noise", (enumeration.n_groups,))
+            target = target.without(leaf, [x for x, _ in pending], enumeration.draw(noise), noise)
+        self._summed = [x.name for x in reversed(found) if x in target.draws]
+        self._slowdown = cost / base
+        return target
+
+    def explain(self) -> Decision:
+        sentences, is_costly = [], bool(self._summed) and self._slowdown >= NOTABLE_SLOWDOWN
+        if self._summed:
+            cost = f" (a gradient costs about {self._slowdown:.0f} times as much)"
             sentences.append(
-                f"Summed out {', '.join(self.draws)}{cost * self.is_costly}, "
+                f"Summed out {', '.join(self._summed)}{cost * is_costly}, "
                 "to be drawn exactly with each draw; marginalize=False turns this off."
             )
-        for reason in dict.fromkeys(self.refused.values()):
-            names = [name for name, own in self.refused.items() if own == reason]
+        for reason in dict.fromkeys(self._refused.values()):
+            names = [name for name, own in self._refused.items() if own == reason]
             sentences.append(f"Did not sum out {', '.join(names)}: {reason}.")
-        return " ".join(sentences)
-
-
-_found: weakref.WeakKeyDictionary[Joint, Marginal] = weakref.WeakKeyDictionary()
-
-
-def marginalise(joint: Joint) -> Marginal:
-    """Sum out each variable of finite support that leaves the gradient's cost within bounds."""
-    if joint not in _found:
-        _found[joint] = _eliminate(joint)
-    return _found[joint]
-
-
-def _eliminate(joint: Joint) -> Marginal:
-    marginal = Marginal(freeze(term.logp for term in joint.terms))
-    supports = {
-        x.leaf: support
-        for x in reversed(joint.parameters)
-        if x.leaf.size and (support := finite_support(joint, x.variable.name)) is not None
-        if support[1].min() > 0
-    }
-    if len(supports) > MOST_VARIABLES:
-        reason = f"there are over {MOST_VARIABLES} of them; declare them as one, with a shape"
-        marginal.refused = {f"{len(supports)} discrete variables": reason}
-        return marginal
-    if not supports:
-        return marginal
-
-    # A list, as two terms may be one node.
-    pending = [(logp, set(leaves([logp]))) for logp in stabilise(marginal.logps)]
-    cost = base = _OVERHEAD + _cost(marginal.logps)
-    done: list[tuple[Placeholder, Enumeration]] = []
-    for leaf in sorted(supports, key=lambda leaf: -leaf.size):
-        logps = [logp for logp, mentioned in pending if leaf in mentioned]
-        try:
-            limit = min(MOST_SLOWDOWN * base, _MOST_ELEMENTS)
-            enumeration = Enumeration(logps, leaf, *supports[leaf], limit)
-        except NotSummable as reason:
-            marginal.refused[leaf.name] = str(reason)
-            continue
-        summed = [enumeration.log_total(), *enumeration.rest]
-        new_cost = cost + _cost(summed) - _cost(logps)
-        if new_cost > MOST_SLOWDOWN * base:
-            marginal.refused[leaf.name] = (
-                f"a gradient would cost {new_cost / base:.0f} times as much"
-            )
-            continue
-        cost = new_cost
-        pending = [pair for pair in pending if leaf not in pair[1]]
-        pending += [(logp, set(leaves([logp]))) for logp in summed]
-        done.append((leaf, enumeration))
-
-    drawn: dict[Expr, Expr] = {}
-    for leaf, enumeration in reversed(done):
-        marginal.noise.append(Placeholder(f"{leaf.name} noise", (enumeration.n_groups,)))
-        (drawn[leaf],) = substitute([enumeration.draw(marginal.noise[-1])], drawn)
-    marginal.draws = {name: drawn[leaf] for name, leaf in joint.values.items() if leaf in drawn}
-    marginal.logps, marginal.slowdown = [logp for logp, _ in pending], cost / base
-    return marginal
-
-
-def _total(logps: Iterable[Expr]) -> Expr:
-    return sum((ops.total(logp) for logp in logps), as_expr(0.0))
+        return Decision(" ".join(sentences), is_costly)
 
 
 def _cost(logps: Iterable[Expr]) -> int:
     """The elements computed for their total, once the compiler has shortened its sums."""
-    return work(reduce_rows(stabilise([_total(logps)])[0]))
+    return work(reduce_rows(stabilise([total(logps)])[0]))

@@ -13,7 +13,9 @@ from ppl.compiler.rows.reduce import work
 from ppl.graph import evaluate
 from ppl.model.joint.joint import finite_support
 from ppl.steps.exact_draw import ExactDraw
-from ppl.structure.marginal import marginalise
+from ppl.structure.recipe import Recipe
+
+SUMMING_OUT = Recipe(frozenset(), frozenset(["marginalize"]))
 
 Y = np.array([-1.2, 0.3, 2.0, 0.9])
 DAYS = np.arange(12)
@@ -165,8 +167,8 @@ def test_density_gradient_and_draws_match_the_sum_over_all_configurations(name):
     joint, rng = model.joint(), np.random.default_rng(1)
     discrete = [v.name for v in model.free_variables() if v.is_discrete]
     continuous = [v for v in model.free_variables() if not v.is_discrete]
-    marginal = marginalise(joint)
-    assert list(marginal.draws) == discrete, marginal.describe()
+    marginal = SUMMING_OUT.target(joint)
+    assert {x.name for x in marginal.draws} == set(discrete), marginal.decisions
 
     whole, places = joint.density(), joint.layout.indices(discrete)
     ranges = [
@@ -184,8 +186,9 @@ def test_density_gradient_and_draws_match_the_sum_over_all_configurations(name):
 
     total = sum(x.sum() for x in evaluate(marginal.logps, joint.points.values(states[0])))
     assert_allclose(total, special.logsumexp(logps), rtol=1e-10)
-    step = ExactDraw(model)
-    _, gradient = step.marginal_density(joint, continuous, "native").value_and_gradient(states[0])
+    step, nuts = ExactDraw(model, SUMMING_OUT), pm.NUTS(continuous, model=model)
+    nuts.recipe = SUMMING_OUT
+    _, gradient = nuts.prepare(joint, "native").density.value_and_gradient(states[0])
     assert_allclose(gradient, chances[chances > 0] @ gradients, rtol=1e-8, atol=1e-10)
 
     function = step.prepare(joint, "native").function
@@ -210,8 +213,10 @@ def test_a_switch_point_costs_in_proportion_to_the_days(likelihood):
         counts = np.random.default_rng(0).poisson(3, n)
         likelihood("y", switch(s > np.arange(n), rate[0], rate[1]), observed=counts)
     joint = model.joint()
-    marginal = marginalise(joint)
-    assert list(marginal.draws) == ["s"] and work(marginal.logp(joint.values.values())) < 100 * n
+    marginal = SUMMING_OUT.target(joint)
+    assert [x.name for x in marginal.draws] == ["s"] and work(
+        marginal.logp(joint.values.values())
+    ) < 100 * n
 
 
 def tied(n):
@@ -242,6 +247,6 @@ def tied(n):
 def test_what_is_not_summed_out_has_a_reason(declare, reason):
     with pm.Model() as model:
         declare()
-    marginal = marginalise(model.joint())
+    marginal = SUMMING_OUT.target(model.joint())
     assert not marginal.draws
-    assert re.search(f"Did not sum out .*{reason}", marginal.describe())
+    assert re.search(f"Did not sum out .*{reason}", marginal.decisions[0].line)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arguments import between
+from ppl.compiler import compile_density
 from ppl.graph import Expr
 from ppl.model import Density, Joint, Model
 from ppl.native import Library
@@ -20,8 +21,9 @@ from ppl.steps.climb import CLIMB, climb_work
 from ppl.steps.hmc import state as layout
 from ppl.steps.protocol import StepMethod, Transition
 from ppl.steps.state import MOST_GRADIENTS
-from ppl.structure.hierarchy import ScaledPrior, scaled_priors
-from ppl.structure.marginal import marginalise
+from ppl.structure.hierarchy import Centre
+from ppl.structure.recipe import Recipe
+from ppl.structure.repair import Target
 
 WARM_UP = Library("ppl.steps.hmc.warm_up")
 
@@ -54,11 +56,10 @@ class Prepared:
 
 
 class HamiltonianStep(StepMethod):
-    """The base of steps that use `kernels/hamiltonian.py`. `NUTS` explains the arguments."""
+    """The base of steps that use `integrator.py`. `NUTS` explains the arguments."""
 
     needs_gradient = True
-    # The step that draws the discrete variables which this one's density has summed out.
-    summed_out: Any = None
+    recipe: Recipe | None = None  # of the repairs, in a step that `sample` assigns
 
     def __init__(
         self,
@@ -98,21 +99,24 @@ class HamiltonianStep(StepMethod):
                 raise ValueError("scaling fixes the metric, so reparameterize cannot be used")
             self._fixed_metric(len(self.model.layout.indices(self.vars)))
 
-    def priors_to_centre(self, joint: Joint) -> list[ScaledPrior]:
-        """The priors whose centring warm-up learns."""
-        if not self.reparameterize:
-            return []
-        # A map that followed the summed-out variables would not leave the marginal invariant.
-        barred = () if self.summed_out is None else self.summed_out.vars
-        return scaled_priors(
-            joint, {v.value_name for v in self.vars}, {v.value_name for v in barred}
-        )
+    def target(self, joint: Joint) -> Target:
+        """What is left of the model for this step, after the repairs."""
+        switches = frozenset([Centre.switch] if self.reparameterize else [])
+        own = Recipe(frozenset(v.value_name for v in self.vars), switches)
+        return (self.recipe or own).target(joint)
 
     def prepare(self, joint: Joint, backend: str) -> Prepared:
-        if self.summed_out is None:
-            density = super().prepare(joint, backend)
+        target, inputs = self.target(joint), [joint.values[v.value_name] for v in self.vars]
+
+        def logp(joint: Joint) -> Expr:
+            return target.logp(inputs) if target.draws else joint.logp(self.vars)
+
+        if target.draws:
+            given = list(joint.values.values())
+            function = compile_density(logp(joint), inputs, given, backend=backend)
+            density = Density(function, joint.layout.indices(self.vars), joint.layout.size, True)
         else:
-            density = self.summed_out.marginal_density(joint, self.vars, backend)
+            density = super().prepare(joint, backend)
         size, width = density.size, padded(density.size)
         fields = {
             "width": width,
@@ -135,14 +139,9 @@ class HamiltonianStep(StepMethod):
         scale = np.ones(width)
         if self.scaling is not None:
             scale[:size] = _scale_at(density, joint.state(self.scaling, joint.start_state()))
-        priors = self.priors_to_centre(joint)
-        centring = Centring(joint, self.vars, priors, backend, self._logp) if priors else None
+        priors = target.centred
+        centring = Centring(joint, self.vars, priors, backend, logp) if priors else None
         return Prepared(density, fields | self._learnt_metric(size) | {"scale": scale}, centring)
-
-    def _logp(self, joint: Joint) -> Expr:
-        if self.summed_out is None:
-            return joint.logp(self.vars)
-        return marginalise(joint).logp(joint.values[v.value_name] for v in self.vars)
 
     @staticmethod
     def room_for(points: int, size: int) -> int:

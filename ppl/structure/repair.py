@@ -1,0 +1,82 @@
+"""What `sample` may do to a model before step methods see it. The posterior stays exact."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from ppl.graph import Expr, Placeholder, as_expr, dependents, ops, substitute
+from ppl.model import Joint
+
+if TYPE_CHECKING:
+    from ppl.structure.hierarchy import ScaledPrior
+
+
+class Decision(NamedTuple):
+    """What a repair did, and what it left and why."""
+
+    line: str
+    is_costly: bool = False  # whether the user should be warned of its price
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Target:
+    """The density that is left to sample, and how the user's variables are restored from it.
+
+    `logps` are arrays over the leaves of a `Joint` that do not mention those in `draws`. `draws`
+    gives those leaves, exactly distributed given all the others, as functions of `noise`, which
+    is uniform on [0, 1). NUTS moves the leaves named in `moved`, and learns how far to centre
+    the priors `centred`; it writes their values as the user declared them.
+    """
+
+    logps: Sequence[Expr]
+    moved: frozenset[str]
+    draws: Mapping[Expr, Expr] = dataclasses.field(default_factory=dict)
+    noise: Sequence[Placeholder] = ()
+    centred: Sequence[ScaledPrior] = ()
+    decisions: Sequence[Decision] = ()
+
+    def logp(self, variables: Iterable[Expr]) -> Expr:
+        """The sum of those `logps` that mention any of these leaves."""
+        mentioning = dependents(self.logps, variables)
+        return total(logp for logp in self.logps if logp in mentioning)
+
+    def without(
+        self, leaf: Placeholder, logps: Sequence[Expr], draw: Expr, noise: Placeholder
+    ) -> Target:
+        """With `leaf` eliminated, which leaves `logps`. The last to go is drawn first."""
+        earlier = zip(self.draws, substitute(self.draws.values(), {leaf: draw}), strict=True)
+        return dataclasses.replace(
+            self,
+            logps=logps,
+            moved=self.moved - {leaf.name},
+            draws={leaf: draw, **dict(earlier)},
+            noise=[noise, *self.noise],
+        )
+
+
+def total(logps: Iterable[Expr]) -> Expr:
+    return sum((ops.total(logp) for logp in logps), as_expr(0.0))
+
+
+class Repair(abc.ABC):
+    """One kind of structure, and what is done about it. `structure/recipe.py` lists them."""
+
+    switch: ClassVar[str]  # the argument of `sample` that turns it off
+
+    def __init__(self, joint: Joint) -> None:
+        self.joint = joint
+
+    @abc.abstractmethod
+    def find(self, target: Target) -> Any:
+        """The parts of the model that it could apply to. Every fit pays for this search."""
+
+    @abc.abstractmethod
+    def plan(self, target: Target, found: Any) -> Target:
+        """The target with those parts repaired that are worth it, and the way back to them."""
+
+    @abc.abstractmethod
+    def explain(self) -> Decision:
+        """What `plan` did."""
