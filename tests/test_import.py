@@ -9,8 +9,8 @@ import ppl as pm
 
 SLOW_LIBRARIES = "arviz dask formulaic matplotlib numba pandas rich scipy.stats xarray zarr"
 ON_FIRST_USE = """
-    compat.arviz compat.theano glm gp inference.dispatch inference.predictive inference.rejection
-    inference.stored markov plots.canvas smc stats.table steps.gibbs store variational
+    compat.arviz compat.theano glm gp inference.predictive inference.rejection markov plots.canvas
+    smc stats.table steps.gibbs.conjugate store variational
 """
 
 PLAIN_FIT = """
@@ -33,11 +33,12 @@ def in_new_process(source):
 
 
 def test_import_loads_what_a_plain_fit_needs_and_leaves_the_rest():
+    in_new_process(PLAIN_FIT)  # fills the cache of kernels, if it is empty
     imported, by_fit = json.loads(in_new_process(PLAIN_FIT))
     deferred = {*SLOW_LIBRARIES.split(), *(f"ppl.{name}" for name in ON_FIRST_USE.split())}
     assert deferred & set(imported) == set()
-    # Kernels' sources are imported only to fill an empty cache.
-    assert "numba" in by_fit or [name for name in by_fit if name.startswith("ppl.")] == []
+    assert deferred & set(by_fit) == set()
+    assert [name for name in by_fit if name.startswith("ppl.")] == []
 
 
 def test_old_keywords_work_on_a_plot_that_is_first_imported_from_its_package():

@@ -55,7 +55,7 @@ def _imports_for_ppl(frame: FrameType | None) -> bool:
     is_importing = False
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
-        if is_importing and module.partition(".")[0] == "ppl":
+        if is_importing and module.partition(".")[0] in ("ppl", "lazy_loader"):
             return True
         is_importing |= module in ("importlib._bootstrap", "_frozen_importlib")
         frame = frame.f_back

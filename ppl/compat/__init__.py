@@ -4,14 +4,6 @@ Old spellings work on `ppl` itself. `ppl.compat.theano` and `ppl.compat.arviz` s
 packages, and `install()` gives all three their old names.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ppl.lazy import on_first_use
-
-if TYPE_CHECKING:
-    from ppl.compat import arviz, theano
-    from ppl.compat.aliases import install
-
-__all__ = ["arviz", "install", "theano"]
-
-__getattr__, __dir__ = on_first_use(__name__)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -37,7 +37,8 @@ def _look_up(package: str, load: Callable[[str], Any] | None, name: str) -> Any:
     module = sys.modules[package]
     if load is None or name not in module.__all__:
         return old_name(name, package)
-    return vars(module).setdefault(name, _adapted(load(name)))
+    vars(module)[name] = _adapted(load(name))
+    return vars(module)[name]
 
 
 def old_name(name: str, module: str = "ppl") -> Any:

@@ -12,17 +12,3 @@ from ppl.native.host import (
     vector_width,
 )
 from ppl.native.library import Library, load_together
-
-__all__ = [
-    "LLVM_LOCK",
-    "Library",
-    "LoadedCode",
-    "emit_object",
-    "load_module",
-    "load_object",
-    "load_together",
-    "optimise",
-    "single_threaded_blas",
-    "target_machine",
-    "vector_width",
-]

@@ -82,3 +82,6 @@ def plot_compare(
         canvas.add_legend(panel, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     canvas.finish(panel, Notes(), textsize, own_figure=ax is None)
     return panel
+
+
+compareplot = plot_compare

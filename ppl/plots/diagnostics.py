@@ -228,3 +228,7 @@ def plot_energy(
     panel.set(yticks=[], xlabel="energy, centred")
     canvas.finish(panel, notes, textsize, own_figure=ax is None)
     return panel
+
+
+autocorrplot = plot_autocorr
+energyplot = plot_energy

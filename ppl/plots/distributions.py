@@ -266,3 +266,7 @@ def _refresh_legend(ax: Axes) -> None:
 def _warn_unused(keywords: list[str], where: str) -> None:
     if keywords:
         canvas.logger.warning("No effect %s: %s.", where, ", ".join(keywords))
+
+
+densityplot = plot_density
+kdeplot = plot_kde

@@ -186,3 +186,6 @@ def _draw_ridges(
         ridge = y - height * density / density.max()
         ax.fill_between(x, y, ridge, color=color, alpha=alpha, linewidth=0, zorder=2)
         ax.plot(x, ridge, color=color, linewidth=linewidth, zorder=2)
+
+
+forestplot = plot_forest

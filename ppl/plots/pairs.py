@@ -280,3 +280,6 @@ def _normalised(values: np.ndarray, method: str) -> np.ndarray:
     if method == "normal":
         return (values - values.mean()) / values.std()
     return (values - values.min()) / np.ptp(values)
+
+
+pairplot = plot_pair

@@ -324,3 +324,6 @@ def _smoothed(x: np.ndarray, band: np.ndarray, options: Options) -> tuple[np.nda
     lower = np.clip(lower, np.maximum(low - room, low.min()), low)
     higher = np.clip(higher, high, np.minimum(high + room, high.max()))
     return x[first], np.column_stack([lower, higher])
+
+
+plot_hpd = plot_hdi

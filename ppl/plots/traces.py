@@ -306,3 +306,6 @@ def _prior_density(prior: Any, x: np.ndarray, variable: Draws, discrete: bool) -
         else:
             raise ValueError(f"The prior of {variable.name!r} must be a distribution or draws.")
     return np.stack(curves, axis=1)
+
+
+traceplot = plot_trace

@@ -10,7 +10,7 @@ from tests.graph.strategies import flat, graphs
 
 SMOOTH = [
     op
-    for op in (getattr(ops, name) for name in ops.__all__)
+    for op in vars(ops).values()
     if isinstance(op, Elementwise) and op.rules and op not in (ops.where, ops.guard)
 ]
 

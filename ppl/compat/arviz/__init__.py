@@ -50,7 +50,7 @@ __all__ = [
     "from_dict", "from_netcdf", "from_pymc3", "geweke", "hdi", "hpd", "kde", "loo", "mcse", "plots",
     "r2_score", "rcParams", "rc_context", "rhat", "stats", "style", "summary", "to_netcdf", "waic",
 ]  # fmt: skip
-__all__ += plots.__all__
+__all__ += dir(plots)
 
 add_styles()
 

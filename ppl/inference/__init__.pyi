@@ -1,0 +1,11 @@
+from .conjugate import conjugate_posterior as conjugate_posterior
+from .find_map import find_MAP as find_MAP
+from .hessian import find_hessian as find_hessian
+from .many import sample_many as sample_many
+from .predictive import fast_sample_posterior_predictive as fast_sample_posterior_predictive
+from .predictive import sample_posterior_predictive as sample_posterior_predictive
+from .predictive import sample_posterior_predictive_w as sample_posterior_predictive_w
+from .predictive import sample_prior_predictive as sample_prior_predictive
+from .rejection import rejection_sample as rejection_sample
+from .sampling import sample as sample
+from .states import sample_states as sample_states

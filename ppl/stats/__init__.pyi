@@ -1,0 +1,17 @@
+from .comparison import compare as compare
+from .convergence import convergence_warnings as convergence_warnings
+from .criteria import loo as loo
+from .criteria import r2_score as r2_score
+from .criteria import waic as waic
+from .diagnostics import bfmi as bfmi
+from .diagnostics import ess as ess
+from .diagnostics import mcse as mcse
+from .diagnostics import rhat as rhat
+from .intervals import hdi as hdi
+from .intervals import hpd as hpd
+from .series import autocorr as autocorr
+from .series import autocov as autocov
+from .series import geweke as geweke
+from .settings import defaults as defaults
+from .settings import interval_probability as interval_probability
+from .table import summary as summary
