@@ -13,7 +13,7 @@ import numpy as np
 from ppl.graph import without_gradient
 from ppl.model import Joint, Slot
 from ppl.steps.climb import climb
-from ppl.steps.kernels.climb_layout import MOST_GRADIENTS
+from ppl.steps.state import MOST_GRADIENTS
 
 _log = logging.getLogger("ppl")
 
