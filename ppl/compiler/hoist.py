@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ppl.graph import Elementwise, Expr, Pass, ops, rebuild
+from ppl.graph import Expr, Pass, ops, rebuild
 from ppl.graph.op import OPS
 
 hoist_elementwise = Pass("hoist_elementwise")
-_ELEMENTWISE = [op for op in OPS.values() if isinstance(op, Elementwise)]
+ELEMENTWISE = [op for op in OPS.values() if op.is_elementwise]
 
 
-@hoist_elementwise.rule(*_ELEMENTWISE)
+@hoist_elementwise.rule(*ELEMENTWISE)
 def before_broadcast(node: Expr) -> Expr | None:
     """f(broadcast(x)) -> broadcast(f(x)), as far as the other operands allow."""
     if all(x.op is not ops.broadcast_to for x in node.inputs):

@@ -20,7 +20,6 @@ from ppl.graph import (
     rebuild,
 )
 from ppl.graph.rewrite import single_value
-from ppl.graph.stable_forms import SELECTIONS
 from ppl.math import logdiffexp, xlogy
 from ppl.math.casts import holds_data
 
@@ -78,7 +77,7 @@ def known_log_odds(p: Expr) -> Expr | None:
     p = unaliased(p)
     if p.op is ops.sigmoid:
         return p.inputs[0]
-    if p.op in SELECTIONS and (eta := known_log_odds(p.inputs[0])) is not None:
+    if p.op.selects and (eta := known_log_odds(p.inputs[0])) is not None:
         return rebuild(p, [eta, *p.inputs[1:]])
     if p.op is ops.divide and p.inputs[1].op is ops.add:
         top, bottom = p.inputs

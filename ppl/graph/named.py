@@ -15,7 +15,14 @@ from ppl.graph.size import Resizable
 
 PLACEHOLDER = Op("placeholder")
 SHARED = Op("shared")
-ALIAS = Op("alias", lambda x: (x.shape, x.dtype), lambda x: x, [lambda g, result, x: g], np.asarray)
+ALIAS = Op(
+    "alias",
+    lambda x: (x.shape, x.dtype),
+    lambda x: x,
+    [lambda g, result, x: g],
+    np.asarray,
+    selects=True,
+)
 
 
 class Named(Resizable):

@@ -16,6 +16,7 @@ from ppl.graph.expr import FLOAT, INT, Expr, Shape
 from ppl.graph.labelled import LabelledConstant, folded_labels, out_of_order, with_labels
 from ppl.graph.lengths import Length, Live, key_of, live_numbers, plain, recomputed, sources_of
 from ppl.graph.size import Size, new_node
+from ppl.graph.traits import Traits
 
 OPS: dict[str, Op] = {}
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
@@ -25,8 +26,8 @@ _LARGEST_INTERNED = 512
 LARGEST_FOLDED = 10**8
 
 
-class Op:
-    """A core operation: one row of shape, value and derivative.
+class Op(Traits):
+    """A core operation: its shape, value and derivative, and its `Traits` as keywords.
 
     Called on any `Expr` it builds a node, on arrays it computes, and on autograd's boxes it is
     a primitive. So a derivative rule, written once, gives both numbers and gradient graphs.
@@ -45,8 +46,11 @@ class Op:
         compute: Callable[..., Any] | None = None,
         rules: Sequence[Callable[..., Any] | None] = (),
         batch: Callable[..., Any] | None = None,
+        **traits: Any,
     ) -> None:
-        self.name, self.rules, self.batch = name, rules, batch
+        super().__init__(**traits)
+        self.name, self.rules = name, rules
+        self.batch = self._batch_by_attrs if self.batch_attrs else batch
         self._infer, self._compute = infer, compute
         OPS[name] = self
 
@@ -73,6 +77,10 @@ class Op:
     def compute(self, *inputs: Any, **attrs: Any) -> Any:
         assert self._compute, f"{self} is a leaf"
         return self._compute(*inputs, **attrs)
+
+    def _batch_by_attrs(self, x: np.ndarray, **attrs: Any) -> Any:
+        assert self.batch_attrs
+        return self.compute(x, **self.batch_attrs(**attrs))
 
     def fold(self, *values: np.ndarray, **attrs: Any) -> Any:
         """The value for constant inputs."""
@@ -165,12 +173,14 @@ length = Op(
     "length",
     lambda x, axis: ((), INT),
     lambda x, axis: np.int64(np.shape(x)[axis]),
+    has_derivative=False,
 )
 # A number that is computed from the lengths of its inputs. Rebuilding the node computes it again.
 _from_lengths = Op(
     "from_lengths",
     lambda *sources, number: ((), INT if isinstance(number, int) else FLOAT),
     lambda *sources, number: np.array(plain(number)),
+    has_derivative=False,
 )
 
 

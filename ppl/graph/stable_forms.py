@@ -5,26 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 import ppl.graph.ops.elementwise as e
-from ppl.graph.expr import BOOL, FLOAT, Expr
+from ppl.graph.analysis.values import is_nonnegative, selected_from
+from ppl.graph.expr import FLOAT, Expr
 from ppl.graph.op import as_expr
 from ppl.graph.ops.special import log_ndtr, ndtr
-from ppl.graph.ops.structure import (
-    broadcast_to,
-    max_,
-    reshape,
-    restore_axes,
-    slice_,
-    sum_,
-    take,
-    transpose,
-)
+from ppl.graph.ops.structure import broadcast_to, max_, reshape, restore_axes, slice_, sum_
 from ppl.graph.rewrite import Pass, all_values, single_value
 from ppl.graph.walk import rebuild
 
 stabilise = Pass("stabilise")
 
-# Each element of the result is an element of the first input.
-SELECTIONS = (slice_, reshape, transpose, broadcast_to, take)
 _LOOK_DEPTH = 6
 
 
@@ -39,29 +29,13 @@ def _is_shifted(x: Expr) -> bool:
     """Whether `x` is the argument that `logsumexp` gives to `exp`."""
     if x.op is not e.subtract:
         return False
-    shift = _selected_from(x.inputs[1])
+    shift = selected_from(x.inputs[1])
     return shift.op is e.where and shift.inputs[1].op is e.stop_gradient
-
-
-def _selected_from(x: Expr) -> Expr:
-    while x.op in SELECTIONS:
-        x = x.inputs[0]
-    return x
-
-
-def is_nonnegative(x: Expr, depth: int = _LOOK_DEPTH) -> bool:
-    """Whether no element of `x` can be below zero."""
-    x = _selected_from(x)
-    if x.op in (e.exp, e.sigmoid, e.softplus, e.square, e.abs_, e.sqrt, ndtr) or x.dtype == BOOL:
-        return True
-    if x.op in (e.add, e.multiply, e.divide, sum_) and depth:
-        return all(is_nonnegative(operand, depth - 1) for operand in x.inputs)
-    return all_values(x, lambda value: value >= 0)
 
 
 def _has_stable_log(x: Expr, depth: int = _LOOK_DEPTH) -> bool:
     """Whether `x` is a product whose main factor is an exponential that may underflow."""
-    x = _selected_from(x)
+    x = selected_from(x)
     if x.op in (e.multiply, e.divide, e.sqrt) and depth:
         factors = x.inputs[:1] if x.op is e.divide else x.inputs
         return is_nonnegative(x) and any(_has_stable_log(f, depth - 1) for f in factors)
@@ -83,7 +57,7 @@ def log_of_exponential(node: Expr) -> Expr | None:
 def log_through_selection(node: Expr) -> Expr | None:
     """log(p[i]) -> log(p)[i], where that lets another rule see `p`."""
     (inner,) = node.inputs
-    if inner.op not in SELECTIONS or not _has_stable_log(inner):
+    if not inner.op.selects or not _has_stable_log(inner):
         return None
     return rebuild(inner, [e.log(inner.inputs[0]), *inner.inputs[1:]])
 
@@ -135,7 +109,7 @@ def _complement(p: Expr) -> Expr | None:
     """1 - p, for a `p` with a symmetry that avoids the subtraction."""
     if p.op in (e.sigmoid, ndtr):
         return p.op(-p.inputs[0])
-    if p.op in SELECTIONS and (inner := _complement(p.inputs[0])) is not None:
+    if p.op.selects and (inner := _complement(p.inputs[0])) is not None:
         return rebuild(p, [inner, *p.inputs[1:]])
     return None
 
@@ -237,7 +211,7 @@ def bound_that_always_holds(node: Expr) -> Expr | None:
     high, low = node.inputs if node.op is e.greater_equal else node.inputs[::-1]
     if single_value(low) == 0 and is_nonnegative(high):
         return as_expr(True)
-    if single_value(high) == 1 and _selected_from(low).op in (e.sigmoid, ndtr):
+    if single_value(high) == 1 and selected_from(low).op in (e.sigmoid, ndtr):
         return as_expr(True)
     return None
 
@@ -246,11 +220,9 @@ def bound_that_always_holds(node: Expr) -> Expr | None:
 def bound_never_reached(node: Expr) -> Expr | None:
     """exp(x) > 0 and sigmoid(x) < 1 hold even where rounding says otherwise."""
     high, low = node.inputs if node.op is e.greater else node.inputs[::-1]
-    if single_value(low) == 0 and _selected_from(high).op in (e.exp, e.sigmoid, e.softplus):
+    if single_value(low) == 0 and selected_from(high).op in (e.exp, e.sigmoid, e.softplus):
         return as_expr(True)
-    return (
-        as_expr(True) if single_value(high) == 1 and _selected_from(low).op is e.sigmoid else None
-    )
+    return as_expr(True) if single_value(high) == 1 and selected_from(low).op is e.sigmoid else None
 
 
 @stabilise.rule(e.logical_and)

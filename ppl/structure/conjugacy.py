@@ -36,8 +36,6 @@ FAMILIES = "Gamma", "InverseGamma", "Beta", "Dirichlet", "Normal", "MvNormal"
 MAX_JOINT_NORMAL = 500  # elements; a draw factorises their precision
 MAX_VALUES = 10_000  # in a finite support that is enumerated
 
-_ORDERINGS = (ops.less, ops.less_equal, ops.greater, ops.greater_equal)
-
 
 class NoConditional(ValueError):
     """A variable has no exact conditional that ppl can prove. The message is the reason."""
@@ -149,7 +147,7 @@ def _without_idle_uses(logp: Expr, leaf: Expr) -> Expr:
 
 
 def _tests_finiteness(node: Expr) -> bool:
-    if node.op in _ORDERINGS:
+    if node.op.is_inequality:
         return any(single_value(x) in (-math.inf, math.inf) for x in node.inputs)
     return node.op in (ops.isfinite, ops.isnan)
 

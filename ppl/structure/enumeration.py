@@ -25,10 +25,12 @@ from ppl.graph import (
     rebuild,
     toposort,
 )
-from ppl.graph.analysis.dependence import dependence, value_range
+from ppl.graph.analysis.dependence import dependence
 from ppl.graph.analysis.separable import index_guards, summands
+from ppl.graph.analysis.values import value_range
+from ppl.graph.analysis.vectorise import NoRule
 from ppl.math import logaddexp
-from ppl.structure.alternatives import NoRule, at_each_value, at_value
+from ppl.structure.alternatives import at_each_value, at_value
 from ppl.structure.switch_points import running_sums
 
 MOST_CONFIGURATIONS = 2**20

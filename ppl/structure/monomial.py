@@ -17,10 +17,8 @@ from ppl.graph import (
     single_value,
     toposort,
 )
-from ppl.graph.analysis.degree import SELECTIONS
 
 _POWER = {"Gamma": 1.0, "InverseGamma": -1.0}
-_COMPARISONS = (ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal)
 _RAISING = {ops.square: 2.0, ops.sqrt: 0.5, ops.abs_: 1.0, ops.negative: 1.0}
 
 
@@ -102,7 +100,7 @@ class _Rewriter:
             if node.inputs[1] in self.monomials or node.inputs[1] in self.in_statistics:
                 self.in_statistics.add(node)
             return None if value is None else ops.broadcast_to(value, shape=node.shape)
-        if op in _COMPARISONS:
+        if op.is_inequality or op in (ops.equal, ops.not_equal):
             for side, other in (node.inputs, node.inputs[::-1]):
                 if side in self.monomials:
                     below_one = self.monomials[side].is_plain and self.family not in _POWER
@@ -161,7 +159,7 @@ class _Rewriter:
             return None
         which, power, _, is_plain = present[0]
 
-        if op in SELECTIONS or op in (ops.concatenate, ops.where):
+        if op.selects or op in (ops.concatenate, ops.where):
             if any(not math.isclose(monomial.power, power) for monomial in present):
                 return None
             choosing = {ops.take: 1, ops.where: 0}.get(op)

@@ -16,11 +16,9 @@ from ppl.graph import Expr, as_expr, constant_value, dependents, leaves, ops, su
 from ppl.graph.analysis.dependence import follow_labels
 from ppl.structure.alternatives import at_each_value, at_value
 
-_COMPARISONS = ops.less, ops.less_equal, ops.greater, ops.greater_equal
 # These are monotone in one operand while any other is constant.
 _MONOTONE = [ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float, ops.maximum]
 _MONOTONE += [ops.minimum, ops.divide, ops.floor, ops.to_int]
-_SELECTIONS = ops.take, ops.slice_, ops.reshape, ops.transpose, ops.broadcast_to
 
 
 def running_sums(part: Expr, variable: Expr, values: np.ndarray, owners: np.ndarray) -> Expr | None:
@@ -34,7 +32,7 @@ def running_sums(part: Expr, variable: Expr, values: np.ndarray, owners: np.ndar
     before: dict[Expr, Any] = {}
     after: dict[Expr, Any] = {}
     for node in toposort([part]):
-        if node in moved and node.op in _COMPARISONS and (found := _flip(node, variable, values)):
+        if node in moved and node.op.is_inequality and (found := _flip(node, variable, values)):
             cuts[node], before[node], after[node] = found
     if variable in set(toposort([part], stop=cuts)):
         return None
@@ -83,9 +81,7 @@ def _monotone_source(
         node = selected = moving[0]
         if node.op not in _MONOTONE:
             break
-    while selected.op in _SELECTIONS and all(
-        constant_value(x) is not None for x in selected.inputs[1:]
-    ):
+    while selected.op.selects and all(constant_value(x) is not None for x in selected.inputs[1:]):
         selected = selected.inputs[0]
     if selected is variable:
         return node, values

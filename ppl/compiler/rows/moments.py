@@ -14,27 +14,17 @@ from ppl.compiler.rows.factorise import centred_factor, eliminate
 from ppl.compiler.rows.groups import Groups, find_groups
 from ppl.compiler.rows.terms import Factors, Role, Summand, Weight
 from ppl.compiler.rows.view import Keys, Place, RowView
-from ppl.graph import constant_value, ops
-
-_SAME_DEGREE = (
-    *(ops.add, ops.subtract, ops.negative, ops.broadcast_to, ops.reshape, ops.transpose),
-    *(ops.slice_, ops.concatenate, ops.sum_, ops.cumsum, ops.solve, ops.solve_triangular),
-)
+from ppl.graph import constant_value
+from ppl.graph.analysis.degree import result_degree
 
 
 def _degree(factors: Factors, view: RowView, keys: Keys) -> float:
     """The degree of a product as a polynomial in the keys; infinite if it is none."""
     degrees: dict[Place | None, float] = {None: 0}
     for place in view.walk(factors):
-        op, inner = place[0].op, [degrees[source] for source in view.sources(place) or ()]
-        if constant_value(place[0]) is not None:
-            degrees[place] = place in keys
-        elif op in _SAME_DEGREE or not any(inner):
-            degrees[place] = max(inner)
-        elif op in (ops.multiply, ops.matmul, ops.square):
-            degrees[place] = 2 * inner[0] if op is ops.square else sum(inner)
-        else:
-            degrees[place] = inner[0] if op in (ops.divide, ops.take) and not inner[1] else math.inf
+        node, inner = place[0], [degrees[source] for source in view.sources(place) or ()]
+        is_data = constant_value(node) is not None
+        degrees[place] = place in keys if is_data else result_degree(node.op, inner)
     own = [(role, degrees[view.place(node)]) for role, node in factors]
     return sum(math.inf if degree and role is not Role.TIMES else degree for role, degree in own)
 

@@ -2,40 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 
-from ppl.graph import Expr, dependents, ops, rebuild, toposort
-
-# Each element of the result is an element of the first input.
-SELECTIONS = (ops.slice_, ops.reshape, ops.transpose, ops.broadcast_to, ops.take)
-
-_EVERY = slice(None)
-# The inputs in which an operation is jointly linear while the others are fixed.
-_LINEAR_IN = {
-    **dict.fromkeys(SELECTIONS, slice(0, 1)),
-    **dict.fromkeys((ops.unslice, ops.scatter_add, ops.sum_, ops.cumsum, ops.divide), slice(0, 1)),
-    **dict.fromkeys((ops.add, ops.subtract, ops.negative, ops.concatenate, ops.to_float), _EVERY),
-    **dict.fromkeys((ops.where, ops.guard, ops.solve, ops.solve_triangular), slice(1, None)),
-}
-_PRODUCTS = (ops.multiply, ops.mul_left_zero_wins, ops.mul_zero_wins, ops.matmul)
+from ppl.graph import Expr, Op, dependents, ops, rebuild, toposort
 
 
-def degree(output: Expr, leaves: Sequence[Expr]) -> float:
+def result_degree(op: Op, found: Sequence[float]) -> float:
+    """A bound on the degree of an operation's result, given the degrees of its inputs."""
+    if op.is_product or op is ops.square:
+        return sum(found) * (2 if op is ops.square else 1)
+    others = [d for position, d in enumerate(found) if position not in op.linear_in]
+    return math.inf if any(others) else max(found, default=0)
+
+
+def is_linear(node: Expr, positions: Collection[int]) -> bool:
+    """Whether `node` is jointly linear, up to a constant, in these inputs with the others fixed."""
+    return result_degree(node.op, [i in positions for i in range(len(node.inputs))]) <= 1
+
+
+def degrees(outputs: Iterable[Expr], leaves: Iterable[Expr]) -> dict[Expr, float]:
+    """`degree` for `leaves`, and for each node under `outputs` that depends on them."""
+    found: dict[Expr, float] = dict.fromkeys(leaves, 1)
+    for node in toposort(outputs):
+        if node not in found and not found.keys().isdisjoint(node.inputs):
+            found[node] = result_degree(node.op, [found.get(x, 0) for x in node.inputs])
+    return found
+
+
+def degree(output: Expr, leaves: Iterable[Expr]) -> float:
     """A bound on the total degree in `leaves`; infinite if it may be no polynomial in them."""
-    degrees: dict[Expr, float] = dict.fromkeys(leaves, 1)
-    for node in toposort([output]):
-        found = [degrees.get(x, 0) for x in node.inputs]
-        if not any(found):
-            continue
-        if node.op in _PRODUCTS:
-            degrees[node] = sum(found)
-        elif node.op is ops.square:
-            degrees[node] = 2 * found[0]
-        else:
-            linear = range(len(found))[_LINEAR_IN.get(node.op, slice(0))]
-            others = [d for position, d in enumerate(found) if position not in linear]
-            degrees[node] = float("inf") if any(others) else max(found)
-    return degrees.get(output, 0)
+    return degrees([output], leaves).get(output, 0)
 
 
 def linear_part(output: Expr, leaf: Expr) -> Expr:
@@ -45,8 +42,8 @@ def linear_part(output: Expr, leaf: Expr) -> Expr:
     for node in toposort([output]):
         if node in moved and node is not leaf:
             inputs = [parts.get(x, x) for x in node.inputs]
-            for position in range(len(inputs))[_LINEAR_IN.get(node.op, slice(0))]:
-                if node.inputs[position] not in moved:
-                    inputs[position] = ops.zeros(inputs[position].shape)
+            for position, x in enumerate(node.inputs):
+                if position in node.op.linear_in and x not in moved:
+                    inputs[position] = ops.zeros(x.shape)
             parts[node] = rebuild(node, inputs)
     return parts.get(output, ops.zeros(output.shape))

@@ -6,13 +6,13 @@ operation without a rule here makes each of its results depend on all of its inp
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ppl.graph import Elementwise, Expr, Op, constant_value, dependents, ops, toposort
-from ppl.graph.named import ALIAS
+from ppl.graph import Elementwise, Expr, constant_value, dependents, ops, toposort
+from ppl.graph.analysis.values import is_finite, value_range
 
 # A table has shape (width, *node.shape). Along its first axis it lists, for an element of the
 # node, flat positions in the variable counted from 1; zeros fill it up.
@@ -20,7 +20,6 @@ Table = np.ndarray
 
 _ALWAYS_AFFORDABLE = 2**16  # entries in a table
 _MEAN_WIDTH = 64
-_REARRANGING = (ALIAS, ops.reshape, ops.transpose, ops.slice_, ops.unslice, ops.broadcast_to)
 _ON_STACKS = (ops.cholesky, ops.solve, ops.solve_triangular, ops.log_abs_det, ops.det_sign)
 
 
@@ -70,7 +69,7 @@ class _Tracer:
             return _empty(node)
         if isinstance(op, Elementwise):
             return self._union(node, inputs)
-        if op in _REARRANGING:
+        if (op.selects and op is not ops.take) or op is ops.unslice:
             self._afford(len(inputs[0]), node)
             return op.batch(inputs[0], **node.attrs)
         if op is ops.concatenate:
@@ -121,10 +120,10 @@ class _Tracer:
         left = left.reshape(len(left), a.size // inner, inner)
         right = right.reshape(len(right), inner, b.size // inner)
         # Zeros of a constant factor join nothing, provided that the other factor is finite.
-        if (matrix := constant_value(a)) is not None and _is_finite(b):
+        if (matrix := constant_value(a)) is not None and is_finite(b):
             rows, inners = np.nonzero(matrix.reshape(-1, inner))
             table = self._collect(node, right, rows, inners, left.shape[1])
-        elif (matrix := constant_value(b)) is not None and _is_finite(a):
+        elif (matrix := constant_value(b)) is not None and is_finite(a):
             columns, inners = np.nonzero(matrix.reshape(inner, -1).T)
             table = self._collect(node, left.swapaxes(1, 2), columns, inners, right.shape[2])
             table = table.swapaxes(1, 2)
@@ -190,69 +189,3 @@ def _distinct(table: Table) -> Table:
     table[1:][table[1:] == table[:-1]] = 0
     table.sort(axis=0)
     return table[table.reshape(len(table), -1).any(axis=1)]
-
-
-def _is_finite(node: Expr) -> bool:
-    """Whether finite leaves keep it finite (overflow apart), so that zero times it is zero."""
-    safe = [*_REARRANGING, ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float]
-    safe += [ops.where, ops.concatenate, ops.sum_, ops.square, ops.abs_, ops.sigmoid]
-    whole = {x for x in toposort([node]) if x.dtype.kind != "f"}
-    for x in toposort([node], stop=whole):
-        value = constant_value(x)
-        if (value is not None and not np.isfinite(value).all()) or (
-            x.inputs and x not in whole and x.op not in safe
-        ):
-            return False
-    return True
-
-
-_Range = tuple[Any, Any]
-_UNBOUNDED = -np.inf, np.inf
-
-
-def _product_range(a: _Range, b: _Range) -> _Range:
-    corners = np.array(np.broadcast_arrays(*[x * y for x in a for y in b]))
-    corners[np.isnan(corners)] = 0.0
-    return corners.min(axis=0), corners.max(axis=0)
-
-
-_RANGE_RULES: dict[Op, Callable[..., _Range]] = {
-    ALIAS: lambda a: a,
-    ops.to_int: lambda a: a,
-    ops.add: lambda a, b: (a[0] + b[0], a[1] + b[1]),
-    ops.subtract: lambda a, b: (a[0] - b[1], a[1] - b[0]),
-    ops.multiply: _product_range,
-    ops.maximum: lambda a, b: (np.maximum(a[0], b[0]), np.maximum(a[1], b[1])),
-    ops.minimum: lambda a, b: (np.minimum(a[0], b[0]), np.minimum(a[1], b[1])),
-    ops.where: lambda _, a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
-    ops.remainder: lambda _, b: (np.minimum(b[0] + 1, 0), np.maximum(b[1] - 1, 0)),
-}
-
-
-def value_range(index: Expr, known: Mapping[Expr, _Range] | None = None) -> _Range:
-    """Bounds, perhaps infinite, on each element of an integer expression, given those `known`."""
-    ranges = dict(known or {})
-    for node in toposort([index]):
-        if node in ranges:
-            continue
-        inputs = [ranges[x] for x in node.inputs]
-        if node.dtype.kind == "f":  # it could be NaN
-            ranges[node] = _UNBOUNDED
-        elif (value := constant_value(node)) is not None:
-            ranges[node] = (value.astype(float),) * 2
-        elif node.dtype.kind == "b":
-            ranges[node] = 0.0, 1.0
-        elif node.op in _RANGE_RULES:
-            with np.errstate(invalid="ignore"):
-                ranges[node] = _RANGE_RULES[node.op](*inputs)
-        elif node.op is ops.take:
-            ranges[node] = (
-                np.min(inputs[0][0], initial=np.inf),
-                np.max(inputs[0][1], initial=-np.inf),
-            )
-        elif node.op in _REARRANGING:
-            low, high = (np.broadcast_to(end, node.inputs[0].shape) for end in inputs[0])
-            ranges[node] = node.op.compute(low, **node.attrs), node.op.compute(high, **node.attrs)
-        else:
-            ranges[node] = _UNBOUNDED
-    return ranges[index]

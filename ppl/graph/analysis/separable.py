@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, Elementwise, Expr, as_expr, dependents, ops, toposort
-from ppl.graph.analysis.dependence import dependence, value_range
+from ppl.graph.analysis.dependence import dependence
+from ppl.graph.analysis.values import value_range
 from ppl.graph.named import ALIAS
 
 _MOST_SUMMANDS = 5000  # an expression that reuses its parts can have exponentially many

@@ -1,4 +1,4 @@
-"""From a graph of one row to a graph of all rows at once, which lie along a new first axis.
+"""Vectorisation (vmap): a graph of one row as a graph of all rows, along a new first axis.
 
 The number of rows appears in no attribute, so that the result follows data that change length.
 """
@@ -7,18 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from ppl.graph.expr import FLOAT, Expr
+from ppl.graph.named import ALIAS
 from ppl.graph.op import Op
-from ppl.graph.ops.elementwise import Elementwise, fill
+from ppl.graph.ops.elementwise import fill
 from ppl.graph.ops.linalg import matmul
 from ppl.graph.ops.structure import (
     ALL,
-    argsort,
     broadcast_to,
     concatenate,
-    cumsum,
-    max_,
     reshape,
+    scatter_add,
     slice_,
     sum_,
     take,
@@ -26,10 +27,14 @@ from ppl.graph.ops.structure import (
     unslice,
     zeros,
 )
-from ppl.graph.walk import toposort
+from ppl.graph.walk import rebuild, toposort
 
 # Given a node and its inputs, each of which has one more axis than before if it varies by row.
 Rule = Callable[..., Expr]
+
+
+class NoRule(Exception):
+    """The operation that it names has no batching rule."""
 
 
 def _lifted(rows: Expr, ndim: int) -> Expr:
@@ -47,15 +52,6 @@ def _varying(node: Expr, inputs: Sequence[Expr]) -> list[bool]:
     return [new.ndim > old.ndim for new, old in zip(inputs, node.inputs, strict=True)]
 
 
-def _shifted(axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple([axis + 1 for axis in axes])
-
-
-def _elementwise(node: Expr, *inputs: Expr) -> Expr:
-    pairs = zip(inputs, _varying(node, inputs), strict=True)
-    return node.op(*[_lifted(x, node.ndim) if varies else x for x, varies in pairs])
-
-
 def _concatenate(node: Expr, *parts: Expr) -> Expr:
     varying = _varying(node, parts)
     rows = parts[varying.index(True)]
@@ -63,33 +59,37 @@ def _concatenate(node: Expr, *parts: Expr) -> Expr:
     return concatenate(*stacks, axis=node.attrs["axis"] + 1)
 
 
+def _rows_last(node: Expr, x: Expr, index: Expr) -> Expr:
+    """For a gather or a scatter, which leaves the last axis alone."""
+    if index.ndim > node.inputs[1].ndim:
+        raise NoRule(node.op.name)
+    result = rebuild(node, [transpose(x, axes=(*range(1, x.ndim), 0)), index])
+    return transpose(result, axes=(node.ndim, *range(node.ndim)))
+
+
 def _take(node: Expr, source: Expr, index: Expr) -> Expr:
-    if _varying(node, (source, index))[1]:
-        return take(source, index)
-    taken = take(transpose(source, axes=(*range(1, source.ndim), 0)), index)
-    return transpose(taken, axes=(node.ndim, *range(node.ndim)))
+    varying = _varying(node, (source, index))
+    if not all(varying):
+        return _rows_last(node, source, index) if varying[0] else take(source, index)
+    count, length, *rest = source.shape
+    firsts = (np.arange(count) * length).reshape(count, *[1] * (index.ndim - 1))
+    return take(source.reshape((count * length, *rest)), index % length + firsts)
 
 
 def _matmul(node: Expr, a: Expr, b: Expr) -> Expr:
     left, right = node.inputs
     varying = _varying(node, (a, b))
-    if varying == [True, False] and left.ndim == 1:
-        return matmul(a, b)
-    if varying == [False, True] and right.ndim == 1:
+    if not varying[1]:
+        if left.ndim == 1:
+            return matmul(a, b)
+        return reshape(matmul(reshape(a, shape=(-1, b.shape[0])), b), shape=(-1, *node.shape))
+    if not varying[0] and right.ndim == 1:
         return matmul(b, a.T)
     if right.ndim == 2:
         a = slice_(a, index=(*[ALL] * a.ndim, None))
     ndim = left.ndim + right.ndim - 1
-    terms = a.astype(FLOAT) * (_lifted(b, ndim) if varying[1] else b)
+    terms = a.astype(FLOAT) * _lifted(b, ndim)
     return sum_(terms, axes=(left.ndim,))
-
-
-def _reduction(node: Expr, x: Expr) -> Expr:
-    return node.op(x, axes=_shifted(node.attrs["axes"]))
-
-
-def _along_last(node: Expr, x: Expr) -> Expr:
-    return node.op(x)
 
 
 def _unslice(node: Expr, x: Expr) -> Expr:
@@ -97,35 +97,70 @@ def _unslice(node: Expr, x: Expr) -> Expr:
     return unslice(x, index=(ALL, *node.attrs["index"]), shape=(x.shape[0], *node.shape))
 
 
+# Beside elementwise operations, and those that declare `batch_attrs`.
 _RULES: dict[Op, Rule] = {
-    slice_: lambda node, x: slice_(x, index=(ALL, *node.attrs["index"])),
     reshape: lambda node, x: reshape(x, shape=(-1, *node.shape)),
-    transpose: lambda node, x: transpose(x, axes=(0, *_shifted(node.attrs["axes"]))),
     broadcast_to: lambda node, x: fill(zeros(node.shape), _lifted(x, node.ndim)),
     unslice: _unslice,
     concatenate: _concatenate,
     take: _take,
+    scatter_add: _rows_last,
     matmul: _matmul,
-    sum_: _reduction,
-    max_: _reduction,
-    cumsum: _along_last,
-    argsort: _along_last,
 }
 
 
 def can_vectorise(node: Expr, varying: Sequence[bool]) -> bool:
-    """Whether `vectorise` handles `node`, given which of its inputs vary by row."""
-    if node.size == 0 or (node.op is take and all(varying)):
+    """Whether `vectorise` handles `node` for any number of rows, given which inputs vary by row."""
+    op = node.op
+    if node.size == 0 or (op is take and all(varying)) or (op is scatter_add and varying[1]):
         return False
-    return isinstance(node.op, Elementwise) or node.op in _RULES
+    return op.is_elementwise or op.batch_attrs is not None or op in _RULES
 
 
-def vectorise(outputs: Sequence[Expr], stacks: Mapping[Expr, Expr]) -> list[Expr]:
-    """`outputs` for every row, given the rows of some nodes under them in `stacks`."""
+def vectorise(
+    outputs: Sequence[Expr], stacks: Mapping[Expr, Expr], narrow: bool = False
+) -> list[Expr]:
+    """`outputs` for every row, given the rows of some nodes under them in `stacks`.
+
+    With `narrow`, an axis has length 1 where it would only repeat, in `stacks` and in the results.
+    Where both an array and an index into it vary, the index must be in range.
+    """
     new = dict(stacks)
     for node in toposort(outputs, stop=stacks):
         if node not in new and not new.keys().isdisjoint(node.inputs):
-            rule = _RULES.get(node.op, _elementwise)
-            new[node] = rule(node, *[new.get(x, x) for x in node.inputs])
+            new[node] = _batched(node, [new.get(x, x) for x in node.inputs], narrow)
     rows = next(iter(stacks.values()))
-    return [new[x] if x in new else repeated(x, rows) for x in outputs]
+    results = [new.get(x, x) for x in outputs]
+    return [
+        y if y.ndim > x.ndim else repeated(y, rows) for x, y in zip(outputs, results, strict=True)
+    ]
+
+
+def _batched(node: Expr, inputs: list[Expr], narrow: bool) -> Expr:
+    op, varying = node.op, _varying(node, inputs)
+    if node.size == 0:
+        return zeros(node.shape).astype(node.dtype)
+    if op is ALIAS or not any(varying):
+        return rebuild(node, inputs)
+    if op.is_elementwise:
+        return op(
+            *[_lifted(x, node.ndim) if v else x for x, v in zip(inputs, varying, strict=True)]
+        )
+    if narrow:
+        first = inputs[0]
+        if op is broadcast_to:
+            return _lifted(first, node.ndim)
+        if op.selects and op is not take and first.size == len(first):
+            return first.reshape((len(first), *[1] * node.ndim))
+        if op is not take or varying[0]:
+            inputs = [_widened(x, old) for x, old in zip(inputs, node.inputs, strict=True)]
+    if op.batch_attrs:
+        return op(*inputs, **op.batch_attrs(**node.attrs))
+    if op not in _RULES:
+        raise NoRule(op.name)
+    return _RULES[op](node, *inputs)
+
+
+def _widened(rows: Expr, one: Expr) -> Expr:
+    is_whole = rows.ndim == one.ndim or rows.shape[1:] == one.shape
+    return rows if is_whole else broadcast_to(rows, shape=(len(rows), *one.shape))

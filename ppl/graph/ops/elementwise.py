@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+import ppl.graph.traits as traits
 from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape, implements
 from ppl.graph.op import Op, as_expr, compact, shape_of
 from ppl.graph.ops.structure import broadcast_shapes, common_dtype, pad_dims, sum_to
+from ppl.graph.traits import AFTER_FIRST, EVERY, FIRST
 
 Rule = Callable[..., Any] | None
 # From the inputs' dtypes: the dtypes to compute in, and the result's.
@@ -60,8 +63,9 @@ class Elementwise(Op):
         *rules: Rule,
         typing: Typing = real,
         routine: Callable[[], int] | None = None,
+        **declared: Any,
     ) -> None:
-        super().__init__(name, rules=rules, batch=self._batch)
+        super().__init__(name, rules=rules, batch=self._batch, **declared)
         self.function, self.typing, self.routine = function, typing, routine
         if isinstance(function, np.ufunc):
             implements(function)(self)
@@ -125,14 +129,31 @@ def inverse(x: Any) -> Any:
     return divide(1.0, x)
 
 
-add = Elementwise("add", np.add, _same, _same, typing=_numeric)
-subtract = Elementwise("subtract", np.subtract, _same, _negated, typing=_numeric)
-negative = Elementwise("negative", np.negative, _negated, typing=_numeric)
-multiply = Elementwise(
-    "multiply", np.multiply, slope(lambda z, a, b: b), slope(lambda z, a, b: a), typing=_numeric
+# Families of operations that share traits.
+_finite = partial(Elementwise, keeps_finite=True)
+_linear = partial(_finite, linear_in=EVERY, typing=_numeric)
+_product = partial(_finite, is_product=True)
+_step = partial(Elementwise, has_derivative=False)
+_inequality = partial(_step, typing=_comparing, is_inequality=True)
+
+add = _linear(
+    "add", np.add, _same, _same, sign=traits.sign_of_sum, bounds=traits.increasing(np.add)
+)
+subtract = _linear(
+    "subtract", np.subtract, _same, _negated, bounds=lambda a, b: (a[0] - b[1], a[1] - b[0])
+)
+negative = _linear("negative", np.negative, _negated)
+multiply = _product(
+    "multiply",
+    np.multiply,
+    slope(lambda z, a, b: b),
+    slope(lambda z, a, b: a),
+    typing=_numeric,
+    sign=min,
+    bounds=traits.product_bounds,
 )
 # `a * b`, but 0 where `a` is 0, whatever `b` is.
-mul_left_zero_wins = Elementwise(
+mul_left_zero_wins = _product(
     "scale",
     lambda a, b: np.where(a == 0, 0.0, a * b),
     slope(lambda z, a, b: b),
@@ -140,55 +161,72 @@ mul_left_zero_wins = Elementwise(
 )
 # A cotangent times a slope, in which either zero wins: the NaN of an unselected branch stays
 # there, and sqrt(b * x) has a gradient where the datum x is 0.
-mul_zero_wins: Elementwise = Elementwise(
+mul_zero_wins: Elementwise = _product(
     "chain",
     lambda g, slope: np.where((g == 0) | (slope == 0), 0.0, g * slope),
     slope(lambda z, a, b: b),
     slope(lambda z, a, b: a),
 )
 divide = Elementwise(
-    "divide", np.divide, slope(lambda z, a, b: inverse(b)), slope(lambda z, a, b: -z * inverse(b))
+    "divide",
+    np.divide,
+    slope(lambda z, a, b: inverse(b)),
+    slope(lambda z, a, b: -z * inverse(b)),
+    linear_in=FIRST,
+    sign=min,
 )
-square = Elementwise("square", np.square, slope(lambda z, x: 2.0 * x), typing=_numeric)
-sqrt = Elementwise("sqrt", np.sqrt, slope(lambda z, x: divide(0.5, z)))
+square = _finite(
+    "square", np.square, slope(lambda z, x: 2.0 * x), typing=_numeric, sign=traits.sign_of_size
+)
+sqrt = Elementwise("sqrt", np.sqrt, slope(lambda z, x: divide(0.5, z)), sign=traits.sign_of_size)
 power: Elementwise = Elementwise(
     "power",
     np.power,
     slope(lambda z, x, p: mul_left_zero_wins(p, power(x, subtract(p, 1.0)))),
     slope(lambda z, x, p: mul_left_zero_wins(z, log(x))),
+    sign=traits.sign_of_first,
 )
-abs_ = Elementwise("abs", np.absolute, slope(lambda z, x: sign(x)), typing=_numeric)
-sign: Elementwise = Elementwise("sign", np.sign, typing=_numeric)
-floor = Elementwise("floor", np.floor)
-ceil = Elementwise("ceil", np.ceil)
-rint = Elementwise("rint", np.rint)
-trunc = Elementwise("trunc", np.trunc)
-floor_divide = Elementwise("floor_divide", np.floor_divide, typing=_numeric)
+abs_ = _finite(
+    "abs", np.absolute, slope(lambda z, x: sign(x)), typing=_numeric, sign=traits.sign_of_size
+)
+sign: Elementwise = _step("sign", np.sign, typing=_numeric, keeps_finite=True)
+floor = _step("floor", np.floor)
+ceil = _step("ceil", np.ceil)
+rint = _step("rint", np.rint)
+trunc = _step("trunc", np.trunc)
+floor_divide = _step("floor_divide", np.floor_divide, typing=_numeric)
 remainder = Elementwise(
-    "remainder", np.remainder, _same, slope(lambda z, a, b: -floor_divide(a, b)), typing=_numeric
+    "remainder",
+    np.remainder,
+    _same,
+    slope(lambda z, a, b: -floor_divide(a, b)),
+    typing=_numeric,
+    bounds=lambda a, b: (np.minimum(b[0] + 1, 0), np.maximum(b[1] - 1, 0)),
 )
 
-equal = Elementwise("equal", np.equal, typing=_comparing)
-not_equal = Elementwise("not_equal", np.not_equal, typing=_comparing)
-less = Elementwise("less", np.less, typing=_comparing)
-less_equal = Elementwise("less_equal", np.less_equal, typing=_comparing)
-greater = Elementwise("greater", np.greater, typing=_comparing)
-greater_equal = Elementwise("greater_equal", np.greater_equal, typing=_comparing)
-isnan = Elementwise("isnan", np.isnan, typing=_comparing)
-isfinite = Elementwise("isfinite", np.isfinite, typing=_comparing)
-logical_and = Elementwise("logical_and", np.logical_and, typing=_logical)
-logical_or = Elementwise("logical_or", np.logical_or, typing=_logical)
-logical_xor = Elementwise("logical_xor", np.logical_xor, typing=_logical)
-logical_not = Elementwise("logical_not", np.logical_not, typing=_logical)
-bitwise_and = Elementwise("bitwise_and", lambda a, b: a & b, typing=lambda a, b: ([INT, INT], INT))
+equal = _step("equal", np.equal, typing=_comparing)
+not_equal = _step("not_equal", np.not_equal, typing=_comparing)
+less = _inequality("less", np.less)
+less_equal = _inequality("less_equal", np.less_equal)
+greater = _inequality("greater", np.greater)
+greater_equal = _inequality("greater_equal", np.greater_equal)
+isnan = _step("isnan", np.isnan, typing=_comparing)
+isfinite = _step("isfinite", np.isfinite, typing=_comparing)
+logical_and = _step("logical_and", np.logical_and, typing=_logical)
+logical_or = _step("logical_or", np.logical_or, typing=_logical)
+logical_xor = _step("logical_xor", np.logical_xor, typing=_logical)
+logical_not = _step("logical_not", np.logical_not, typing=_logical)
+bitwise_and = _step("bitwise_and", lambda a, b: a & b, typing=lambda a, b: ([INT, INT], INT))
 
-where: Elementwise = Elementwise(
+where: Elementwise = _finite(
     "where",
     np.where,
     None,
     lambda g, z, condition, a, b: where(condition, g, 0.0),
     lambda g, z, condition, a, b: where(condition, 0.0, g),
     typing=_choosing,
+    linear_in=AFTER_FIRST,
+    bounds=lambda _, a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
 )
 # `value` where `ok`, else -inf: a density's mask, which rewrites can lift out of sums.
 guard = Elementwise(
@@ -197,43 +235,52 @@ guard = Elementwise(
     None,
     lambda g, z, ok, value: where(ok, g, 0.0),
     typing=lambda ok, value: ([BOOL, FLOAT], FLOAT),
+    linear_in=AFTER_FIRST,
 )
-maximum = Elementwise(
+maximum = _finite(
     "maximum",
     np.maximum,
     lambda g, z, a, b: where(greater_equal(a, b), g, 0.0),
     lambda g, z, a, b: where(greater_equal(a, b), 0.0, g),
     typing=_numeric,
+    sign=max,
+    bounds=traits.increasing(np.maximum),
 )
-minimum = Elementwise(
+minimum = _finite(
     "minimum",
     np.minimum,
     lambda g, z, a, b: where(less_equal(a, b), g, 0.0),
     lambda g, z, a, b: where(less_equal(a, b), 0.0, g),
     typing=_numeric,
+    sign=min,
+    bounds=traits.increasing(np.minimum),
 )
 # `value` broadcast against `like`, whose own values play no part.
-fill = Elementwise(
+fill = _finite(
     "fill",
     lambda like, value: np.broadcast_to(value, broadcast_shapes(like.shape, value.shape)),
     None,
     _same,
     typing=_as_last,
 )
-stop_gradient = Elementwise("stop_gradient", lambda x: x, typing=_as_last)
-to_float = Elementwise("to_float", lambda x: x, _same)
-to_int = Elementwise("to_int", lambda x: x, typing=lambda x: ([INT], INT))
-to_bool = Elementwise("to_bool", lambda x: x, typing=_logical)
+stop_gradient = _step("stop_gradient", lambda x: x, typing=_as_last, keeps_finite=True)
+to_float = _finite("to_float", lambda x: x, _same, linear_in=EVERY)
+to_int = _step("to_int", lambda x: x, typing=lambda x: ([INT], INT), bounds=lambda x: x)
+to_bool = _step("to_bool", lambda x: x, typing=_logical)
 
-exp = Elementwise("exp", np.exp, slope(lambda z, x: z))
+exp = Elementwise("exp", np.exp, slope(lambda z, x: z), sign=traits.positive)
 expm1 = Elementwise("expm1", np.expm1, slope(lambda z, x: exp(x)))
 log: Elementwise = Elementwise("log", np.log, slope(lambda z, x: inverse(x)))
 log1p = Elementwise("log1p", np.log1p, slope(lambda z, x: inverse(1.0 + x)))
-sigmoid: Elementwise = Elementwise("sigmoid", special.expit, slope(lambda z, x: z * sigmoid(-x)))
-softplus = Elementwise("softplus", lambda x: np.logaddexp(0.0, x), slope(lambda z, x: sigmoid(x)))
+sigmoid: Elementwise = _finite(
+    "sigmoid", special.expit, slope(lambda z, x: z * sigmoid(-x)), sign=traits.positive
+)
+softplus = _finite(
+    "softplus", lambda x: np.logaddexp(0.0, x), slope(lambda z, x: sigmoid(x)), sign=traits.positive
+)
 
-sin = Elementwise("sin", np.sin, slope(lambda z, x: cos(x)))
-cos: Elementwise = Elementwise("cos", np.cos, slope(lambda z, x: -sin(x)))
+sin = _finite("sin", np.sin, slope(lambda z, x: cos(x)))
+cos: Elementwise = _finite("cos", np.cos, slope(lambda z, x: -sin(x)))
 tan = Elementwise("tan", np.tan, slope(lambda z, x: 1.0 + square(z)))
 arcsin = Elementwise("arcsin", np.arcsin, slope(lambda z, x: inverse(sqrt((1 - x) * (1 + x)))))
 arccos = Elementwise("arccos", np.arccos, slope(lambda z, x: -inverse(sqrt((1 - x) * (1 + x)))))
@@ -246,7 +293,7 @@ arctan2 = Elementwise(
 )
 sinh = Elementwise("sinh", np.sinh, slope(lambda z, x: cosh(x)))
 cosh: Elementwise = Elementwise("cosh", np.cosh, slope(lambda z, x: sinh(x)))
-tanh = Elementwise("tanh", np.tanh, slope(lambda z, x: 4.0 * sigmoid(2.0 * x) * sigmoid(-2.0 * x)))
+tanh = _finite("tanh", np.tanh, slope(lambda z, x: 4.0 * sigmoid(2.0 * x) * sigmoid(-2.0 * x)))
 arcsinh = Elementwise("arcsinh", np.arcsinh, slope(lambda z, x: inverse(sqrt(square(x) + 1.0))))
 arccosh = Elementwise("arccosh", np.arccosh, slope(lambda z, x: inverse(sqrt((x - 1) * (x + 1)))))
 arctanh = Elementwise("arctanh", np.arctanh, slope(lambda z, x: inverse((1 - x) * (1 + x))))

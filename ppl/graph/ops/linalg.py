@@ -11,6 +11,7 @@ from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.op import Op, shape_of
 from ppl.graph.ops.elementwise import mul_zero_wins, where
 from ppl.graph.ops.structure import ALL, broadcast_to, slice_, sum_, transpose
+from ppl.graph.traits import AFTER_FIRST
 
 
 def swap_last(x: Any) -> Any:
@@ -63,6 +64,8 @@ matmul = Op(
     lambda a, b: np.matmul(a, b, dtype=FLOAT),
     [_matmul_left, _matmul_right],
     _matmul_batch,
+    is_product=True,
+    keeps_finite=True,
 )
 
 
@@ -148,9 +151,13 @@ class _Solve(Op):
 
 # X in `a @ X = b`, for a matrix `b`. The triangular form reads the lower triangle of `a`, and
 # with `transposed` solves with that triangle's transpose.
-solve = _Solve("solve", _infer_solve, _solve, batch=_solve)
+solve = _Solve("solve", _infer_solve, _solve, batch=_solve, linear_in=AFTER_FIRST)
 solve_triangular = _Solve(
-    "solve_triangular", _infer_solve, _solve_triangular, batch=_solve_triangular
+    "solve_triangular",
+    _infer_solve,
+    _solve_triangular,
+    batch=_solve_triangular,
+    linear_in=AFTER_FIRST,
 )
 
 
@@ -175,4 +182,4 @@ def _infer_determinant(a: Expr) -> tuple[Shape, np.dtype]:
 
 
 log_abs_det = Op("log_abs_det", _infer_determinant, _log_abs_det, [_log_abs_det_rule], _log_abs_det)
-det_sign = Op("det_sign", _infer_determinant, _det_sign, batch=_det_sign)
+det_sign = Op("det_sign", _infer_determinant, _det_sign, batch=_det_sign, has_derivative=False)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from ppl.graph.ops.elementwise import Elementwise, exp, inverse, less, slope, square, where
+from ppl.graph.traits import nonnegative
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -78,7 +79,9 @@ erfinv = Elementwise(
 erfcinv = Elementwise(
     "erfcinv", special.erfcinv, slope(lambda z, x: -exp(square(z)) / _TWO_OVER_ROOT_PI)
 )
-ndtr = Elementwise("ndtr", special.ndtr, slope(lambda z, x: exp(-0.5 * square(x)) / _ROOT_TWO_PI))
+ndtr = Elementwise(
+    "ndtr", special.ndtr, slope(lambda z, x: exp(-0.5 * square(x)) / _ROOT_TWO_PI), sign=nonnegative
+)
 ndtri = Elementwise("ndtri", special.ndtri, slope(lambda z, x: _ROOT_TWO_PI * exp(0.5 * square(z))))
 
 

@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ import numpy as np
 from ppl.graph.expr import BOOL, FLOAT, INT, Expr, Shape, implementation, implements
 from ppl.graph.lengths import Live, broadcast_length, derive, key_of
 from ppl.graph.op import OPS, Op, as_expr, constant_value, shape_of
+from ppl.graph.traits import EVERY, FIRST, Sign
 
 # One entry for each axis: an integer drops it, (start, stop, step) slices it, None adds one.
 Index = tuple[int | tuple[int | None, int | None, int | None] | None, ...]
 ALL = (None, None, None)
+
+_linear = partial(Op, linear_in=FIRST, keeps_finite=True)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -46,8 +50,8 @@ def pad_dims(batched: np.ndarray, ndim: int) -> np.ndarray:
     return batched.reshape(batched.shape[:1] + (1,) * (ndim + 1 - batched.ndim) + batched.shape[1:])
 
 
-def _shifted(axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple([axis + 1 for axis in axes])
+def _shifted(axes: Sequence[int], first: tuple[int, ...] = ()) -> dict[str, Any]:
+    return {"axes": (*first, *[axis + 1 for axis in axes])}
 
 
 def _is_stretched(n: int, wide: int) -> bool:
@@ -88,6 +92,7 @@ broadcast_to = Op(
     lambda x, shape: np.broadcast_to(x, shape),
     [lambda g, result, x, shape: sum_to(g, shape_of(x))],
     lambda x, shape: np.broadcast_to(pad_dims(x, len(shape)), (len(x), *shape)),
+    selects=True,
 )
 
 
@@ -105,6 +110,7 @@ reshape: Op = Op(
     lambda x, shape: np.reshape(x, _resolve(np.shape(x), shape)),
     [lambda g, result, x, shape: reshape(g, shape=shape_of(x))],
     lambda x, shape: x.reshape((len(x), *_resolve(x.shape[1:], shape))),
+    selects=True,
 )
 
 
@@ -119,7 +125,8 @@ transpose: Op = Op(
     _infer_transpose,
     lambda x, axes: np.transpose(x, axes),
     [lambda g, result, x, axes: transpose(g, axes=tuple(np.argsort(axes).tolist()))],
-    lambda x, axes: x.transpose(0, *_shifted(axes)),
+    batch_attrs=partial(_shifted, first=(0,)),
+    selects=True,
 )
 
 
@@ -151,7 +158,8 @@ slice_ = Op(
     _infer_slice,
     lambda x, index: np.asarray(x)[python_index(index)],
     [lambda g, result, x, index: unslice(g, index=index, shape=shape_of(x))],
-    lambda x, index: x[:, *python_index(index)],
+    batch_attrs=lambda index: {"index": (ALL, *index)},
+    selects=True,
 )
 
 
@@ -162,7 +170,7 @@ def _unslice(x: Any, index: Index, shape: Shape) -> np.ndarray:
 
 
 # Zeros of `shape`, with `x` written at `index`.
-unslice: Op = Op(
+unslice: Op = _linear(
     "unslice",
     lambda x, index, shape: (shape, x.dtype),
     _unslice,
@@ -229,6 +237,8 @@ take = Op(
     _take,
     [lambda g, result, x, index: scatter_add(g, index, length=shape_of(x)[0])],
     _take_batch,
+    selects=True,
+    bounds=lambda x, index: (np.min(x[0], initial=np.inf), np.max(x[1], initial=-np.inf)),
 )
 
 
@@ -248,7 +258,7 @@ def _scatter_add(values: Any, index: Any, length: int) -> np.ndarray:
 
 
 # Zeros of `length` rows, with each row of `values` added at its `index` if that is in range.
-scatter_add: Op = Op(
+scatter_add: Op = _linear(
     "scatter_add",
     _infer_scatter,
     _scatter_add,
@@ -281,6 +291,8 @@ concatenate = _Concatenate(
     "concatenate",
     compute=lambda *parts, axis: np.concatenate(parts, axis),
     batch=lambda *parts, axis: np.concatenate(parts, axis + 1),
+    linear_in=EVERY,
+    keeps_finite=True,
 )
 
 
@@ -299,12 +311,13 @@ def _spread(g: Any, x: Any, axes: tuple[int, ...]) -> Any:
     return broadcast_to(g if len(axes) == len(shape) else restore_axes(g, axes), shape=shape)
 
 
-sum_ = Op(
+sum_ = _linear(
     "sum",
     lambda x, axes: (_reduced(x, axes), _summed_dtype(x)),
     lambda x, axes: np.sum(x, axes),
     [lambda g, result, x, axes: _spread(g, x, axes)],
-    lambda x, axes: x.sum(_shifted(axes)),
+    batch_attrs=_shifted,
+    sign=lambda signs: min(Sign.NONNEGATIVE, *signs),
 )
 
 
@@ -331,7 +344,8 @@ max_ = Op(
     _infer_max,
     lambda x, axes: np.max(x, axes),
     [_max_rule],
-    lambda x, axes: x.max(_shifted(axes)),
+    batch_attrs=_shifted,
+    keeps_finite=True,
 )
 
 
@@ -359,10 +373,16 @@ def _argsort(x: Any) -> np.ndarray:
 
 
 # Both run along the last axis.
-cumsum = Op(
-    "cumsum", lambda x: (_along_last(x), _summed_dtype(x)), _cumsum, [_cumsum_rule], _cumsum
+cumsum = _linear(
+    "cumsum",
+    lambda x: (_along_last(x), _summed_dtype(x)),
+    _cumsum,
+    [_cumsum_rule],
+    batch_attrs=dict,
 )
-argsort = Op("argsort", lambda x: (_along_last(x), INT), _argsort, batch=_argsort)
+argsort = Op(
+    "argsort", lambda x: (_along_last(x), INT), _argsort, batch_attrs=dict, has_derivative=False
+)
 
 
 @implements("zeros")
