@@ -6,36 +6,28 @@ import contextlib
 import inspect
 import logging
 import os
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from ppl.common.arguments import between, whole_number
-from ppl.common.seeds import chain_seeds, is_unseeded, seeds_as_text, seeds_from_text
-from ppl.graph import calls_python, toposort
+from ppl.common.seeds import seeds_as_text
+from ppl.graph import toposort
+from ppl.inference.arguments import Arguments
 from ppl.inference.methods import choose_steps
-from ppl.inference.starts import last_points, read_init, start_for_each, start_states
-from ppl.model import Joint, Model, modelcontext
+from ppl.inference.starts import start_states
+from ppl.model import Joint, Model
 from ppl.model.joint.points import by_name
 from ppl.native import single_threaded_blas
-from ppl.runner.attempts import Attempts, Storage
 from ppl.runner.retry import draw_until, retry_divergent
-from ppl.runner.run import RunOptions
-from ppl.stats import convergence_warnings
+from ppl.runner.run import Executor, Run
+from ppl.runner.storage import Storage
+from ppl.runner.threads import Threads
 from ppl.steps.chain import Plan
 from ppl.trace import Trace
-from ppl.trace.draws import name_of
-from ppl.trace.export import check_export, export_fit
-from ppl.trace.origin import Origin
+from ppl.trace.export import export_fit
 from ppl.trace.warmup import flag_warmup
 
 log = logging.getLogger("ppl")
 
-DEFAULT_CHAINS = 4
-MAX_CHAINS = 10_000
-DEFAULT_MAX_DRAWS = 100_000
 # BLAS starts threads only for larger work than a model with fewer values than this can give it.
 # Below it, finding the BLAS libraries would be a good part of the run.
 BLAS_VALUES = 8000
@@ -117,179 +109,114 @@ def sample(
     ...     pm.Binomial("y", n=50, p=theta, observed=10)
     ...     trace = pm.sample(random_seed=1)
     """
-    model = modelcontext(model)
-    if not model.free_RVs:
-        raise ValueError("The model has no free variables, so there is nothing to sample.")
-    draws, tune = whole_number("draws", draws), whole_number("tune", tune)
-    if target_ess is not None:
-        target_ess = between("target_ess", target_ess)
-        max_draws = max(draws, DEFAULT_MAX_DRAWS) if max_draws is None else max_draws
-        max_draws = whole_number("max_draws", max_draws, least=1)
-        draws = min(draws, max_draws)
-    elif max_draws is not None:
-        raise ValueError("max_draws needs target_ess")
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function, not {callback!r}")
-    check_export(return_inferencedata, idata_kwargs)
-    points = [point for point in (start, initvals) if point is not None]
-    if isinstance(init, Mapping | list | tuple):  # early PyMC3 had `start` third
-        points, init = [*points, init], "auto"
-    if len(points) > 1:
-        raise TypeError("Give the start once: start and initvals are the same argument.")
-    start = points[0] if points else None
-    how = read_init(init, n_init)
-    _check_placement(store, resume, executor, trace, callback, cores)
-
-    joint = model.joint()
-    earlier, names = _read_trace(trace, model)
-    numbers = _chain_numbers(chains, chain_idx, earlier, start, random_seed)
-    if earlier and start is None:
-        start = last_points(earlier, joint)
-    starts = start_for_each(start, len(numbers))
-    seeds = chain_seeds(random_seed, numbers, len(earlier or ()))
-    steps, jittered = choose_steps(
-        model,
-        step,
-        how,
-        target_accept,
-        step_settings,
-        reparameterize,
-        marginalize,
-        progressbar,
-        own_keywords=_KEYWORDS,
-    )
-    nodes = toposort(term.logp for term in joint.terms)
-    has_callback = calls_python(term.logp for term in joint.terms)
-    options = RunOptions(
-        model,
-        numbers,
-        names,
-        cores=None if cores is None else whole_number("cores", cores, least=1),
-        progressbar=progressbar,
-        keep_tuning=not discard_tuned_samples,
-        callback=callback,
-        density_calls_python=has_callback or backend != "native",
-    )
-    storage = None
-    if store is not None:
-        from ppl.runner.stored import StoredRun, bounded_warnings, read_if_small
-        from ppl.store.files import read_path
-        from ppl.store.identity import Digests, identify
-        from ppl.store.journal import earlier_run
-
-        root = read_path(store)
-        stored = earlier_run(root, resume)
-        if stored and is_unseeded(random_seed) and stored["settings"]["chains"] == list(numbers):
-            seeds = seeds_from_text(stored["settings"]["random_seed"])
-        settings = {
-            "chains": list(numbers),
-            "tune": tune,
-            "random_seed": seeds_as_text(seeds),
-            "init": f"{how}, n_init={n_init if how.by_advi else None}",
-            "start": Digests().of([by_name(point) for point in starts]),
-            "discard_tuned_samples": bool(discard_tuned_samples),
-            "backend": backend,
-        }
-        storage = Storage(root, resume, identify(joint, steps, names, **settings))
-    _announce(joint, steps, len(numbers), tune)
-
-    may_use_blas = has_callback or sum(node.size for node in nodes) >= BLAS_VALUES
-    with single_threaded_blas() if may_use_blas else contextlib.nullcontext():
-        clock = time.perf_counter()
-        plan = Plan(joint, steps, backend)
-        compile_seconds = time.perf_counter() - clock
-        if how.at_map:
-            starts = _modes(model, starts)
-        if how.by_advi:
-            from ppl.variational.starts import advi_starts
-
-            starts = advi_starts(model, starts, seeds, n_init)
-        states = start_states(joint, starts, seeds, jittered)
-        is_left_to_us = all(x is None for x in (step, target_accept, callback, earlier))
-        is_left_to_us &= not step_settings and discard_tuned_samples and tune > 0
-        with Attempts(plan, backend, states, seeds, options) as attempts:
-            run = attempts.first(tune, draws, executor, storage)
-            result, shortfall = run.draw(draws), None
-            if is_left_to_us and "diverging" in result.stat_names:
-                run, result = retry_divergent(run, result, draws, attempts.again)
-            if target_ess and max_draws:
-                result, shortfall = draw_until(run, result, target_ess, max_draws)
-            result.report.t_compile = compile_seconds
-            if earlier is not None:
-                earlier.append(result)
-                result = earlier
-            result.report.warnings = [shortfall] if shortfall else []
-            if storage is not None:
-                result = read_if_small(result)
-            if compute_convergence_checks:
-                check = bounded_warnings if run.is_stored else convergence_warnings
-                result.report.warnings += check(result)
-            if storage is not None and isinstance(run, StoredRun):
-                run.finish(result)
-    for warning in result.report.warnings:
-        log.warning("%s", warning)
-    flag_warmup(result)
+    arguments = Arguments(locals())
+    with contextlib.ExitStack() as resources:
+        plan, jittered = _plan(arguments, resources)
+        run = _start(arguments, plan, jittered, resources)
+        result = _run(arguments, run)
+        result = _check(arguments, run, result)
     return export_fit(result, idata_kwargs) if return_inferencedata else result
 
 
 _KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "step_settings"]
 
 
-def _check_placement(
-    store: Any, resume: bool, executor: Any, trace: Any, callback: Any, cores: int | None
-) -> None:
-    if not isinstance(resume, bool | np.bool_):
-        raise TypeError(f"resume must be True or False, not {resume!r}; the path goes in store=")
-    if resume and store is None:
-        raise ValueError("resume=True needs the store to resume: pass store=path")
-    if store is not None and isinstance(trace, Trace):
-        raise ValueError(
-            "A trace cannot be continued into a store. Continue a stored run with resume=True, or "
-            "save the continued trace with pm.save_trace."
-        )
-    if executor is not None:
-        from ppl.runner.dispatch import check_executor
-
-        check_executor(executor)
-        if callback is not None:
-            raise ValueError("callback cannot be used with executor: the draws are made elsewhere")
-        if cores is not None:
-            log.warning("cores has no effect with executor, whose workers run the chains.")
-
-
-def _read_trace(trace: Any, model: Model) -> tuple[Trace | None, list[str] | None]:
-    """The trace to continue, and the names to record."""
-    if trace is None:
-        return None, None
-    if isinstance(trace, Trace):
-        if difference := trace.origin.difference(Origin.of(model)):
-            raise ValueError(f"The trace cannot be continued, as it was sampled with {difference}.")
-        for name in trace.varnames:
-            if trace.array(name).shape[2:] != model.joint().shapes.get(name):
-                raise ValueError(
-                    f"The trace cannot be continued, as the model has no {name!r} of that shape."
-                )
-        return trace, trace.varnames
-    if not isinstance(trace, list | tuple) or not trace:
-        raise TypeError(f"trace must be a trace or a list of variables to record, not {trace!r}")
-    return None, [name_of(variable) for variable in trace]
+def _plan(arguments: Arguments, resources: contextlib.ExitStack) -> tuple[Plan, Sequence[Any]]:
+    """The compiled step methods, and the variables whose start is jittered."""
+    given, joint = arguments.given, arguments.joint
+    steps, jittered = choose_steps(
+        arguments.model,
+        given.step,
+        arguments.init,
+        given.target_accept,
+        given.step_settings,
+        given.reparameterize,
+        given.marginalize,
+        given.progressbar,
+        own_keywords=_KEYWORDS,
+    )
+    _announce(joint, steps, len(arguments.seeds), arguments.tune)
+    values = sum(node.size for node in toposort(term.logp for term in joint.terms))
+    if arguments.options.density_calls_python or values >= BLAS_VALUES:
+        resources.enter_context(single_threaded_blas())
+    return Plan(joint, steps, given.backend), jittered
 
 
-def _chain_numbers(
-    chains: int | None, first: int, earlier: Trace | None, start: Any, random_seed: Any
-) -> Sequence[int]:
-    first = whole_number("chain_idx", first)
-    if earlier is not None:
-        if first or chains not in (None, earlier.nchains):
-            raise ValueError(f"The trace has the chains {earlier.chains}, and all are continued.")
-        return earlier.chains
-    if chains is None:
-        lengths = [len(x) for x in (start, random_seed) if isinstance(x, list | tuple)]
-        chains = lengths[0] if lengths else DEFAULT_CHAINS
-    count = whole_number("chains", chains, least=1)
-    if count > MAX_CHAINS:
-        raise ValueError(f"chains is {count:,}, and the limit is {MAX_CHAINS:,}")
-    return range(first, first + count)
+def _start(
+    arguments: Arguments, plan: Plan, jittered: Sequence[Any], resources: contextlib.ExitStack
+) -> Run:
+    """Chains at their initial values, with the storage and the executor that were asked for."""
+    model, starts, seeds = arguments.model, arguments.starts, arguments.seeds
+    if arguments.init.at_map:
+        starts = _modes(model, starts)
+    if arguments.init.by_advi:
+        from ppl.variational.starts import advi_starts
+
+        starts = advi_starts(model, starts, seeds, arguments.given.n_init)
+    states = start_states(plan.joint, starts, seeds, jittered)
+    storage, executor = _storage(arguments, plan, resources), _executor(arguments, plan, resources)
+    run = Run(arguments.options, storage, executor)
+    run.start(plan, states, seeds, arguments.tune)
+    return run
+
+
+def _run(arguments: Arguments, run: Run) -> Trace:
+    """Draw; start again after divergences, and go on up to `target_ess`."""
+    compile_seconds = run.plan.compile_seconds
+    trace, shortfall = run.draw(arguments.draws), None
+    if arguments.may_retry and "diverging" in trace.stat_names:
+        trace = retry_divergent(run, trace, arguments.draws)
+    if arguments.target_ess:
+        trace, shortfall = draw_until(run, trace, arguments.target_ess, arguments.max_draws)
+    trace.report.t_compile = compile_seconds
+    trace.report.warnings = [shortfall] if shortfall else []
+    if arguments.earlier is None:
+        return trace
+    arguments.earlier.append(trace)
+    return arguments.earlier
+
+
+def _check(arguments: Arguments, run: Run, trace: Trace) -> Trace:
+    """Check convergence, and log what the user must know."""
+    trace = run.storage.finish(run, trace, arguments.given.compute_convergence_checks)
+    for warning in trace.report.warnings:
+        log.warning("%s", warning)
+    flag_warmup(trace)
+    return trace
+
+
+def _storage(arguments: Arguments, plan: Plan, resources: contextlib.ExitStack) -> Storage:
+    given, init, options = arguments.given, arguments.init, arguments.options
+    if given.store is None:
+        return Storage()
+    from ppl.runner.stored import Store
+    from ppl.store.files import read_path
+    from ppl.store.identity import Digests, identify
+
+    identity = identify(
+        plan.joint,
+        plan.steps,
+        options.names,
+        chains=list(options.numbers),
+        tune=arguments.tune,
+        random_seed=seeds_as_text(arguments.seeds),
+        init=f"{init}, n_init={given.n_init if init.by_advi else None}",
+        start=Digests().of([by_name(point) for point in arguments.starts]),
+        discard_tuned_samples=not options.keep_tuning,
+        backend=plan.backend,
+    )
+    store = Store(read_path(given.store), given.resume, identity, arguments.draws)
+    return resources.enter_context(store)
+
+
+def _executor(arguments: Arguments, plan: Plan, resources: contextlib.ExitStack) -> Executor:
+    if arguments.given.executor is None:
+        return Threads(arguments.cores)
+    from ppl.runner.remote import Remote
+
+    remote = Remote(arguments.given.executor, arguments.model, plan)
+    resources.callback(remote.close)
+    return remote
 
 
 def _modes(model: Model, starts: Sequence[Any]) -> list[Any]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ppl.runner.recording import Recording
-from ppl.steps.chain import Chain
 from ppl.trace import Trace
+
+if TYPE_CHECKING:
+    from ppl.runner.run import Run
 
 
 class Draw(NamedTuple):
@@ -26,10 +28,10 @@ class Draw(NamedTuple):
 class TraceSoFar:
     """One chain's draws, warm-up included. It answers as a `Trace`, which it builds on demand."""
 
-    def __init__(self, recording: Recording, index: int, number: int, is_stored: bool) -> None:
+    def __init__(self, recording: Recording, index: int, number: int) -> None:
         self.chain = number
-        self._recording, self._index, self._is_stored = recording, index, is_stored
-        self._length = recording.lengths[index] + (recording.first if is_stored else 0)
+        self._recording, self._index = recording, index
+        self._length = recording.lengths[index]
 
     def __len__(self) -> int:
         return self._length
@@ -43,33 +45,33 @@ class TraceSoFar:
         return getattr(self._trace(), name)
 
     def _trace(self) -> Trace:
-        if self._is_stored:
-            raise ValueError(
-                "With store=, the callback's trace has only its length, as the draws do not stay "
-                "in memory. Read draw.point, or pm.load_trace(store) for the draws saved so far."
-            )
         draws = self._recording.read(slice(self._index, self._index + 1), slice(self._length))
         return Trace(*draws, chains=[self.chain])
 
 
-def call_back(
-    callback: Callable[..., Any],
-    chains: Sequence[Chain],
-    numbers: Sequence[int],
-    recording: Recording,
-    end: int,
-    is_stored: bool,
-    index: int,
-) -> None:
-    """Tell `callback` of the latest draw of chain `index`, which stops after `end` draws."""
-    chain, row = chains[index], recording.lengths[index] - 1
+class LengthSoFar(TraceSoFar):
+    """The trace of a stored run, whose recording holds only the latest block."""
+
+    def __len__(self) -> int:
+        return self._recording.first + self._length
+
+    def _trace(self) -> Trace:
+        raise ValueError(
+            "With store=, the callback's trace has only its length, as the draws do not stay "
+            "in memory. Read draw.point, or pm.load_trace(store) for the draws saved so far."
+        )
+
+
+def call_back(callback: Callable[..., Any], run: Run, recording: Recording, index: int) -> None:
+    """Tell `callback` of the latest draw of chain `index`."""
+    chain, row = run.chains[index], recording.lengths[index] - 1
     stats = recording.plan.split_stats(recording.stats[index, row : row + 1])
     draw = Draw(
-        chain=numbers[index],
-        is_last=chain.draw == end,
+        chain=run.options.numbers[index],
+        is_last=chain.draw == run.end,
         draw_idx=chain.draw - 1,
         tuning=chain.draw <= chain.tune,
         stats=[{name: value.item() for name, value in step.items()} for step in stats],
         point=chain.joint.point(chain.position.copy()),
     )
-    callback(trace=TraceSoFar(recording, index, numbers[index], is_stored), draw=draw)
+    callback(trace=run.storage.trace_so_far(recording, index, draw.chain), draw=draw)

@@ -1,26 +1,19 @@
-"""How many draws fit into a stretch of time."""
-
-from __future__ import annotations
-
-FIRST_DRAWS = 16
-GROWTH = 8
-LONGEST_SECONDS = 5.0
+"""The lengths of the blocks of draws that a run is cut into."""
 
 
 class Pace:
-    """The lengths of the stretches that a run is cut into, to be saved or sent back.
+    """Blocks that take longer as the run goes on, up to `longest` seconds.
 
-    They grow with the time spent: a short run loses little to a crash, and a long one pays little.
+    So a short run loses little to a crash, and a long one pays little for saving or sending draws.
     """
 
-    def __init__(self) -> None:
-        self.draws = FIRST_DRAWS
-        self.seconds = 0.25
-        self._spent = 0.0
+    def __init__(self, draws: int = 16, growth: int = 8, longest: float = 5.0) -> None:
+        self.draws, self.seconds = draws, min(0.25, longest)
+        self._growth, self._longest, self._spent = growth, longest, 0.0
 
     def update(self, draws: int, seconds: float, overhead: float = 0.0) -> None:
-        """`draws` have taken `seconds`, and ending a stretch takes `overhead`."""
+        """`draws` have taken `seconds`, and ending a block takes `overhead`."""
         self._spent += seconds
-        self.seconds = max(min(0.25 + self._spent / 3, LONGEST_SECONDS), 10 * overhead)
+        self.seconds = max(min(0.25 + self._spent / 3, self._longest), 10 * overhead)
         fitting = int(draws * self.seconds / max(seconds, 1e-6))
-        self.draws = max(1, min(fitting, GROWTH * max(self.draws, draws)))
+        self.draws = max(1, min(fitting, self._growth * max(self.draws, draws)))

@@ -1,11 +1,10 @@
-"""Chains on an executor. A task takes a chain's snapshot a stretch further, on any worker."""
+"""Chains on an executor. A task takes a chain's snapshot a block further, on any worker."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +18,11 @@ from ppl.runner.recording import Recording
 from ppl.runner.run import Run
 from ppl.steps.chain import Chain, Plan
 from ppl.steps.hmc.hamiltonian import with_target_accept
-from ppl.steps.protocol import StepMethod
 
 MOST_VALUES = 2**22  # that one task sends back
 
 
-class Stretch(NamedTuple):
+class Block(NamedTuple):
     snapshot: list[dict[str, np.ndarray]]
     states: np.ndarray | None
     stats: np.ndarray | None
@@ -35,8 +33,8 @@ class Stretch(NamedTuple):
 class ChainJob:
     """What a worker keeps of a run: the model and steps, and the code that it compiled for them."""
 
-    def __init__(self, model: Model, steps: Sequence[StepMethod], backend: str) -> None:
-        self.model, self.steps, self.backend = model, list(steps), backend
+    def __init__(self, model: Model, plan: Plan) -> None:
+        self.model, self.steps, self.backend = model, plan.steps, plan.backend
         self._plans: dict[float | None, Plan] = {}
         self.turn = Turn()
 
@@ -48,7 +46,7 @@ class ChainJob:
         draws: int,
         is_kept: bool,
         in_python: bool,
-    ) -> Stretch:
+    ) -> Block:
         with self.turn, self.turn.offered(), single_threaded_blas():
             plan = self._plan(target_accept)
             chain = Chain(plan, snapshot[0]["position"], seed, int(snapshot[0]["tune"]))
@@ -59,7 +57,7 @@ class ChainJob:
                 clock = time.perf_counter()
                 chain.advance(draws, states, stats)
                 seconds = time.perf_counter() - clock
-            return Stretch(chain.snapshot(), states, stats, draws, seconds)
+            return Block(chain.snapshot(), states, stats, draws, seconds)
 
     def _plan(self, target_accept: float | None) -> Plan:
         if target_accept not in self._plans:
@@ -69,40 +67,42 @@ class ChainJob:
         return self._plans[target_accept]
 
 
-class Remote(contextlib.AbstractContextManager):
-    """Fills a run's recordings from an executor. The run's own chains hold the latest snapshots."""
+class Remote:
+    """The user's executor. The run's own chains hold the latest snapshots."""
 
-    def __init__(self, executor: Any, job: ChainJob) -> None:
-        self.target_accept: float | None = None  # of the present retry
+    def __init__(self, executor: Any, model: Model, plan: Plan) -> None:
+        job = ChainJob(model, plan)
         self._turn = job.turn
         self._dispatcher = Dispatcher(executor, job, "The model and its step methods")
-        self._paces: dict[tuple[float | None, int], Pace] = defaultdict(Pace)
 
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._dispatcher.close()
+
+    def begin(self, run: Run) -> None:
+        self._paces = [Pace() for _ in run.chains]
 
     def fill(self, run: Run, recording: Recording, report: Callable[[], None]) -> None:
         try:
             for index, chain in enumerate(run.chains):
                 self._send(run, recording, index, chain.snapshot())
-            for index, stretch in self._dispatcher.results(report):
-                if isinstance(stretch, BaseException):
-                    raise stretch
-                run.chains[index].restore(stretch.snapshot)
-                if stretch.states is not None:
+            for index, block in self._dispatcher.results(report):
+                if isinstance(block, BaseException):
+                    raise block
+                run.chains[index].restore(block.snapshot)
+                if block.states is not None:
                     with self._turn if run.python_outputs else contextlib.nullcontext():
-                        recording.put(index, stretch.states, stretch.stats)
-                self._paces[self.target_accept, index].update(stretch.draws, stretch.seconds)
-                self._send(run, recording, index, stretch.snapshot)
+                        recording.put(index, block.states, block.stats)
+                self._paces[index].update(block.draws, block.seconds)
+                self._send(run, recording, index, block.snapshot)
         finally:
             self._dispatcher.cancel()
 
     def _send(self, run: Run, recording: Recording, index: int, snapshot: Any) -> None:
-        chain, draws = run.chains[index], self._paces[self.target_accept, index].draws
+        chain, draws = run.chains[index], self._paces[index].draws
         is_kept = chain.draw >= recording.first
         draws = min(draws, (recording.end if is_kept else recording.first) - chain.draw)
         if is_kept:
             draws = min(draws, 1 + MOST_VALUES // (chain.position.size + run.plan.n_stats))
         if draws:
-            task = self.target_accept, run.seeds[index], snapshot, draws, is_kept
+            task = run.target_accept, run.seeds[index], snapshot, draws, is_kept
             self._dispatcher.add(index, *task, run.draws_call_python)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 
 import numpy as np
 
@@ -21,10 +20,8 @@ HIGHEST_RHAT = 1.01
 FEWEST_DRAWS = 100  # for an ESS that can be relied on
 
 
-def retry_divergent(
-    run: Run, trace: Trace, draws: int, rerun: Callable[[float, int], Run]
-) -> tuple[Run, Trace]:
-    """Replace a run that diverged by `rerun(target_accept, tune)`, at most twice.
+def retry_divergent(run: Run, trace: Trace, draws: int) -> Trace:
+    """Start a run that diverged again with smaller steps, at most twice.
 
     The last run is kept whole, whether or not it is better: choosing would bias the result.
     """
@@ -40,17 +37,17 @@ def retry_divergent(
             "Set target_accept yourself to prevent this.",
             *(count, target, tune),
         )
-        again, spent, before = rerun(target, tune), trace.report, count
+        spent, before = trace.report, count
+        run.restart(target, tune)
         try:
-            trace = again.draw(draws)
+            trace = run.draw(draws)
         except KeyboardInterrupt:
             log.warning("The earlier run is returned.")
             run.interrupted = True
             break
-        run = again
         trace.report.t_sampling = (trace.report.t_sampling or 0) + (spent.t_sampling or 0)
         trace.report.n_gradients = (trace.report.n_gradients or 0) + (spent.n_gradients or 0)
-    return run, trace
+    return trace
 
 
 def draw_until(

@@ -1,4 +1,4 @@
-"""A run that writes its draws and its state to a store as it goes, and can go on from there."""
+"""The storage that writes a run's draws and state to disk as it goes, and can resume from them."""
 
 from __future__ import annotations
 
@@ -15,142 +15,147 @@ from typing import Any
 import numpy as np
 
 from ppl.common.memory import memory_limit
+from ppl.runner.callback import LengthSoFar
 from ppl.runner.pace import Pace
 from ppl.runner.probes import changed_function, probe
 from ppl.runner.recording import Recording
-from ppl.runner.run import Run, RunOptions
+from ppl.runner.run import Run
+from ppl.runner.storage import Storage
 from ppl.stats import convergence_warnings
-from ppl.steps.chain import Plan
 from ppl.store.journal import Journal, open_journal, refusal
 from ppl.store.saving import encode_report
 from ppl.trace import Report, Trace
 
 log = logging.getLogger("ppl")
 
-STRETCH_BYTES = 2**24  # of draws in memory, for each of two stretches: one fills, one is written
+BLOCK_BYTES = 2**24  # of draws in memory, for each of two blocks: one fills, one is written
 SMALL_BYTES = 2**24  # a trace up to this size is returned in memory and checked whole
 FEWEST_CHECKED = 1000  # draws in each chain
 
 
-def _longest_stretch(plan: Plan, options: RunOptions) -> int:
+def _longest_block(run: Run) -> int:
     """A power of two, like the length of a chunk, so that no chunk need be written twice."""
-    size = max(plan.bytes_per_draw(options.names), 8 * plan.joint.layout.size)
-    return 1 << max(STRETCH_BYTES // (size * len(options.numbers)), 1).bit_length() - 1
+    size = max(run.plan.bytes_per_draw(run.options.names), 8 * run.plan.joint.layout.size)
+    return 1 << max(BLOCK_BYTES // (size * len(run.chains)), 1).bit_length() - 1
 
 
-@contextlib.contextmanager
-def journal_for(
-    root: Path, resume: bool, identity: dict[str, Any], run: Run, draws: int
-) -> Iterator[Journal]:
-    """The store of a run like `run`, which has not begun."""
-    plan, options = run.plan, run.options
-    nothing = Recording(plan, len(run.chains), 0, 0, options.names).read(slice(None), slice(0))
-    empty = run.as_trace(nothing, options.numbers)
-    chunk_draws = min(_longest_stretch(plan, options), 1 << (draws - 1).bit_length())
-    try:
-        with open_journal(root, resume, identity, empty, max(chunk_draws, 1024)) as journal:
-            yield journal
-    except OSError as error:
-        if error.errno is not None:
-            error.add_note(
-                f"The store {root} keeps what was saved before this. Once the cause is removed, "
-                "the same call with resume=True goes on from there."
-            )
-        raise
-
-
-class StoredRun(Run):
-    """Its traces hold all its draws from the first on, in the store.
+class Store(Storage, contextlib.ExitStack):
+    """Keeps the draws on disk, where its traces hold all of them from the first on.
 
     It draws only what the store lacks. So a resumed `sample` repeats the calls of the unbroken one,
     with their decisions to retry or to go on, and those cost nothing until it has caught up.
     """
 
-    is_stored = True
+    trace_so_far = LengthSoFar
 
-    def attach(self, journal: Journal, number: int) -> None:
-        """Take up attempt `number` where the store has it."""
-        self._journal, self._number = journal, number
+    def __init__(self, root: Path, resume: bool, identity: dict[str, Any], draws: int) -> None:
+        super().__init__()
+        self._root, self._resume, self._identity, self._draws = root, resume, identity, draws
+        self._number = -1  # of the attempt: the first run, or a retry
+
+    @contextlib.contextmanager
+    def _open(self, run: Run) -> Iterator[Journal]:
+        run.chains[0].snapshot()  # a state that cannot be stored is refused before a store is made
+        nothing = Recording(run.plan, len(run.chains), 0, 0, run.options.names)
+        empty = run.as_trace(nothing.read(slice(None), slice(0)), run.options.numbers)
+        chunk = max(min(_longest_block(run), 1 << (self._draws - 1).bit_length()), 1024)
+        try:
+            with open_journal(self._root, self._resume, self._identity, empty, chunk) as journal:
+                yield journal
+        except OSError as error:
+            if error.errno is not None:
+                error.add_note(
+                    f"The store {self._root} keeps what was saved before this. Once the cause is "
+                    "removed, the same call with resume=True goes on from there."
+                )
+            raise
+
+    def begin(self, run: Run) -> None:
+        """Take up the next attempt where the store has it."""
+        self._number = number = self._number + 1
+        if number == 0:
+            self._journal = self.enter_context(self._open(run))
+        journal = self._journal
         self._length = 0  # of the last trace
-        self._first = 0 if self.options.keep_tuning else self.tune  # the draw in the first row
+        self._first = 0 if run.options.keep_tuning else run.tune  # the draw in the first row
         self._pace, self._overhead = Pace(), 0.0
         if number == len(journal.attempts):
             journal.add_attempt()
         self._attempt = journal.attempts[number]
         self._report = Report(**self._attempt["report"])
         if (snapshots := journal.states(number)) is not None:
-            self._restore(snapshots)
+            self._restore(run, snapshots)
 
-    def _restore(self, snapshots: Sequence[Any]) -> None:
-        root = self._journal.root
-        for chain, snapshot in zip(self.chains, snapshots, strict=True):
+    def _restore(self, run: Run, snapshots: Sequence[Any]) -> None:
+        for chain, snapshot in zip(run.chains, snapshots, strict=True):
             try:
                 chain.restore(snapshot)
                 fits = _outline(chain.snapshot()) == _outline(snapshot)
             except (KeyError, ValueError, TypeError):
                 fits = False
             if not fits:
-                raise refusal(root, "step methods that keep another state, as in another release")
+                raise refusal(
+                    self._root,
+                    "step methods that keep another state, as in another release",
+                )
         values, _ = self._journal.draws(self._number)
-        if function := changed_function(self, self._attempt["probes"], values):
-            raise refusal(root, f"another model: {function} now gives other values")
+        if function := changed_function(run, self._attempt["probes"], values):
+            raise refusal(self._root, f"another model: {function} now gives other values")
 
-    def draw(self, draws: int) -> Trace:
-        end = max(self._first + self._length, self.tune) + draws
+    def draw(self, run: Run, draws: int) -> Trace:
+        end = max(self._first + self._length, run.tune) + draws
         if self._attempt["draws"] < end - self._first or not self._attempt["state"]:
-            self._draw_to(end)
+            self._draw_to(run, end)
         length = min(self._attempt["draws"], end - self._first)
-        if self.interrupted:
-            advice = f"resume=True goes on from the store {self._journal.root}"
+        if run.interrupted:
+            advice = f"resume=True goes on from the store {self._root}"
             if length <= self._length:
                 log.warning("Sampling was interrupted before it had any new draws; %s.", advice)
                 raise KeyboardInterrupt
             log.warning("Sampling was interrupted at %d draws in each chain; %s.", length, advice)
         self._length = length
-        kept = max(self._first + length - self.tune, 0)
-        report = dataclasses.replace(self._report, n_tune=self.tune, n_draws=kept)
-        return self.as_trace(self._journal.draws(self._number), self.options.numbers, report)[
-            :length
-        ]
+        kept = max(self._first + length - run.tune, 0)
+        report = dataclasses.replace(self._report, n_tune=run.tune, n_draws=kept)
+        return run.as_trace(self._journal.draws(self._number), run.options.numbers, report)[:length]
 
-    def extend(self, trace: Trace, draws: int) -> Trace:
+    def extend(self, run: Run, trace: Trace, draws: int) -> Trace:
         before = self._report
-        longer = self.draw(draws)
+        longer = self.draw(run, draws)
         for name in "t_sampling", "n_gradients":  # `trace` also counts the earlier attempts
             total, own, now = (getattr(r, name) or 0 for r in (trace.report, before, self._report))
             setattr(longer.report, name, total - own + now)
         return longer
 
-    def finish(self, trace: Trace) -> None:
-        """Note in the store that this attempt's `trace` is the result."""
-        if not self.interrupted and len(trace) == self._attempt["draws"]:
+    def finish(self, run: Run, trace: Trace, check: bool) -> Trace:
+        if _size(trace) <= SMALL_BYTES:
+            trace = _in_memory(trace, trace)
+        if check:
+            trace.report.warnings += bounded_warnings(trace)
+        if not run.interrupted and len(trace) == self._attempt["draws"]:
             self._journal.run["shown"] = self._number
             self._journal.commit(finished=True, report=trace.report)
+        return trace
 
-    def _draw_to(self, end: int) -> None:
-        options, chains, longest = (
-            self.options,
-            self.chains,
-            _longest_stretch(self.plan, self.options),
-        )
+    def _draw_to(self, run: Run, end: int) -> None:
+        options, chains, longest = run.options, run.chains, _longest_block(run)
         began = saved = time.perf_counter()
         earlier_seconds = self._report.t_sampling or 0.0
         recording, divergences = None, 0
         writing: Future[None] | None = None
 
         def count() -> int:
-            return divergences + (recording.count("diverging", self.tune) if recording else 0)
+            return divergences + (recording.count("diverging", run.tune) if recording else 0)
 
-        def save(stretch: Recording | None, with_state: bool, commit: bool) -> Future[None]:
-            state = ([chain.snapshot() for chain in chains], probe(self)) if with_state else None
+        def save(block: Recording | None, with_state: bool, commit: bool) -> Future[None]:
+            state = ([chain.snapshot() for chain in chains], probe(run)) if with_state else None
             seconds = earlier_seconds + time.perf_counter() - began
-            report = Report(t_sampling=seconds, n_gradients=self._gradients())
+            report = Report(run.tune, t_sampling=seconds, n_gradients=run.gradients)
             if writing is not None:
                 writing.result()
             self._report = report
-            return writer.submit(self._write, stretch, state, report if commit else None)
+            return writer.submit(self._write, block, state, report if commit else None)
 
-        with ThreadPoolExecutor(1) as writer, self._progress(chains[0].draw, end, count) as show:
+        with ThreadPoolExecutor(1) as writer, run.progress(end, count) as show:
             try:
                 while True:
                     begun, clock = chains[0].draw, time.perf_counter()
@@ -161,36 +166,35 @@ class StoredRun(Run):
                     if is_recorded:
                         stop = min(stop, begun + longest - (begun - self._first) % longest)
                     first = begun if is_recorded else stop
-                    recording = Recording(self.plan, len(chains), first, stop, options.names)
+                    recording = Recording(run.plan, len(chains), first, stop, options.names)
                     if stop > begun:
-                        self._fill(recording, end, show)
+                        run.executor.fill(run, recording, show)
                     now = time.perf_counter()
                     is_due = stop == end or now - saved >= 0.7 * self._pace.seconds
                     saved = now if is_due else saved
                     self._pace.update(stop - begun, now - clock, self._overhead)
                     writing = save(recording, with_state=is_due, commit=is_due)
                     divergences, recording = count(), None
-                    if stop == end or self.python_outputs:  # the writer calls those functions
+                    if stop == end or run.python_outputs:  # the writer calls those functions
                         writing.result()
                     if stop == end:
                         return
             except KeyboardInterrupt:
                 # The chains may be in the middle of a draw. Their finished draws are saved, and
                 # a resumed run makes them again from the state saved last.
-                self.interrupted = True
+                run.interrupted = True
                 save(recording, with_state=False, commit=True).result()
 
-    def _write(self, stretch: Recording | None, state: Any, report: Report | None) -> None:
+    def _write(self, block: Recording | None, state: Any, report: Report | None) -> None:
         journal, clock = self._journal, time.perf_counter()
-        if stretch and stretch.first >= self._first and (length := min(stretch.lengths)):
-            draws = stretch.read(slice(None), slice(length))
-            journal.write(self._number, stretch.first - self._first, *draws)
+        if block and block.first >= self._first and (length := min(block.lengths)):
+            draws = block.read(slice(None), slice(length))
+            journal.write(self._number, block.first - self._first, *draws)
         if state is not None:
             journal.write_states(self._number, *state)
         if report is not None:
-            kept = max(self._first + self._attempt["draws"] - self.tune, 0)
-            whole = dataclasses.replace(report, n_tune=self.tune, n_draws=kept)
-            self._attempt["report"] = encode_report(whole)
+            kept = max(self._first + self._attempt["draws"] - (report.n_tune or 0), 0)
+            self._attempt["report"] = encode_report(dataclasses.replace(report, n_draws=kept))
             journal.commit()
             self._overhead = time.perf_counter() - clock
 
@@ -216,10 +220,6 @@ def _in_memory(values: Trace, stats: Trace, without: str = "") -> Trace:
     )
     trace.model, trace.origin = values.model, values.origin
     return trace
-
-
-def read_if_small(trace: Trace) -> Trace:
-    return _in_memory(trace, trace) if _size(trace) <= SMALL_BYTES else trace
 
 
 def bounded_warnings(trace: Trace) -> list[str]:

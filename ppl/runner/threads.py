@@ -6,16 +6,18 @@ import contextvars
 import heapq
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from ppl.common.threads import others_may_run, thread_count
 from ppl.compiler import spare_cores
+from ppl.runner.callback import call_back
+from ppl.runner.pace import Pace
 from ppl.runner.recording import Recording
-from ppl.steps.chain import Chain
 
-BLOCK_SECONDS = 0.05
-FIRST_BLOCK = 50  # draws
+if TYPE_CHECKING:
+    from ppl.runner.run import Run
+
 REPORT_SECONDS = 0.1
 
 # In one of many fits: the event that stands in for Ctrl-C.
@@ -29,27 +31,34 @@ def _check_abandoned() -> None:
         raise KeyboardInterrupt
 
 
-class Workers:
+class Threads:
+    """The default executor, which runs the chains in this process."""
+
+    def __init__(self, cores: int | None) -> None:
+        self._cores = cores
+
+    def begin(self, run: Run) -> None:
+        self._paces = [Pace(draws=50, growth=32, longest=0.05) for _ in run.chains]
+
+    def fill(self, run: Run, recording: Recording, report: Callable[[], None]) -> None:
+        in_python = run.draws_call_python or run.options.callback is not None
+        cores = thread_count(self._cores, in_python)
+        with others_may_run(not in_python and not run.python_outputs):
+            _Workers(run, recording, self._paces).run(cores, report)
+
+
+class _Workers:
     """Threads that each keep taking the idle chain that is furthest behind.
 
     So the chains stay level, also on fewer cores, and an interruption finds draws in all of them.
     The calling thread only waits and reports, which keeps it free to receive Ctrl-C.
     """
 
-    def __init__(
-        self,
-        chains: Sequence[Chain],
-        recording: Recording,
-        stop: np.ndarray,
-        blocks: list[int],
-        after_draw: Callable[[int], None] | None = None,
-    ) -> None:
-        """`blocks` has the length of each chain's next block, and is kept up to date."""
-        self._chains, self._recording, self._stop = chains, recording, stop
-        self._after_draw = after_draw
+    def __init__(self, run: Run, recording: Recording, paces: list[Pace]) -> None:
+        self._run, self._recording, self._paces = run, recording, paces
+        self._chains, self._stop = run.chains, run.stop
         self._lock = threading.Lock()
-        self._idle = sorted((chain.draw, index) for index, chain in enumerate(chains))  # a heap
-        self._blocks = blocks
+        self._idle = sorted((chain.draw, index) for index, chain in enumerate(run.chains))  # a heap
         self._errors: list[BaseException] = []
         self._working = 0
         self._finished = threading.Event()
@@ -113,12 +122,10 @@ class Workers:
             return heapq.heappop(self._idle)[1]
 
     def _run_block(self, index: int) -> None:
-        chain = self._chains[index]
+        chain, pace, callback = self._chains[index], self._paces[index], self._run.options.callback
         draw, began = chain.draw, time.perf_counter()
-        self._recording.advance(index, chain, 1 if self._after_draw else self._blocks[index])
-        made, seconds = chain.draw - draw, time.perf_counter() - began
-        fitting = int(made * BLOCK_SECONDS / max(seconds, 1e-6))
-        self._blocks[index] = max(1, min(fitting, 32 * self._blocks[index]))
-        if self._after_draw and made:
+        self._recording.advance(index, chain, 1 if callback else pace.draws)
+        pace.update(chain.draw - draw, time.perf_counter() - began)
+        if callback and chain.draw > draw:
             with self._lock:
-                self._after_draw(index)
+                call_back(callback, self._run, self._recording, index)

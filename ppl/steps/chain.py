@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,11 +22,12 @@ class Plan:
     """Step methods compiled for a model's present data. Chains share it and never change it."""
 
     def __init__(self, joint: Joint, steps: Sequence[StepMethod], backend: str = "native") -> None:
-        self.joint = joint
-        self.steps = list(steps)
+        clock = time.perf_counter()
+        self.joint, self.steps, self.backend = joint, list(steps), backend
         load_together([RUNNER, *(library for step in steps for library in step.libraries)])
         self.prepared = [step.prepare(joint, backend) for step in steps]
         self.n_stats = sum(len(step.stats) for step in steps)
+        self.compile_seconds = time.perf_counter() - clock
 
     def bytes_per_draw(self, names: Sequence[str] | None = None) -> int:
         """The memory that one draw takes in a trace of these variables."""

@@ -69,6 +69,21 @@ def test_a_run_begun_here_is_retried_and_extended_on_a_cluster(client, tmp_path,
     assert "100% 1,400/1,400" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("remote", "stored"), [(True, False), (False, True), (True, True)])
+def test_several_chains_are_retried_and_extended_as_in_memory(remote, stored, pool, tmp_path):
+    settings = dict(draws=400, tune=100, chains=3, target_ess=1e4, max_draws=500, model=wall())
+    settings |= QUIET
+    expected = pm.sample(**settings)
+    assert expected.report.n_tune == 200 and len(expected) == 500
+    settings |= {"executor": pool if remote else None, "store": tmp_path if stored else None}
+    trace = pm.sample(**settings)
+    assert_same(trace, expected)
+    assert trace.report.n_gradients == expected.report.n_gradients
+    if stored:
+        assert_same(pm.load_trace(tmp_path), expected)
+        assert_same(pm.sample(**settings, resume=True), expected)
+
+
 def test_many_fits_on_a_cluster_are_the_local_ones(client):
     def build(shift):
         with pm.Model() as model:

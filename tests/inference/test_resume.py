@@ -259,7 +259,7 @@ def test_a_second_writer_is_refused_while_a_reader_sees_the_draws_so_far(tmp_pat
 
 
 def test_memory_does_not_grow_with_the_draws(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(stored, "STRETCH_BYTES", 2**21)
+    monkeypatch.setattr(stored, "BLOCK_BYTES", 2**21)
     monkeypatch.setattr(stored, "SMALL_BYTES", 2**20)
     with pm.Model() as model:
         x = pm.Normal("x")

@@ -1,0 +1,163 @@
+"""The arguments of `sample`, checked and with their defaults filled in."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ppl.common.arguments import between, whole_number
+from ppl.common.seeds import chain_seeds, is_unseeded, seeds_from_text
+from ppl.graph import calls_python
+from ppl.inference.starts import last_points, read_init, start_for_each
+from ppl.model import Model, modelcontext
+from ppl.runner.run import RunOptions
+from ppl.trace import Trace
+from ppl.trace.draws import name_of
+from ppl.trace.export import check_export
+from ppl.trace.origin import Origin
+
+log = logging.getLogger("ppl")
+
+DEFAULT_CHAINS = 4
+MAX_CHAINS = 10_000
+DEFAULT_MAX_DRAWS = 100_000
+
+
+class Arguments:
+    """What a call of `sample` asks for. Arguments that need no reading are in `given`."""
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self.given = given = SimpleNamespace(**arguments)
+        self.model = model = modelcontext(given.model)
+        if not model.free_RVs:
+            raise ValueError("The model has no free variables, so there is nothing to sample.")
+        self.tune = whole_number("tune", given.tune)
+        self.draws, self.target_ess, self.max_draws = _read_lengths(given)
+        self.cores = None if given.cores is None else whole_number("cores", given.cores, least=1)
+        if given.callback is not None and not callable(given.callback):
+            raise TypeError(f"callback must be a function, not {given.callback!r}")
+        check_export(given.return_inferencedata, given.idata_kwargs)
+        start, init = _read_start(given)
+        self.init = read_init(init, given.n_init)
+        _check_placement(given)
+
+        self.joint = joint = model.joint()
+        self.earlier, names = _read_trace(given.trace, model)
+        numbers = _chain_numbers(given, self.earlier, start)
+        if self.earlier and start is None:
+            start = last_points(self.earlier, joint)
+        self.starts = start_for_each(start, len(numbers))
+        self.seeds = chain_seeds(given.random_seed, numbers, len(self.earlier or ()))
+        if given.store is not None:
+            self.seeds = _stored_seeds(given, numbers) or self.seeds
+        in_python = given.backend != "native" or calls_python(term.logp for term in joint.terms)
+        self.options = RunOptions(
+            model,
+            Origin.of(model),
+            numbers,
+            names,
+            progressbar=given.progressbar,
+            keep_tuning=not given.discard_tuned_samples,
+            callback=given.callback,
+            density_calls_python=in_python,
+        )
+
+    @property
+    def may_retry(self) -> bool:
+        """Whether the user has left tuning to us, and sees nothing of a run that is discarded."""
+        given = self.given
+        if any(x is not None for x in (given.step, given.target_accept, given.callback)):
+            return False
+        is_seen = self.earlier is not None or self.options.keep_tuning
+        return self.tune > 0 and not given.step_settings and not is_seen
+
+
+def _read_lengths(given: SimpleNamespace) -> tuple[int, float | None, int]:
+    """`draws`, `target_ess` and `max_draws`."""
+    draws = whole_number("draws", given.draws)
+    if given.target_ess is None:
+        if given.max_draws is not None:
+            raise ValueError("max_draws needs target_ess")
+        return draws, None, draws
+    most = max(draws, DEFAULT_MAX_DRAWS) if given.max_draws is None else given.max_draws
+    most = whole_number("max_draws", most, least=1)
+    return min(draws, most), between("target_ess", given.target_ess), most
+
+
+def _read_start(given: SimpleNamespace) -> tuple[Any, Any]:
+    """`start`, by whichever name it came, and `init`."""
+    points, init = [x for x in (given.start, given.initvals) if x is not None], given.init
+    if isinstance(init, Mapping | list | tuple):  # early PyMC3 had `start` third
+        points, init = [*points, init], "auto"
+    if len(points) > 1:
+        raise TypeError("Give the start once: start and initvals are the same argument.")
+    return points[0] if points else None, init
+
+
+def _stored_seeds(given: SimpleNamespace, numbers: Sequence[int]) -> Any:
+    """The seeds with which an unseeded run began, if it is resumed."""
+    from ppl.store.files import read_path
+    from ppl.store.journal import earlier_run
+
+    stored = earlier_run(read_path(given.store), given.resume)
+    if stored and is_unseeded(given.random_seed) and stored["settings"]["chains"] == list(numbers):
+        return seeds_from_text(stored["settings"]["random_seed"])
+    return None
+
+
+def _check_placement(given: SimpleNamespace) -> None:
+    store, resume, executor = given.store, given.resume, given.executor
+    if not isinstance(resume, bool | np.bool_):
+        raise TypeError(f"resume must be True or False, not {resume!r}; the path goes in store=")
+    if resume and store is None:
+        raise ValueError("resume=True needs the store to resume: pass store=path")
+    if store is not None and isinstance(given.trace, Trace):
+        raise ValueError(
+            "A trace cannot be continued into a store. Continue a stored run with resume=True, or "
+            "save the continued trace with pm.save_trace."
+        )
+    if executor is not None:
+        from ppl.runner.dispatch import check_executor
+
+        check_executor(executor)
+        if given.callback is not None:
+            raise ValueError("callback cannot be used with executor: the draws are made elsewhere")
+        if given.cores is not None:
+            log.warning("cores has no effect with executor, whose workers run the chains.")
+
+
+def _read_trace(trace: Any, model: Model) -> tuple[Trace | None, list[str] | None]:
+    """The trace to continue, and the names to record."""
+    if trace is None:
+        return None, None
+    if isinstance(trace, Trace):
+        if difference := trace.origin.difference(Origin.of(model)):
+            raise ValueError(f"The trace cannot be continued, as it was sampled with {difference}.")
+        for name in trace.varnames:
+            if trace.array(name).shape[2:] != model.joint().shapes.get(name):
+                raise ValueError(
+                    f"The trace cannot be continued, as the model has no {name!r} of that shape."
+                )
+        return trace, trace.varnames
+    if not isinstance(trace, list | tuple) or not trace:
+        raise TypeError(f"trace must be a trace or a list of variables to record, not {trace!r}")
+    return None, [name_of(variable) for variable in trace]
+
+
+def _chain_numbers(given: SimpleNamespace, earlier: Trace | None, start: Any) -> Sequence[int]:
+    chains, first = given.chains, whole_number("chain_idx", given.chain_idx)
+    if earlier is not None:
+        if first or chains not in (None, earlier.nchains):
+            raise ValueError(f"The trace has the chains {earlier.chains}, and all are continued.")
+        return earlier.chains
+    if chains is None:
+        lengths = [len(x) for x in (start, given.random_seed) if isinstance(x, list | tuple)]
+        chains = lengths[0] if lengths else DEFAULT_CHAINS
+    count = whole_number("chains", chains, least=1)
+    if count > MAX_CHAINS:
+        raise ValueError(f"chains is {count:,}, and the limit is {MAX_CHAINS:,}")
+    return range(first, first + count)
