@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.common.arrays import read_array
 from ppl.distributions.arguments import fits
-from ppl.distributions.base import FROM_SUPPORT
+from ppl.distributions.parameters import FROM_SUPPORT
 from ppl.graph import Expr, as_expr, constant_value, freeze, ops, own_constant
 from ppl.graph.op import holds_nodes
 from ppl.model.checks import (

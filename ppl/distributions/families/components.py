@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.arguments import Shape
-from ppl.distributions.base import FROM_SUPPORT, Distribution
+from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import every
+from ppl.distributions.parameters import FROM_SUPPORT
 from ppl.distributions.special import is_random
 from ppl.graph import Expr, Placeholder
 

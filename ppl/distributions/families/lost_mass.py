@@ -11,10 +11,11 @@ import copy
 import numpy as np
 
 from ppl.distributions import transforms
-from ppl.distributions.base import FROM_SUPPORT, Distribution
+from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import always
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.families.truncated import Bound
+from ppl.distributions.parameters import FROM_SUPPORT
 from ppl.graph import Placeholder, evaluate_batch
 
 
