@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ppl.distributions.constraints import checked, positive
 from ppl.graph import Expr, Shape, as_expr, escaped
 from ppl.graph.walk import following_data, names_under
+
+Component: TypeAlias = Any  # made by `.dist`; some families also take a variable or a list
 
 
 def bind(signature: inspect.Signature, args: tuple, kwargs: dict) -> inspect.BoundArguments:

@@ -79,8 +79,8 @@ class Parametrised:
         self.transform = transform
 
     def _set_parameters(self, args: tuple, kwargs: dict[str, Any]) -> None:
-        cls: Any = type(self)
-        bound = bind(parameters_of(cls), args, kwargs)
+        signature = parameters_of(type(self))
+        bound = bind(signature, args, kwargs)
         if self.parametrise is None:
             values = bound.arguments
         else:
@@ -91,7 +91,7 @@ class Parametrised:
             elif value is not None:
                 setattr(self, name, checked(name, value, self.domains[name], masked=True))
             elif (
-                name in bound.arguments and parameters_of(cls).parameters[name].default is not None
+                name in bound.arguments and signature.parameters[name].default is not None
             ):
                 raise TypeError(f"{name} must not be None")
         self._batch_shape()

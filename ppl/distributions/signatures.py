@@ -17,7 +17,7 @@ _OPTIONS = {
     "initval": "TensorLike | None",
     "transform": "Transform | str | None",
 }
-_VARIABLE_OPTIONS = {"observed": "TensorLike | None", "dims": "Dims", "model": "Model | None"}
+_VARIABLE_OPTIONS = {"observed": "TensorLike | None", "dims": "DimsLike", "model": "Model | None"}
 
 
 @functools.cache
@@ -44,7 +44,10 @@ def call_signature(cls: Any, named: bool) -> Signature:
         is_tensor = p.annotation in ("Any", p.empty) and p.kind != p.VAR_POSITIONAL
         tensor = "TensorLike | None" if p.default is None else "TensorLike"
         found.setdefault(p.name, p.replace(annotation=tensor) if is_tensor else p)
-    for name, kind in (_VARIABLE_OPTIONS | _OPTIONS if named else _OPTIONS).items():
+    options = (_VARIABLE_OPTIONS if named else {}) | _OPTIONS
+    if "sigma" in found:
+        options["sd"] = "TensorLike | None"
+    for name, kind in options.items():
         default = "auto" if name == "transform" else None
         found.setdefault(
             name, Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)

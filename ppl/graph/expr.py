@@ -5,18 +5,20 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from autograd.extend import VSpace
 from autograd.numpy.numpy_boxes import ArrayBox
+from numpy.typing import ArrayLike, DTypeLike
 
 if TYPE_CHECKING:
     from ppl.graph.op import Op
 
 Shape = tuple[int, ...]
+Axes = int | tuple[int, ...] | list[int] | None
 FLOAT, INT, BOOL = np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.bool_)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -46,11 +48,11 @@ def implementation(key: Any) -> Callable[..., Any]:
         ) from None
 
 
-def _method(key: Any) -> Callable[..., Expr]:
-    def method(self: Expr, *args: Any, **kwargs: Any) -> Expr:
+def _operator(key: Any) -> Callable[..., Expr]:
+    def method(self: Expr, *args: Any) -> Expr:
         if args and getattr(type(args[0]), "__array_ufunc__", True) is None:
             return NotImplemented  # NumPy's way for the other operand to take over
-        return implementation(key)(self, *args, **kwargs)
+        return implementation(key)(self, *args)
 
     return method
 
@@ -189,34 +191,113 @@ class Expr:
 
     __hash__ = object.__hash__
     __eq__, __ne__ = _equality(np.equal, False), _equality(np.not_equal, True)
-    __lt__, __le__ = _method(np.less), _method(np.less_equal)
-    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
-    __add__, __radd__ = _method(np.add), _reflected(np.add)
-    __sub__, __rsub__ = _method(np.subtract), _reflected(np.subtract)
-    __mul__, __rmul__ = _method(np.multiply), _reflected(np.multiply)
-    __truediv__, __rtruediv__ = _method(np.divide), _reflected(np.divide)
-    __floordiv__, __rfloordiv__ = _method(np.floor_divide), _reflected(np.floor_divide)
-    __mod__, __rmod__ = _method(np.remainder), _reflected(np.remainder)
-    __pow__, __rpow__ = _method(np.power), _reflected(np.power)
-    __matmul__, __rmatmul__ = _method(np.matmul), _reflected(np.matmul)
-    __and__, __rand__ = _method(np.bitwise_and), _reflected(np.bitwise_and)
-    __or__, __ror__ = _method(np.bitwise_or), _reflected(np.bitwise_or)
-    __xor__, __rxor__ = _method(np.bitwise_xor), _reflected(np.bitwise_xor)
-    __neg__, __pos__ = _method(np.negative), _method(np.positive)
-    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
-    __getitem__ = _method(operator.getitem)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __add__, __radd__ = _operator(np.add), _reflected(np.add)
+    __sub__, __rsub__ = _operator(np.subtract), _reflected(np.subtract)
+    __mul__, __rmul__ = _operator(np.multiply), _reflected(np.multiply)
+    __truediv__, __rtruediv__ = _operator(np.divide), _reflected(np.divide)
+    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _reflected(np.floor_divide)
+    __mod__, __rmod__ = _operator(np.remainder), _reflected(np.remainder)
+    __pow__, __rpow__ = _operator(np.power), _reflected(np.power)
+    __matmul__, __rmatmul__ = _operator(np.matmul), _reflected(np.matmul)
+    __and__, __rand__ = _operator(np.bitwise_and), _reflected(np.bitwise_and)
+    __or__, __ror__ = _operator(np.bitwise_or), _reflected(np.bitwise_or)
+    __xor__, __rxor__ = _operator(np.bitwise_xor), _reflected(np.bitwise_xor)
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+    __getitem__ = _operator(operator.getitem)
 
-    all, any = _method(np.all), _method(np.any)
-    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
-    astype, clip, round = _method("astype"), _method(np.clip), _method(np.round)
-    cumprod, cumsum = _method(np.cumprod), _method(np.cumsum)
-    diagonal, trace, dot = _method(np.diagonal), _method(np.trace), _method(np.dot)
-    dimshuffle, swapaxes = _method("dimshuffle"), _method(np.swapaxes)
-    flatten, ravel, squeeze = _method("flatten"), _method(np.ravel), _method(np.squeeze)
-    max, min, sum, prod = _method(np.max), _method(np.min), _method(np.sum), _method(np.prod)
-    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
-    repeat, take, sort = _method(np.repeat), _method(np.take), _method(np.sort)
-    norm = _method(np.linalg.norm)
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.sum)(self, axis, keepdims)
+
+    def prod(self, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.prod)(self, axis, keepdims)
+
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.mean)(self, axis, keepdims)
+
+    def max(self, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.max)(self, axis, keepdims)
+
+    def min(self, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.min)(self, axis, keepdims)
+
+    def all(self, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.all)(self, axis, keepdims)
+
+    def any(self, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.any)(self, axis, keepdims)
+
+    def std(self, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
+        return implementation(np.std)(self, axis, ddof, keepdims)
+
+    def var(self, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
+        return implementation(np.var)(self, axis, ddof, keepdims)
+
+    def norm(self, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Expr:
+        return implementation(np.linalg.norm)(self, ord, axis, keepdims)
+
+    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Expr:
+        return implementation(np.argmax)(self, axis, keepdims)
+
+    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Expr:
+        return implementation(np.argmin)(self, axis, keepdims)
+
+    def cumsum(self, axis: int | None = None) -> Expr:
+        return implementation(np.cumsum)(self, axis)
+
+    def cumprod(self, axis: int | None = None) -> Expr:
+        return implementation(np.cumprod)(self, axis)
+
+    def sort(self, axis: int | None = -1) -> Expr:
+        return implementation(np.sort)(self, axis)
+
+    def argsort(self, axis: int | None = -1) -> Expr:
+        return implementation(np.argsort)(self, axis)
+
+    def astype(self, dtype: DTypeLike) -> Expr:
+        return implementation("astype")(self, dtype)
+
+    def round(self, decimals: int = 0) -> Expr:
+        return implementation(np.round)(self, decimals)
+
+    def dot(self, b: TensorLike) -> Expr:
+        return implementation(np.dot)(self, b)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
+        return implementation(np.diagonal)(self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
+        return implementation(np.trace)(self, offset, axis1, axis2)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Expr:
+        return implementation(np.swapaxes)(self, axis1, axis2)
+
+    def flatten(self, ndim: int = 1) -> Expr:
+        return implementation("flatten")(self, ndim)
+
+    def squeeze(self, axis: Axes = None) -> Expr:
+        return implementation(np.squeeze)(self, axis)
+
+    def repeat(self, repeats: TensorLike, axis: int | None = None) -> Expr:
+        return implementation(np.repeat)(self, repeats, axis)
+
+    def take(self, indices: TensorLike, axis: int | None = None) -> Expr:
+        return implementation(np.take)(self, indices, axis)
+
+    ravel = flatten
+
+    def clip(self, min: TensorLike | None = None, max: TensorLike | None = None, **kw: Any) -> Expr:
+        return implementation(np.clip)(self, min, max, **kw)
+
+    def dimshuffle(self, *pattern: Any) -> Expr:
+        return implementation("dimshuffle")(self, *pattern)
+
+
+# Anything that stands for an array. Collection covers pandas' own arrays, and lists with an Expr.
+TensorLike: TypeAlias = Expr | ArrayLike | Collection[Any]
+ShapeLike: TypeAlias = SupportsIndex | Expr | Collection[Any]
 
 
 _register_with_autograd(Expr)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ppl import math as pmath
+from ppl.distributions.arguments import Component
 from ppl.distributions.arguments import scale_from
 from ppl.distributions.constraints import (
     Interval,
@@ -38,7 +39,7 @@ class AR(DrivenByNoise):
 
     @staticmethod
     def parametrise(
-        rho: Any, sigma: Any = None, tau: Any = None, constant: bool = False, init: Any = None
+        rho: Any, sigma: Any = None, tau: Any = None, constant: bool = False, init: Component = None
     ) -> dict[str, Any]:
         rho = at_least(checked("rho", rho, real), 1)
         order = len(rho) - bool(constant)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.distributions.arguments import Component
 from ppl.common.errors import naming
 from ppl.distributions import transforms
 from ppl.distributions.arguments import Shape, as_shape, fits
@@ -152,7 +153,7 @@ class LKJCholeskyCov(Continuous):
         return factor, corr, stds
 
     @staticmethod
-    def parametrise(eta: Any, n: Any, sd_dist: Any) -> dict[str, Any]:
+    def parametrise(eta: Any, n: Any, sd_dist: Component) -> dict[str, Any]:
         n = _dimension(n, 1)
         sd_dist = as_prior_component("sd_dist", sd_dist, scalar=True)
         if has_atoms(sd_dist) or not fits(sd_dist.shape[-1:], (n,)):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.distributions.arguments import Component
 from ppl.distributions.constraints import Constraint, Vector, checked, every, real, simplex
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.families import forward_algorithm
@@ -39,7 +40,7 @@ class HiddenMarkov(TimeSeries):
     emission: Any
 
     @staticmethod
-    def parametrise(P: Any, emission: Any, initial: Any = None) -> dict[str, Any]:
+    def parametrise(P: Any, emission: Component, initial: Any = None) -> dict[str, Any]:
         P = pmath.floatX(checked("P", P, real))
         if P.ndim < 2 or P.shape[-1] != P.shape[-2]:
             raise ValueError(f"P must be a square matrix, but has shape {P.shape}")
@@ -128,11 +129,11 @@ class HiddenMarkov(TimeSeries):
         return self._any_state.draw_given(states.astype(np.int64), rng, values, self.shape)
 
 
-def _mixture(emission: Any, count: int) -> Any:
+def _mixture(emission: Component, count: int) -> Any:
     return Mixture.dist(np.full(count, 1 / count), emission)
 
 
-def _read_emission(emission: Any, count: int) -> Any:
+def _read_emission(emission: Component, count: int) -> Any:
     given = emission if isinstance(emission, list | tuple) else [emission]
     parts = [as_component("emission", part) for part in given]
     if isinstance(emission, list | tuple):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.distributions.arguments import Component
 from ppl.distributions.arguments import Shape, as_shape, scale_from
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import (
@@ -69,7 +70,7 @@ class Mixture(Distribution):
     comp_dists: Any
 
     @staticmethod
-    def parametrise(w: Any, comp_dists: Any) -> dict[str, Any]:
+    def parametrise(w: Any, comp_dists: Component) -> dict[str, Any]:
         listed = isinstance(comp_dists, Iterable) and not isinstance(comp_dists, Expr | str)
         given = comp_dists if listed else [comp_dists]
         parts = [as_component("each of comp_dists", part) for part in given]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import Component
 from ppl.distributions.arguments import scale_from
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.families.multivariate_normal import MvNormal, MvStudentT
@@ -46,7 +47,7 @@ class GaussianRandomWalk(RandomWalk):
 
     @staticmethod
     def parametrise(
-        tau: Any = None, init: Any = None, sigma: Any = None, mu: Any = 0.0
+        tau: Any = None, init: Component = None, sigma: Any = None, mu: Any = 0.0
     ) -> dict[str, Any]:
         sigma = scale_from(sigma=sigma, tau=tau)
         return {"mu": mu, "sigma": sigma, "init": first_values_from(init)}
@@ -72,7 +73,7 @@ class MvGaussianRandomWalk(RandomWalk):
         tau: Any = None,
         chol: Any = None,
         lower: bool = True,
-        init: Any = None,
+        init: Component = None,
     ) -> dict[str, Any]:
         return MvNormal.parametrise(mu, cov, tau, chol, lower) | {"init": first_values_from(init)}
 
@@ -95,6 +96,6 @@ class MvStudentTRandomWalk(RandomWalk):
         tau: Any = None,
         chol: Any = None,
         lower: bool = True,
-        init: Any = None,
+        init: Component = None,
     ) -> dict[str, Any]:
         return {"nu": nu} | MvGaussianRandomWalk.parametrise(mu, cov, tau, chol, lower, init)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppl import math as pmath
+from ppl.distributions.arguments import Component
 from ppl.common.errors import naming
 from ppl.distributions.arguments import fits
 from ppl.distributions.base import Continuous, Distribution
@@ -22,7 +23,7 @@ from ppl.distributions.families.uniform import Flat, HalfFlat
 from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, ops
 
 
-def first_values_from(init: Any) -> Distribution:
+def first_values_from(init: Component) -> Distribution:
     """The argument `init`, checked. It is flat by default."""
     if init is None:
         return Flat.dist()
@@ -55,7 +56,7 @@ class TimeSeries(Continuous):
                 check_time_is_first(kwargs.get("dims"), coords, kwargs.get("observed"), along)
         return super().__new__(cls, name, *args, **kwargs)
 
-    def __init__(self, *args: Any, init_dist: Any = None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, init_dist: Component = None, **kwargs: Any) -> None:
         if init_dist is not None:
             if kwargs.get("init") is not None:
                 raise ValueError("give only one of init and init_dist")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
+from ppl.distributions.arguments import Component
 from ppl.common.errors import naming
 from ppl.distributions.arguments import Shape
 from ppl.distributions.base import Distribution
@@ -34,7 +35,7 @@ class _Restricted(Distribution):
     base: Distribution
 
     @staticmethod
-    def parametrise(dist: Any, lower: Any = None, upper: Any = None) -> dict[str, Any]:
+    def parametrise(dist: Component, lower: Any = None, upper: Any = None) -> dict[str, Any]:
         dist = as_component("dist", dist, scalar=True)
         given = Interval(
             None if lower is None else checked("lower", lower, extended_real),
@@ -104,7 +105,7 @@ def _tighter(own: Expr | None, given: Expr | None, pick: Callable[..., Expr]) ->
     return given if own is None else own if given is None else pick(own, given)
 
 
-def _with_cdf(dist: Any, lower: Any = None, upper: Any = None) -> dict[str, Any]:
+def _with_cdf(dist: Component, lower: Any = None, upper: Any = None) -> dict[str, Any]:
     parameters = _Restricted.parametrise(dist, lower, upper)
     if not has_cdf(parameters["base"]):
         raise TypeError(
