@@ -2,4 +2,45 @@
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# After a change here or to a family's parameters, run tools/write_stub.py.
+_NAMES = {
+    "base": ["Continuous", "Discrete", "Distribution", "PositiveContinuous", "UnitContinuous"],
+    "families.autoregressive": ["AR", "AR1", "GARCH11"],
+    "families.binomial": ["Bernoulli", "BetaBinomial", "Binomial", "HyperGeometric"],
+    "families.bounded": ["Beta", "Interpolated", "Kumaraswamy", "Triangular", "VonMises"],
+    "families.categorical": ["Categorical", "OrderedLogistic", "OrderedProbit"],
+    "families.compositional": ["Dirichlet", "DirichletMultinomial", "Multinomial"],
+    "families.counts": ["DiscreteWeibull", "Geometric", "NegativeBinomial", "Poisson"],
+    "families.covariance": ["LKJCholeskyCov", "LKJCorr", "Wishart", "WishartBartlett"],
+    "families.density_dist": ["DensityDist"],
+    "families.diffusion": ["EulerMaruyama"],
+    "families.gamma": ["ChiSquared", "Exponential", "Gamma", "InverseGamma"],
+    "families.hidden_markov": ["HiddenMarkov"],
+    "families.lifetimes": ["Pareto", "Rice", "Wald", "Weibull"],
+    "families.location": ["AsymmetricLaplace", "Gumbel", "Laplace", "Logistic", "Moyal"],
+    "families.mixture": ["Mixture", "NormalMixture"],
+    "families.multivariate_normal": ["MatrixNormal", "MvNormal", "MvStudentT"],
+    "families.normal": [
+        "ExGaussian",
+        "HalfNormal",
+        "LogitNormal",
+        "LogNormal",
+        "Lognormal",
+        "Normal",
+        "SkewNormal",
+        "TruncatedNormal",
+    ],
+    "families.random_walks": ["GaussianRandomWalk", "MvGaussianRandomWalk", "MvStudentTRandomWalk"],
+    "families.student": ["Cauchy", "HalfCauchy", "HalfStudentT", "StudentT"],
+    "families.truncated": ["Bound", "Censored", "Truncated"],
+    "families.uniform": ["Constant", "DiscreteUniform", "Flat", "HalfFlat", "Uniform"],
+    "families.zero_inflated": [
+        "ZeroInflatedBinomial",
+        "ZeroInflatedNegativeBinomial",
+        "ZeroInflatedPoisson",
+    ],
+    "interface": ["draw", "logcdf", "logp"],
+    "user_random": ["draw_values", "generate_samples"],
+}
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["constraints", "transforms"], _NAMES)

@@ -79,7 +79,8 @@ class Parametrised:
         self.transform = transform
 
     def _set_parameters(self, args: tuple, kwargs: dict[str, Any]) -> None:
-        signature = parameters_of(type(self))
+        cls: Any = type(self)
+        signature = parameters_of(cls)
         bound = bind(signature, args, kwargs)
         if self.parametrise is None:
             values = bound.arguments
@@ -90,9 +91,7 @@ class Parametrised:
                 setattr(self, name, value)
             elif value is not None:
                 setattr(self, name, checked(name, value, self.domains[name], masked=True))
-            elif (
-                name in bound.arguments and signature.parameters[name].default is not None
-            ):
+            elif name in bound.arguments and signature.parameters[name].default is not None:
                 raise TypeError(f"{name} must not be None")
         self._batch_shape()
         for message, condition in self._relations().items():

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, Shape, as_expr, constant_value, escaped, ops, stabilise
+from ppl.graph.expr import Axes
 from ppl.graph.op import length
 from ppl.graph.walk import following_data
-
-Axes = int | tuple[int, ...] | list[int] | None
 
 
 def fixed_number(value: Any, what: str) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Dims = tuple[str | None, ...]
+DimsLike = str | Sequence[str | None] | None
 Coords = dict[str, Sequence[Any]]
 
 

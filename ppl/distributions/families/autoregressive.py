@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ppl import math as pmath
-from ppl.distributions.arguments import Component
-from ppl.distributions.arguments import scale_from
+from ppl.distributions.arguments import Component, scale_from
 from ppl.distributions.constraints import (
     Interval,
     checked,

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.arguments import Component
 from ppl.common.errors import naming
 from ppl.distributions import transforms
-from ppl.distributions.arguments import Shape, as_shape, fits
+from ppl.distributions.arguments import Component, Shape, as_shape, fits
 from ppl.distributions.base import Continuous
 from ppl.distributions.constraints import always, checked, positive
 from ppl.distributions.context import current_model
@@ -142,7 +141,7 @@ class LKJCholeskyCov(Continuous):
         with naming(name, family=cls.__name__):
             model = current_model(kwargs.get("model"))
             _check_unused(model, [f"{name}_stds", f"{name}_corr"] if store_in_trace else [])
-        packed = super().__new__(cls, name, *args, **kwargs)
+        packed: Any = super().__new__(cls, name, *args, **kwargs)
         factor = pmath.expand_packed_triangular(packed.distribution.n, packed)
         stds = pmath.norm(factor, axis=-1)
         corr = times_transpose(factor / stds[..., None])

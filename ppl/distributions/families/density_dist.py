@@ -38,7 +38,9 @@ class DensityDist(Distribution):
     arguments: list[Expr]
 
     @staticmethod
-    def parametrise(*arguments: Any, logp: Callable | None = None, random: Callable | None = None) -> dict[str, Any]:
+    def parametrise(
+        *arguments: Any, logp: Callable | None = None, random: Callable | None = None
+    ) -> dict[str, Any]:
         if logp is None and len(arguments) == 1:
             logp, arguments = arguments[0], ()
         if not callable(logp):

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.arguments import Component
-from ppl.distributions.arguments import fits
+from ppl.distributions.arguments import Component, fits
 from ppl.distributions.constraints import positive
 from ppl.distributions.families.normal import Normal
 from ppl.distributions.families.series import DrivenByNoise, first_values_from, scan_rows
@@ -54,7 +53,9 @@ class EulerMaruyama(DrivenByNoise):
     outer: list[Expr]  # what now stands for the expressions that the equation closes over
 
     @staticmethod
-    def parametrise(dt: Any, sde_fn: Callable, sde_pars: Any = (), init: Component = None) -> dict[str, Any]:
+    def parametrise(
+        dt: Any, sde_fn: Callable, sde_pars: Any = (), init: Component = None
+    ) -> dict[str, Any]:
         if not callable(sde_fn):
             raise TypeError(f"sde_fn must be a function of x and the sde_pars, not {sde_fn!r}")
         if isinstance(sde_pars, Expr) and not sde_pars.ndim:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.arguments import Component
-from ppl.distributions.arguments import Shape, as_shape, scale_from
+from ppl.distributions.arguments import Component, Shape, as_shape, scale_from
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import (
     Constraint,

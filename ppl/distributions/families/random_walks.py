@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.arguments import Component
-from ppl.distributions.arguments import scale_from
+from ppl.distributions.arguments import Component, scale_from
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.families.multivariate_normal import MvNormal, MvStudentT
 from ppl.distributions.families.normal import Normal

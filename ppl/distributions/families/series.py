@@ -10,9 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.arguments import Component
 from ppl.common.errors import naming
-from ppl.distributions.arguments import fits
+from ppl.distributions.arguments import Component, fits
 from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.constraints import all_of, always, every
 from ppl.distributions.context import current_model

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.arguments import Component
 from ppl.common.errors import naming
-from ppl.distributions.arguments import Shape
+from ppl.distributions.arguments import Component, Shape
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import Integers, Interval, checked, extended_real
 from ppl.distributions.drawing import Values
