@@ -205,3 +205,5 @@ from .variational import nesterov_momentum as nesterov_momentum
 from .variational import rmsprop as rmsprop
 from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
+
+__version__: str

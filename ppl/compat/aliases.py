@@ -1,4 +1,4 @@
-"""`install`: old package names for ppl's modules."""
+"""PyMC3's module paths, and `install`, which adds the old package names."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+from ppl.common.old_names import no_such_name
+from ppl.common.spellings import OLD_MODULES
 
 PACKAGES = {"pymc3": "ppl", "theano": "ppl.compat.theano", "arviz": "ppl.compat.arviz"}
 
@@ -29,6 +32,32 @@ def install() -> None:
             )
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+
+
+def add_old_modules() -> None:
+    """Make PyMC3's module paths, such as `ppl.distributions.continuous`, importable."""
+    for path, sources in OLD_MODULES.items():
+        parent, _, name = f"ppl.{path}".rpartition(".")
+        module = sys.modules[f"ppl.{path}"] = _OldModule(f"ppl.{path}", sources)
+        setattr(sys.modules[parent], name, module)
+
+
+class _OldModule(ModuleType):
+    """A module path of PyMC3, whose names are looked up where they live now."""
+
+    def __init__(self, name: str, sources: tuple[str, ...]) -> None:
+        super().__init__(name)
+        self.__path__: list[str] = []
+        self._sources = [f"ppl.{source}".rstrip(".") for source in sources]
+
+    def __getattr__(self, name: str) -> Any:
+        modules = [importlib.import_module(source) for source in self._sources]
+        if name == "__all__":
+            return [each for module in modules for each in module.__all__]
+        for module in () if name.startswith("__") else modules:
+            if hasattr(module, name):
+                return getattr(module, name)
+        raise no_such_name(self.__name__, name, self.__all__)
 
 
 class _Finder:

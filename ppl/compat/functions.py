@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl import graph, math
-from ppl.graph import Expr
 from ppl.model import Model, modelcontext
 from ppl.trace import select
 from ppl.trace.draws import is_hidden, name_of
 from ppl.trace.selection import as_numbers, is_bare_array
 
-__all__ = ["get_default_varnames", "gradient", "is_transformed_name"]
+__all__ = ["is_transformed_name"]
 
 is_transformed_name = is_hidden
-
-
-class SMC:
-    """`pm.sample(step=pm.SMC(**settings))` is `pm.sample_smc(**settings)`."""
-
-    def __init__(self, **settings: Any) -> None:
-        self.settings = settings
 
 
 def Point(*args: Any, model: Model | None = None, **values: Any) -> dict[str, np.ndarray]:
@@ -53,13 +44,3 @@ def quantiles(x: Any, qlist: Sequence[float] = (2.5, 25, 50, 75, 97.5)) -> dict[
         chain: {name: quantiles(draws.values[row], qlist) for name, draws in variables.items()}
         for row, chain in enumerate(x.chains)
     }
-
-
-def get_default_varnames(names: Iterable[Any], include_transformed: bool) -> list[Any]:
-    """The names or variables, less the transformed ones unless they are asked for."""
-    return [name for name in names if include_transformed or not is_hidden(name_of(name))]
-
-
-def gradient(f: Expr, vars: Sequence[Expr]) -> Expr:
-    """The gradient of `f` with respect to `vars`, as one flat vector."""
-    return math.concatenate([part.ravel() for part in graph.gradient(f, vars)])

@@ -1,16 +1,5 @@
 """Generalised linear models, from a formula or a design matrix."""
 
-from ppl.glm import families
-from ppl.glm.linear import GLM, LinearComponent, glm
-from ppl.glm.plot import plot_posterior_predictive_glm
+from ppl.common.old_names import attach_with_old_names
 
-plot_posterior_predictive = plot_posterior_predictive_glm
-
-__all__ = [
-    "GLM",
-    "LinearComponent",
-    "families",
-    "glm",
-    "plot_posterior_predictive",
-    "plot_posterior_predictive_glm",
-]
+__getattr__, __dir__, __all__ = attach_with_old_names(__name__, __file__)

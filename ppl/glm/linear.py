@@ -250,11 +250,3 @@ def _check_bounds_the_intercept(family: Family, y: Expr) -> None:
                 "data do not bound the intercept. Give it a prior, such as "
                 "priors={'Intercept': pm.Normal.dist(0, 2.5)}."
             )
-
-
-def glm(formula: str, data: Any, **options: Any) -> GLM:
-    """`GLM.from_formula`, under its name in early PyMC3.
-
-    >>> pm.glm.glm("y ~ x", table)
-    """
-    return GLM.from_formula(formula, data, eval_env=1, **options)

@@ -49,3 +49,6 @@ def plot_posterior_predictive_glm(
         style.pop("label", None)
     ax.set_title("Posterior predictive")
     return ax
+
+
+plot_posterior_predictive = plot_posterior_predictive_glm

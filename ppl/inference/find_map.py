@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arguments import whole_number
+from ppl.common.old_keywords import old_keywords
 from ppl.graph import leaves
 from ppl.inference.discrete_search import DiscreteSearch
 from ppl.inference.map_optimiser import End, MapOptimiser, Top
@@ -20,6 +21,7 @@ _log = logging.getLogger("ppl")
 DEFAULT_MAXEVAL = 100_000
 
 
+@old_keywords
 def find_MAP(
     start: dict[Any, Any] | None = None,
     vars: Any = None,

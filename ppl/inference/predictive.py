@@ -10,6 +10,7 @@ import numpy as np
 from ppl.common.arguments import whole_number
 from ppl.common.labels import label_order, mention
 from ppl.common.memory import check_result_size
+from ppl.common.old_keywords import old_keywords
 from ppl.common.seeds import generator
 from ppl.distributions.arguments import one_of
 from ppl.graph import Expr
@@ -24,6 +25,7 @@ from ppl.trace import Predictive, extend, to_inference_data
 from ppl.trace.grouped import has_groups
 
 
+@old_keywords
 def sample_prior_predictive(
     samples: int | None = None,
     model: Model | None = None,
@@ -66,6 +68,7 @@ def sample_prior_predictive(
     return _as_requested(Predictive(values, grouped, model), return_inferencedata)
 
 
+@old_keywords
 def sample_posterior_predictive(
     trace: Any,
     samples: int | None = None,
@@ -129,6 +132,7 @@ def sample_posterior_predictive(
     return _as_requested(result, return_inferencedata)
 
 
+@old_keywords
 def fast_sample_posterior_predictive(
     trace: Any,
     samples: int | None = None,

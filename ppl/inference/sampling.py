@@ -9,10 +9,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import seeds_as_text
 from ppl.graph import toposort
 from ppl.inference.arguments import Arguments
 from ppl.inference.methods import choose_steps
+from ppl.inference.smc_step import with_smc_step
 from ppl.inference.starts import start_states
 from ppl.model import Joint, Model
 from ppl.model.joint.points import by_name
@@ -33,6 +35,8 @@ log = logging.getLogger("ppl")
 BLAS_VALUES = 8000
 
 
+@old_form(with_smc_step)
+@old_keywords
 def sample(
     draws: int = 1000,
     step: Any = None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ppl.common.extras import import_extra
+from ppl.common.old_keywords import old_keywords
 from ppl.model.display import kind_of, named_inputs, shown_variables
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import (
@@ -17,6 +18,7 @@ from ppl.model.variables import (
 )
 
 
+@old_keywords
 def model_to_graphviz(model: Model | None = None) -> Any:
     """The model as a `graphviz.Digraph`, which Jupyter draws.
 

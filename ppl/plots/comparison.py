@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.stats.settings import check_choice
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _SCALE_FACTORS = {"log": 1, "negative_log": -1, "deviance": -2}
 
 
+@old_keywords
 def plot_compare(
     comp_df: Any,
     insample_dev: bool = True,

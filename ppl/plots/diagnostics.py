@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.selection import (
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@old_keywords
 def plot_autocorr(
     data: Any,
     var_names: Any = None,
@@ -84,6 +86,7 @@ def plot_autocorr(
     return axes
 
 
+@old_keywords
 def plot_rank(
     data: Any,
     var_names: Any = None,
@@ -167,6 +170,7 @@ def draw_ranks(
     ax.set(xlabel="rank among all chains", ylabel="chain", xlim=(0, values.size))
 
 
+@old_keywords
 def plot_energy(
     data: Any,
     kind: str = "kde",

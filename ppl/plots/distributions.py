@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written
 from ppl.plots.selection import (
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _MOST_RUG_MARKS = 2000
 
 
+@old_keywords
 def plot_kde(
     values: Any,
     values2: Any = None,
@@ -98,6 +100,7 @@ def plot_kde(
     return ax
 
 
+@old_keywords
 def plot_dist(
     values: Any,
     values2: Any = None,
@@ -150,6 +153,7 @@ def plot_dist(
     return ax
 
 
+@old_keywords
 def plot_density(
     data: Any,
     group: str = "posterior",

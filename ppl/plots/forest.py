@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ppl import stats
+from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Size, as_written
 from ppl.plots.posterior import by_element
@@ -34,6 +35,7 @@ class _Tree(NamedTuple):
     values: np.ndarray
 
 
+@old_keywords
 def plot_forest(
     data: Any,
     kind: str = "forestplot",

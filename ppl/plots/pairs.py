@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
 from ppl.plots.canvas import Notes, Options, Size, as_written
@@ -30,6 +31,7 @@ _MOST_POINTS = 5000
 _MOST_LINES = 1000
 
 
+@old_keywords
 def plot_pair(
     data: Any,
     group: str = "posterior",
@@ -124,6 +126,7 @@ def plot_pair(
     return grid[0, 0] if side == 1 else grid
 
 
+@old_keywords
 def plot_joint(
     data: Any,
     group: str = "posterior",
@@ -155,6 +158,7 @@ def plot_joint(
     return grid[[1, 0, 1], [0, 0, 1]]
 
 
+@old_keywords
 def plot_parallel(
     data: Any,
     var_names: Any = None,

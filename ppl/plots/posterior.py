@@ -10,8 +10,10 @@ import numpy as np
 
 from ppl.common.arrays import axes_of
 from ppl.common.labels import share_labels
+from ppl.common.old_keywords import old_form, old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import LITERAL, Keywords, Notes, Size, as_written
+from ppl.plots.only_axes import indexable_axes
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 Format = Callable[[float], str]
 
 
+@old_form(indexable_axes)
+@old_keywords
 def plot_posterior(
     data: Any,
     var_names: Any = None,

@@ -10,9 +10,11 @@ import numpy as np
 
 from ppl.common.arrays import axes_of
 from ppl.common.labels import as_index
+from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import generator
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.only_axes import indexable_axes
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
 from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
@@ -30,6 +32,8 @@ _FEWEST_FOR_A_DENSITY = 5
 _DOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "markeredgewidth": 0}
 
 
+@old_form(indexable_axes)
+@old_keywords
 def plot_ppc(
     data: Any,
     kind: str = "kde",
@@ -220,6 +224,7 @@ def _observed_and_predicted(
     return [(v, in_order_of(draws, v.coords)) for v, draws in pairs]
 
 
+@old_keywords
 def plot_hdi(
     x: Any,
     y: Any = None,

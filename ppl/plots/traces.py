@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.diagnostics import draw_ranks
@@ -38,6 +39,7 @@ _MOST_POINTS_IN_A_PANEL = 40_000
 _MOST_MARKS = 2000
 
 
+@old_keywords
 def plot_trace(
     data: Any,
     var_names: Any = None,

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import softmax
 
+from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import generator
+from ppl.model import Model
 from ppl.stats.criteria import SCALES, Rows, score_loo, score_waic
 from ppl.stats.observations import Observed, pair
 from ppl.stats.settings import check_choice, defaults
@@ -22,6 +24,31 @@ if TYPE_CHECKING:
 CRITERIA: dict[str, Callable[..., Any]] = {"loo": score_loo, "waic": score_waic}
 
 
+def _with_models(compare: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`compare({model: trace})` and `compare(traces, models)` gave WAIC as a deviance."""
+    from ppl.stats.old_labels import Table
+
+    fits, models = args[0] if args else None, kwargs.pop("models", None)
+    if isinstance(fits, list | tuple) and (models is not None or len(args) == 2):
+        models = args[1] if models is None else models
+        if len(models) != len(fits):
+            raise ValueError(f"compare got {len(fits)} traces and {len(models)} models.")
+    elif isinstance(fits, Mapping) and fits and all(isinstance(key, Model) for key in fits):
+        models, fits = list(fits), list(fits.values())
+        kwargs |= dict(zip(["ic", "method", "b_samples", "alpha", "seed"], args[1:], strict=False))
+    elif models is None:
+        return Table(compare(*args, **kwargs))
+    else:
+        raise TypeError("compare takes models only beside a list of traces.")
+    names: list[Any] = [model.name for model in models]
+    if not all(names) or len(set(names)) < len(names):
+        names = list(range(len(names)))
+    named = dict(zip(names, fits, strict=True))
+    return Table(compare(named, **{"ic": "waic", "scale": "deviance", **kwargs}))
+
+
+@old_form(_with_models)
+@old_keywords
 def compare(
     compare_dict: Mapping[Any, Any],
     ic: str | None = None,

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ppl.common.old_keywords import old_form, old_keywords
+from ppl.model import Model
 from ppl.stats.batches import for_each_element
 from ppl.stats.chains import Chains
 from ppl.stats.diagnostics import where_usable
@@ -16,7 +19,7 @@ from ppl.stats.likelihood import Likelihood
 from ppl.stats.observations import Observed
 from ppl.stats.psis import leave_one_out, log_sum_exp
 from ppl.stats.settings import check_choice, defaults
-from ppl.trace import groups, select
+from ppl.trace import Trace, groups, select
 from ppl.trace.draws import listing
 from ppl.trace.pairing import paired_with
 from ppl.trace.selection import as_numbers
@@ -24,7 +27,6 @@ from ppl.trace.selection import as_numbers
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ppl.model import Model
     from ppl.stats.elpd import ELPD
 
 SCALES = {"log": 1, "negative_log": -1, "deviance": -2}
@@ -40,6 +42,23 @@ class Rows(NamedTuple):
     penalties: np.ndarray
 
 
+def _with_model_second(criterion: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`waic(trace, model)`. From 3.8 that model was not read, so a wrong one went unnoticed."""
+    if len(args) < 2 or not isinstance(args[1], Model):
+        return criterion(*args, **kwargs)
+    data, model, *rest = args
+    if "log_likelihood" not in groups(data):
+        return criterion(data, *rest, model=model, **kwargs)
+    if isinstance(data, Trace) and data.model not in (None, model):
+        logging.getLogger("ppl").warning(
+            "The trace was sampled from another model than the one given, and its own is used. "
+            "To insist on the other, pass it as model=.",
+        )
+    return criterion(data, *rest, **kwargs)
+
+
+@old_form(_with_model_second)
+@old_keywords
 def loo(
     data: Any,
     pointwise: bool = True,
@@ -94,6 +113,8 @@ def score_loo(
     return _result("loo", likelihood, left_out, penalties, warned, scale, extra, good_k=limit)
 
 
+@old_form(_with_model_second)
+@old_keywords
 def waic(
     data: Any,
     pointwise: bool = True,

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_keywords
 from ppl.stats.chains import Chains, plain_ess, plain_rhat
 from ppl.stats.estimates import estimate
 from ppl.stats.settings import check_choice
@@ -47,6 +48,7 @@ MCSE_METHODS: dict[str, Statistic] = {
 }
 
 
+@old_keywords
 def rhat(
     data: Any,
     var_names: Any = None,
@@ -68,6 +70,7 @@ def rhat(
     return estimate(data, variables, lambda x: where_usable(Chains(x), RHAT_METHODS[method], 2))
 
 
+@old_keywords
 def ess(
     data: Any,
     var_names: Any = None,
@@ -99,6 +102,7 @@ def ess(
     return estimate(data, variables, statistic)
 
 
+@old_keywords
 def mcse(
     data: Any,
     var_names: Any = None,
@@ -124,6 +128,7 @@ def mcse(
     return estimate(data, variables, statistic)
 
 
+@old_keywords
 def bfmi(data: Any) -> np.ndarray:
     """Each chain's Bayesian fraction of missing information, from NUTS's energies.
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arguments import whole_number
+from ppl.common.old_keywords import old_keywords
 from ppl.stats.estimates import estimate
 from ppl.stats.modes import shortest_region
 from ppl.stats.settings import interval_probability
@@ -18,6 +19,7 @@ from ppl.trace.selection import as_numbers, is_bare_array
 ENDS = ["lower", "higher"]
 
 
+@old_keywords
 def hdi(
     ary: Any,
     hdi_prob: float | None = None,
@@ -68,6 +70,7 @@ def hdi(
     return result
 
 
+@old_keywords
 def hpd(
     ary: Any, alpha: float | None = None, *, hdi_prob: float | None = None, **options: Any
 ) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_keywords
 from ppl.stats.chains import FEWEST_DRAWS, autocovariance, plain_ess
 from ppl.stats.estimates import estimate
 from ppl.trace import select
@@ -57,6 +58,7 @@ def _along_draws(ary: Any, axis: int | None, function: Callable[[np.ndarray], np
         return np.moveaxis(function(values), -1, axis)
 
 
+@old_keywords
 def geweke(ary: Any, first: float = 0.1, last: float = 0.5, intervals: int = 20) -> Any:
     """Geweke's z-scores: does a chain's start have the same mean as its end?
 

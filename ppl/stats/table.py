@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.old_keywords import old_form, old_keywords
 from ppl.stats.batches import for_each_element
 from ppl.stats.chains import Chains, median, quantile
 from ppl.stats.diagnostics import where_usable
@@ -24,6 +25,19 @@ DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "ess_median": 0, "r_hat": 2}
 _IN_THE_UNIT = ("mean", "sd", "median", "mad", "hdi_", "eti_", "mcse_")
 
 
+def _with_old_labels(summary: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The interval's columns are named as they were when its keyword was current."""
+    from ppl.stats.old_labels import Table
+
+    table = Table(summary(*args, **kwargs))
+    if "alpha" in kwargs or "credible_interval" in kwargs:
+        unit = "" if "alpha" in kwargs else "%"
+        table.columns = [f"hpd_{x[4:-1]}{unit}" if x.startswith("hdi_") else x for x in table]
+    return table
+
+
+@old_form(_with_old_labels)
+@old_keywords
 def summary(
     data: Any,
     var_names: Any = None,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.common.extras import import_extra
+from ppl.common.old_keywords import old_keywords
 from ppl.trace.datasets import DATA_GROUPS, to_tree
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group
@@ -259,6 +260,7 @@ def extend(target: Any, result: Grouped) -> None:
         raise TypeError(f"Can extend a trace or an InferenceData, not a {type(target).__name__}.")
 
 
+@old_keywords
 def trace_to_dataframe(
     trace: Any,
     chains: int | Iterable[int] | None = None,

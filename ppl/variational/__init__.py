@@ -1,5 +1,5 @@
 """Variational inference: the Gaussian that is closest to the posterior."""
 
-import lazy_loader
+from ppl.common.old_names import attach_with_old_names
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach_with_old_names(__name__, __file__)

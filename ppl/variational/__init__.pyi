@@ -8,7 +8,6 @@ from .fitting import FullRankADVI as FullRankADVI
 from .fitting import Inference as Inference
 from .fitting import fit as fit
 from .legacy import advi as advi
-from .legacy import sample_vp as sample_vp
 from .minibatch import Minibatch as Minibatch
 from .optimizers import adadelta as adadelta
 from .optimizers import adagrad as adagrad

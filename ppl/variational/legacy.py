@@ -1,4 +1,4 @@
-"""The functions that PyMC3 had before `fit`."""
+"""The function that PyMC3 had before `fit`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ import numpy as np
 
 from ppl.model import Model
 from ppl.model.joint.points import Point
-from ppl.trace import Trace
-from ppl.variational.approximation import MeanField
 from ppl.variational.fitting import fit
 from ppl.variational.optimizers import adagrad_window
 
@@ -51,19 +49,3 @@ def advi(
     return ADVIFit(
         approx.bij.rmap(approx.mean.value), approx.bij.rmap(approx.scale()), -approx.hist
     )
-
-
-def sample_vp(
-    vparams: ADVIFit,
-    draws: int = 1000,
-    model: Model | None = None,
-    *,
-    random_seed: Any = None,
-    hide_transformed: bool = True,
-) -> Trace:
-    """Draws of what `advi` returned.
-
-    >>> trace = pm.variational.sample_vp(pm.variational.advi(), draws=1000)
-    """
-    approx = MeanField(model, start=vparams.means, start_sigma=vparams.stds)
-    return approx.sample(draws, not hide_transformed, random_seed)

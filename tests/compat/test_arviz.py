@@ -58,9 +58,10 @@ def test_netcdf_is_arvizs(fit, tmp_path):
         np.testing.assert_array_equal(reader.from_netcdf(path).posterior["a"], fit[1].array("a"))
 
 
-def test_rc_params_change_the_default_interval():
+def test_rc_params_change_the_default_interval(monkeypatch):
     draws = np.arange(100.0)
-    with az.rc_context():
+    with monkeypatch.context() as patch:
+        patch.setattr(az.stats.defaults, "hdi_prob", 0.94)
         az.rcParams["stats.credible_interval"] = 0.5
         assert az.hpd(draws).tolist() == [0, 50]
     assert az.hpd(draws).tolist() == [0, 94]

@@ -92,7 +92,7 @@ def test_rows_with_gaps_leave_with_their_offsets_and_trials(dtype, caplog):
 @pytest.mark.parametrize("response", [Y > 1, np.where(Y > 1, "yes", "no")])
 def test_response_of_two_categories(response):
     with pm.Model() as model:
-        pm.glm.glm("z ~ x", {"x": list(TABLE.x), "z": response}, family="binomial")
+        pm.GLM.from_formula("z ~ x", {"x": list(TABLE.x), "z": response}, family="binomial")
     np.testing.assert_allclose(likelihood(model), stats.bernoulli.logpmf(Y > 1, special.expit(ETA)))
 
 

@@ -207,13 +207,11 @@ def test_draws_belong_to_the_data_that_were_fitted_and_survive_pickling():
     assert centre.eval() == pytest.approx([5], abs=0.01)
 
 
-def test_the_functions_before_fit():
+def test_the_function_before_fit():
     with pm.Model():
         pm.Lognormal("x", 1, 0.5)
-        means, stds, elbo = fitted = pm.variational.advi(n=2000, **QUIET)
-        draws = pm.variational.sample_vp(fitted, 4000, random_seed=1)["x"]
+        means, stds, elbo = pm.variational.advi(n=2000, **QUIET)
     assert (means["x_log__"], stds["x_log__"], elbo[-1]) == pytest.approx((1, 0.5, 0), abs=0.01)
-    assert np.log(draws).std() == pytest.approx(0.5, rel=0.05)
 
 
 def test_starts_for_chains_are_draws_of_the_fit():

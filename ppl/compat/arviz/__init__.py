@@ -10,7 +10,7 @@ from matplotlib import style
 
 import ppl
 from ppl import plots, stats
-from ppl.compat.adapt import old_name
+from ppl.common.old_names import old_name
 from ppl.compat.arviz.conversions import (
     concat,
     convert_to_dataset,
@@ -23,7 +23,7 @@ from ppl.compat.arviz.conversions import (
 )
 from ppl.compat.arviz.data import InferenceData
 from ppl.compat.arviz.densities import _fast_kde, hpd, kde
-from ppl.compat.arviz.settings import add_styles, rc_context, rcParams
+from ppl.compat.arviz.settings import add_styles, rcParams
 from ppl.plots import *  # noqa: F403
 from ppl.stats import (
     autocorr,
@@ -48,7 +48,7 @@ __all__ = [
     "InferenceData", "_fast_kde", "autocorr", "autocov", "bfmi", "compare", "concat",
     "convert_to_dataset", "convert_to_inference_data", "ess", "extract", "extract_dataset",
     "from_dict", "from_netcdf", "from_pymc3", "geweke", "hdi", "hpd", "kde", "loo", "mcse", "plots",
-    "r2_score", "rcParams", "rc_context", "rhat", "stats", "style", "summary", "to_netcdf", "waic",
+    "r2_score", "rcParams", "rhat", "stats", "style", "summary", "to_netcdf", "waic",
 ]  # fmt: skip
 __all__ += dir(plots)
 

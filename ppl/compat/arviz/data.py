@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl.common.files import replacing
+from ppl.common.spellings import MISSING
 from ppl.trace.grouped import Group, Grouped
 from ppl.trace.origin import Origin
 
@@ -42,6 +43,11 @@ class InferenceData(Grouped):
             self.add_groups({name: value})
         else:
             super().__setattr__(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in MISSING and name not in self.groups():
+            raise AttributeError(f"ppl's InferenceData has no {name!r}. Use {MISSING[name]}.")
+        return super().__getattr__(name)
 
     def __delattr__(self, name: str) -> None:
         del self._added[name]
@@ -107,7 +113,4 @@ class InferenceData(Grouped):
         return self.map(lambda data: getattr(data, method)(fitting(data)), groups, inplace)
 
     sel = functools.partialmethod(_where_it_applies, "sel")
-    isel = functools.partialmethod(_where_it_applies, "isel")
     stack = functools.partialmethod(_where_it_applies, "stack")
-    rename = functools.partialmethod(_where_it_applies, "rename")
-    assign_coords = functools.partialmethod(_where_it_applies, "assign_coords")

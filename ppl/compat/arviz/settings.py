@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import matplotlib.style
 
-from ppl.compat.adapt import log
+from ppl.common.old_keywords import log
 from ppl.stats import defaults, interval_probability
 from ppl.stats.settings import check_choice
 
@@ -56,18 +54,6 @@ class RcParams(Mapping[str, Any]):
 
 
 rcParams = RcParams()
-
-
-@contextlib.contextmanager
-def rc_context(rc: Mapping[str, Any] | None = None) -> Iterator[None]:
-    """Change `rcParams` for the length of a `with` block."""
-    before = dataclasses.asdict(defaults)
-    try:
-        rcParams.update(rc or {})
-        yield
-    finally:
-        for field, value in before.items():
-            setattr(defaults, field, value)
 
 
 def add_styles() -> None:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import ppl
-from ppl.compat.adapt import explain_missing, old_name
+from ppl.common.old_names import explain_missing, old_name
 from ppl.compat.theano import tensor
 from ppl.compat.theano.black_box import Op
 from ppl.compat.theano.settings import config

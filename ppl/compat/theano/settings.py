@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.compat.adapt import log
+from ppl.common.old_keywords import log
 
 
 class Config:

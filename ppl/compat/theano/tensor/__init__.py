@@ -1,6 +1,6 @@
 """`theano.tensor`: all of `pm.math`, and Theano's own names and types."""
 
-from ppl.compat.adapt import explain_missing
+from ppl.common.old_names import explain_missing
 from ppl.compat.theano.black_box import Op  # noqa: F401
 from ppl.compat.theano.tensor import extra_ops, nlinalg, nnet, slinalg  # noqa: F401
 from ppl.compat.theano.tensor.basic import *  # noqa: F403

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.compat.adapt import explain_missing
+from ppl.common.old_names import explain_missing
 from ppl.graph import FLOAT, Expr, as_expr
 from ppl.math import arange, broadcast_to, cumprod, cumsum, diff, fill_diagonal, repeat, squeeze
 

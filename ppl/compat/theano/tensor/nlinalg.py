@@ -1,6 +1,6 @@
 """`theano.tensor.nlinalg`."""
 
-from ppl.compat.adapt import explain_missing
+from ppl.common.old_names import explain_missing
 from ppl.math import det, diag, extract_diag, matrix_dot, matrix_inverse, norm, trace
 
 alloc_diag = diag

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ppl import math
-from ppl.compat.adapt import explain_missing
+from ppl.common.old_names import explain_missing
 from ppl.graph import Expr, as_expr
 from ppl.math import sigmoid, softplus
 

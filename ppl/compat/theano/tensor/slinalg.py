@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from ppl.compat.adapt import explain_missing
+from ppl.common.old_names import explain_missing
 from ppl.graph import Expr
 from ppl.math import cholesky, kron, solve, solve_triangular
 

@@ -166,8 +166,8 @@ OLD_NAMES: dict[str, str] = {
     "trace_cov": "compat.functions.trace_cov",
     "quantiles": "compat.functions.quantiles",
     "Point": "compat.functions.Point",
-    "SMC": "compat.functions.SMC",
-    "_log": "compat.adapt.log",
+    "SMC": "inference.smc_step.SMC",
+    "_log": "common.old_keywords.log",
     # Until 3.1, these were not under `pm.math`.
     **{
         name: f"math.{name}"
@@ -244,5 +244,11 @@ MISSING: dict[str, str] = {
     "plot_violin": "pm.plot_forest(kind='ridgeplot')",
     **dict.fromkeys(["plot_khat", "plot_elpd", "psislw"], "pareto_k and loo_i of pm.loo(trace)"),
     **dict.fromkeys(["plot_bpv", "plot_loo_pit", "loo_pit"], "pm.plot_ppc"),
+    "sample_vp": "pm.fit().sample(draws)",
+    "glm": "pm.GLM.from_formula",
+    "get_default_varnames": "the names that do not end in '__'",
+    "gradient": "theano.grad of ppl.compat.theano",
+    "rc_context": "az.rcParams, and set it back afterwards",
+    **dict.fromkeys(["isel", "rename", "assign_coords"], "a group's method, or idata.map"),
     "plot_dist_comparison": "pm.plot_trace(priors=...)",
 }
