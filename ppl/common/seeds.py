@@ -5,10 +5,13 @@ from __future__ import annotations
 import numbers
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.random import SeedSequence
+from numpy.random import BitGenerator, Generator, RandomState, SeedSequence
+
+_Seed = SupportsIndex | SeedSequence | BitGenerator | Generator | RandomState | None
+RandomSeed = _Seed | Sequence[_Seed] | np.ndarray
 
 
 def generator(random_seed: Any, purpose: str | None = None) -> np.random.Generator:

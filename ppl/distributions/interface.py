@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.memory import check_result_size
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import drawing
 from ppl.distributions.base import Distribution
 from ppl.graph import Expr, Placeholder, as_expr, freeze
@@ -29,7 +29,7 @@ def logcdf(rv: Any, value: Any) -> Expr:
     return _distribution_of(rv).logcdf(value)
 
 
-def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
+def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
     """Prior draws of a distribution or an expression, or joint draws of a list of them.
 
     Draws are along the first axis, which a single draw does not have.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import drawing
 from ppl.distributions.conditioning import draw_within
 from ppl.distributions.drawing import Values
@@ -22,7 +22,9 @@ from ppl.graph import Expr, Shape, compact, constant_value, evaluate_batch
 class WithDraws(Parametrised):
     """The part of `Distribution` that calls `draw`."""
 
-    def random(self, point: Any = None, size: Any = None, random_seed: Any = None) -> np.ndarray:
+    def random(
+        self, point: Any = None, size: Any = None, random_seed: RandomSeed = None
+    ) -> np.ndarray:
         """Draws, of shape `size + shape`.
 
         Random parameters take their values from `point`, or else are drawn too.

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import Distribution
 from ppl.graph import Expr
 
@@ -38,7 +38,7 @@ def rejection_sample(
     proposal: Any,
     draws: int,
     log_bound: float | None = None,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
 ) -> RejectionResult:
     """Draw from the density proportional to `exp(logp)` by thinning draws from `proposal`.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.memory import check_result_size
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions.families.hidden_markov import HiddenMarkov
 from ppl.graph import Expr, evaluate_batch, leaves, stabilise
 from ppl.inference.prediction.posterior import Posterior, model_of
@@ -23,7 +23,7 @@ def sample_states(
     var: Any = None,
     model: Model | None = None,
     keep_size: bool = False,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
 ) -> np.ndarray:
     """One path of a `HiddenMarkov` variable's states for each posterior draw, given its values.
 

@@ -12,7 +12,7 @@ import numpy as np
 from ppl.common.arguments import whole_number
 from ppl.common.arrays import read_labelled
 from ppl.common.labels import is_row_numbers, mention
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.markov import diagram, evolution, inputs, reduction
 from ppl.markov.structure import Structure, search
 from ppl.native import Library
@@ -100,7 +100,9 @@ class MarkovChain:
         classes = zip(self.communicating_classes(), self._structure.closed, strict=True)
         return [members for members, closed in classes if closed]
 
-    def simulate(self, n: int, start: Hashable = None, random_seed: Any = None) -> np.ndarray:
+    def simulate(
+        self, n: int, start: Hashable = None, random_seed: RandomSeed = None
+    ) -> np.ndarray:
         """A path of `n` states, the start first. The default start is drawn uniformly."""
         n = whole_number("n", n)
         if n * (8 + self._labels.itemsize) > MAX_PATH_BYTES:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, INT, Expr, as_expr, implements, ops
+from ppl.graph.expr import TensorLike
 from ppl.graph.walk import names_under
 
 
@@ -16,7 +17,7 @@ def _are_whole(*operands: Expr) -> bool:
 
 
 @implements(np.bitwise_and)
-def and_(a: Any, b: Any) -> Expr:
+def and_(a: TensorLike, b: TensorLike) -> Expr:
     """`a & b`: logical for truth values, and bitwise for whole numbers.
 
     >>> pm.math.and_([5, 6], 1).eval()
@@ -27,7 +28,7 @@ def and_(a: Any, b: Any) -> Expr:
 
 
 @implements(np.bitwise_or)
-def or_(a: Any, b: Any) -> Expr:
+def or_(a: TensorLike, b: TensorLike) -> Expr:
     """`a | b`: logical for truth values, and bitwise for whole numbers.
 
     >>> pm.math.or_([5, 6], 1).eval()

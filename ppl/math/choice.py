@@ -20,6 +20,7 @@ from ppl.graph import (
     toposort,
 )
 from ppl.graph.branch import only_if
+from ppl.graph.expr import TensorLike
 from ppl.graph.lengths import derive
 from ppl.graph.ops.structure import common_dtype
 from ppl.graph.walk import names_under, read_length
@@ -81,7 +82,9 @@ _ifelse: Op = _IfElse(
 )
 
 
-def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None = None) -> Any:
+def ifelse(
+    condition: TensorLike, then_branch: TensorLike, else_branch: TensorLike, name: str | None = None
+) -> Any:
     """One branch, with its own shape, by a scalar condition. Branches may be lists of results.
 
     `name` labels errors.

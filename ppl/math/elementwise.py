@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from ppl.graph import FLOAT, INT, Expr, Op, as_array, as_expr, implements, ops
+from ppl.graph.expr import TensorLike
 from ppl.graph.op import holds_nodes
 from ppl.graph.ops.special import side
 from ppl.math.casts import holds_data, whole_like
@@ -87,7 +88,7 @@ ge = _binary("ge", ops.greater_equal, "a >= b.")
 
 
 @implements(np.where)
-def switch(condition: Any, a: Any, b: Any) -> Expr:
+def switch(condition: TensorLike, a: TensorLike, b: TensorLike) -> Expr:
     """`a` where `condition` holds, else `b`: `switch(year < change, early, late)`.
 
     A NaN in the branch that is not chosen reaches neither the value nor the gradient.
@@ -99,7 +100,9 @@ def switch(condition: Any, a: Any, b: Any) -> Expr:
 
 
 @implements(np.clip)
-def clip(x: Any, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None) -> Expr:
+def clip(
+    x: TensorLike, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None
+) -> Expr:
     """`x` held between two bounds, of which either may be None.
 
     >>> pm.math.clip([-1, 2, 9], 0, 5).eval()
@@ -112,7 +115,7 @@ def clip(x: Any, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: 
 
 
 @implements(np.round, np.around)
-def round(x: Any, decimals: int = 0) -> Expr:
+def round(x: TensorLike, decimals: int = 0) -> Expr:
     """`x` rounded to `decimals` places, with halves going to the even neighbour.
 
     >>> pm.math.round([0.5, 1.5]).eval()
@@ -127,7 +130,7 @@ def round(x: Any, decimals: int = 0) -> Expr:
 
 
 @implements(np.isinf)
-def isinf(x: Any) -> Expr:
+def isinf(x: TensorLike) -> Expr:
     """Whether `x` is infinite, with either sign.
 
     >>> pm.math.isinf([1, np.inf]).eval()
@@ -137,7 +140,7 @@ def isinf(x: Any) -> Expr:
 
 
 @implements(np.isclose)
-def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Expr:
+def isclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8) -> Expr:
     """Whether |a - b| <= atol + rtol |b|.
 
     >>> pm.math.isclose([1, 2], 1 + 1e-9).eval()
@@ -146,7 +149,7 @@ def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Expr:
     return (isfinite(b) & (abs_(as_expr(a) - b) <= atol + rtol * abs_(b))) | eq(a, b)
 
 
-def invlogit(x: Any, eps: float = 0.0) -> Expr:
+def invlogit(x: TensorLike, eps: float = 0.0) -> Expr:
     """1 / (1 + exp(-x)): log-odds to a probability, squeezed into (eps, 1 - eps).
 
     >>> pm.math.invlogit(0).eval()
@@ -156,7 +159,7 @@ def invlogit(x: Any, eps: float = 0.0) -> Expr:
 
 
 @implements(special.logit)
-def logit(p: Any) -> Expr:
+def logit(p: TensorLike) -> Expr:
     """log(p / (1 - p)): a probability to log-odds.
 
     >>> pm.math.logit(0.5).eval()
@@ -166,7 +169,7 @@ def logit(p: Any) -> Expr:
 
 
 @implements(np.log2)
-def log2(x: Any) -> Expr:
+def log2(x: TensorLike) -> Expr:
     """The logarithm to base 2.
 
     >>> pm.math.log2(8).eval()
@@ -176,7 +179,7 @@ def log2(x: Any) -> Expr:
 
 
 @implements(np.log10)
-def log10(x: Any) -> Expr:
+def log10(x: TensorLike) -> Expr:
     """The logarithm to base 10.
 
     >>> pm.math.log10(100).eval()
@@ -186,7 +189,7 @@ def log10(x: Any) -> Expr:
 
 
 @implements(special.xlogy)
-def xlogy(x: Any, y: Any) -> Expr:
+def xlogy(x: TensorLike, y: TensorLike) -> Expr:
     """x log(y), which is 0 where `x` is 0.
 
     >>> pm.math.xlogy(0, 0).eval()
@@ -196,7 +199,7 @@ def xlogy(x: Any, y: Any) -> Expr:
 
 
 @implements(special.xlog1py)
-def xlog1py(x: Any, y: Any) -> Expr:
+def xlog1py(x: TensorLike, y: TensorLike) -> Expr:
     """x log(1 + y), which is 0 where `x` is 0.
 
     >>> pm.math.xlog1py(0, -1).eval()
@@ -205,7 +208,7 @@ def xlog1py(x: Any, y: Any) -> Expr:
     return ops.mul_left_zero_wins(x, log1p(y))
 
 
-def log1mexp(x: Any) -> Expr:
+def log1mexp(x: TensorLike) -> Expr:
     """log(1 - exp(-x)) for x >= 0, accurate at both ends. The sign is PyMC3's.
 
     >>> pm.math.log1mexp(np.log(2)).eval()
@@ -216,7 +219,7 @@ def log1mexp(x: Any) -> Expr:
 
 
 @implements(np.logaddexp)
-def logaddexp(a: Any, b: Any) -> Expr:
+def logaddexp(a: TensorLike, b: TensorLike) -> Expr:
     """log(exp(a) + exp(b)), without overflow.
 
     >>> pm.math.logaddexp(0, 0).eval()
@@ -227,7 +230,7 @@ def logaddexp(a: Any, b: Any) -> Expr:
     return high + ops.where(isfinite(high), softplus(low - high), 0.0)
 
 
-def logdiffexp(a: Any, b: Any) -> Expr:
+def logdiffexp(a: TensorLike, b: TensorLike) -> Expr:
     """log(exp(a) - exp(b)) for a >= b, without overflow.
 
     >>> pm.math.logdiffexp(np.log(3), 0).eval()
@@ -238,7 +241,7 @@ def logdiffexp(a: Any, b: Any) -> Expr:
 
 
 @implements(special.betaln)
-def betaln(a: Any, b: Any) -> Expr:
+def betaln(a: TensorLike, b: TensorLike) -> Expr:
     """The logarithm of the beta function of positive `a` and `b`, accurate for huge ones.
 
     >>> pm.math.betaln(1, 2).eval()
@@ -249,7 +252,7 @@ def betaln(a: Any, b: Any) -> Expr:
 
 
 @implements(special.gamma)
-def gamma(x: Any) -> Expr:
+def gamma(x: TensorLike) -> Expr:
     """The gamma function: (x - 1)! for whole numbers.
 
     >>> pm.math.gamma(5).eval()
@@ -259,7 +262,7 @@ def gamma(x: Any) -> Expr:
     return ops.where(negative, -1.0, 1.0) * exp(gammaln(x))
 
 
-def floatX(x: Any) -> Any:
+def floatX(x: TensorLike) -> Any:
     """`x` as float64. An array stays an array, and an expression an expression.
 
     >>> pm.floatX([1, 2])
@@ -268,7 +271,7 @@ def floatX(x: Any) -> Any:
     return as_expr(x).astype(FLOAT) if holds_nodes(x) else as_array(x).astype(FLOAT)
 
 
-def intX(x: Any) -> Any:
+def intX(x: TensorLike) -> Any:
     """`x` as int64, cut towards zero. An array stays an array, and an expression an expression.
 
     >>> pm.intX([1.9, -1.9])

@@ -22,6 +22,7 @@ from ppl.graph import (
     leaves,
     ops,
 )
+from ppl.graph.expr import TensorLike
 from ppl.graph.walk import read_length
 from ppl.math.axes import along, count, one_axis, positions, whole_number
 from ppl.math.codes import check_codes
@@ -202,7 +203,7 @@ def _gather_flat(x: Expr, grid: dict[int, Expr], wrapped: set[int]) -> Expr:
 
 
 @implements(np.take)
-def take(x: Any, indices: Any, axis: int | None = None) -> Expr:
+def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Expr:
     """The elements of `x` at `indices` along `axis`, or in the flat `x`.
 
     >>> pm.math.take([10, 20, 30], [2, 0]).eval()
@@ -217,7 +218,7 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Expr:
 
 
 @implements(np.take_along_axis)
-def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Expr:
+def take_along_axis(x: TensorLike, indices: TensorLike, axis: int | None = -1) -> Expr:
     """From each line of `x` along `axis`, the elements at that line's own `indices`.
 
     >>> pm.math.take_along_axis([[1, 2], [3, 4]], [[1], [0]]).eval()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.graph import FLOAT, Expr, as_expr, broadcast_shapes, implements, ops
+from ppl.graph.expr import TensorLike
 from ppl.math import reductions
 from ppl.math.axes import Axes, fixed_number, positions, some_axes
 from ppl.math.products import matmul, outer
@@ -32,7 +33,7 @@ def identity_like(a: Expr) -> Expr:
     return ops.to_float(line == line[:, None])
 
 
-def cholesky(a: Any, lower: bool = True) -> Expr:
+def cholesky(a: TensorLike, lower: bool = True) -> Expr:
     """The triangular `L` with `L @ L.T == a`, or with `lower=False` its transpose.
 
     Only that triangle of `a` is read.
@@ -66,7 +67,7 @@ def _solved(solver: Callable[[Expr, Expr], Expr], a: Expr, b: Any) -> Expr:
 
 
 @implements(np.linalg.solve)
-def solve(a: Any, b: Any) -> Expr:
+def solve(a: TensorLike, b: TensorLike) -> Expr:
     """The `x` with `a @ x == b`, for a vector or a matrix `b`.
 
     >>> pm.math.solve([[2, 0], [1, 1]], [2, 3]).eval()
@@ -75,7 +76,9 @@ def solve(a: Any, b: Any) -> Expr:
     return _solved(ops.solve, _square(a), b)
 
 
-def solve_triangular(a: Any, b: Any, lower: bool = False, trans: bool = False) -> Expr:
+def solve_triangular(
+    a: TensorLike, b: TensorLike, lower: bool = False, trans: bool = False
+) -> Expr:
     """`solve` with the upper or the `lower` triangle of `a`, or with `trans` its transpose.
 
     >>> pm.math.solve_triangular([[2, 0], [1, 1]], [2, 3], lower=True).eval()
@@ -86,7 +89,7 @@ def solve_triangular(a: Any, b: Any, lower: bool = False, trans: bool = False) -
 
 
 @implements(np.linalg.inv)
-def matrix_inverse(a: Any) -> Expr:
+def matrix_inverse(a: TensorLike) -> Expr:
     """The inverse of a square matrix.
 
     >>> pm.math.matrix_inverse([[2, 0], [1, 1]]).eval()
@@ -97,7 +100,7 @@ def matrix_inverse(a: Any) -> Expr:
     return solve(a, identity_like(a))
 
 
-def logdet(a: Any) -> Expr:
+def logdet(a: TensorLike) -> Expr:
     """log |det a|, without overflow.
 
     >>> pm.math.logdet([[2, 0], [1, 1]]).eval()
@@ -107,7 +110,7 @@ def logdet(a: Any) -> Expr:
 
 
 @implements(np.linalg.det)
-def det(a: Any) -> Expr:
+def det(a: TensorLike) -> Expr:
     """The determinant.
 
     >>> pm.math.det([[2, 0], [1, 1]]).eval()
@@ -117,7 +120,7 @@ def det(a: Any) -> Expr:
 
 
 @implements(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Expr:
+def norm(x: TensorLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Expr:
     """The Euclidean or Frobenius norm, or for vectors the norm of order `ord`.
 
     >>> pm.math.norm([3, 4]).eval()
@@ -154,7 +157,7 @@ def _through_kronecker(apply: Callable[[Any, Expr], Expr], factors: Any, m: Any)
     return x.reshape(-1, size).T
 
 
-def kron_dot(factors: Any, m: Any) -> Expr:
+def kron_dot(factors: Any, m: TensorLike) -> Expr:
     """`kron(*factors) @ m` as a matrix, without forming the Kronecker product.
 
     >>> pm.math.kron_dot([[[2]], [[2, 0], [1, 1]]], [1, 1]).eval()
@@ -164,7 +167,7 @@ def kron_dot(factors: Any, m: Any) -> Expr:
     return _through_kronecker(matmul, factors, m)
 
 
-def kron_solve_lower(factors: Any, m: Any) -> Expr:
+def kron_solve_lower(factors: Any, m: TensorLike) -> Expr:
     """`solve(kron(*factors), m)` as a matrix, for lower triangular factors.
 
     >>> pm.math.kron_solve_lower([[[2]], [[2, 0], [1, 1]]], [4, 4]).eval()
@@ -174,7 +177,7 @@ def kron_solve_lower(factors: Any, m: Any) -> Expr:
     return _through_kronecker(partial(solve_triangular, lower=True), factors, m)
 
 
-def kron_solve_upper(factors: Any, m: Any) -> Expr:
+def kron_solve_upper(factors: Any, m: TensorLike) -> Expr:
     """`solve(kron(*factors), m)` as a matrix, for upper triangular factors.
 
     >>> pm.math.kron_solve_upper([[[2]], [[1, 1], [0, 2]]], [4, 4]).eval()
@@ -184,7 +187,7 @@ def kron_solve_upper(factors: Any, m: Any) -> Expr:
     return _through_kronecker(solve_triangular, factors, m)
 
 
-def flat_outer(a: Any, b: Any) -> Expr:
+def flat_outer(a: TensorLike, b: TensorLike) -> Expr:
     """`outer(a, b)` as a vector.
 
     >>> pm.math.flat_outer([1, 2], [1, 10]).eval()

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.common.memory import require_memory
 from ppl.graph import Expr, as_expr, implements, ops
+from ppl.graph.expr import TensorLike
 from ppl.graph.lengths import derive
 from ppl.math import reductions
 from ppl.math.axes import first_integers, fixed_number, positions, some_axes
@@ -34,7 +35,7 @@ def _keep(mask: Expr, x: Expr) -> Expr:
 
 
 @implements(np.diagonal)
-def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
+def diagonal(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
     """The diagonal of two axes of `x`, as the last axis of the result.
 
     >>> pm.math.diagonal([[1, 2], [3, 4]]).eval()
@@ -49,7 +50,7 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
 
 
 @implements(np.linalg.diagonal)
-def extract_diag(x: Any, offset: int = 0) -> Expr:
+def extract_diag(x: TensorLike, offset: int = 0) -> Expr:
     """The diagonal of a matrix, or of each in a stack.
 
     >>> pm.math.extract_diag([[1, 2], [3, 4]]).eval()
@@ -59,7 +60,7 @@ def extract_diag(x: Any, offset: int = 0) -> Expr:
 
 
 @implements(np.trace)
-def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
+def trace(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
     """The sum of the diagonal.
 
     >>> pm.math.trace([[1, 2], [3, 4]]).eval()
@@ -69,7 +70,7 @@ def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Expr:
 
 
 @implements(np.diag)
-def diag(x: Any, k: int = 0) -> Expr:
+def diag(x: TensorLike, k: int = 0) -> Expr:
     """A matrix with the vector `x` on diagonal `k`, or that diagonal of the matrix `x`.
 
     >>> pm.math.diag([1, 2]).eval()
@@ -87,7 +88,7 @@ def diag(x: Any, k: int = 0) -> Expr:
     return _keep(line - line[:, None] == k, x[:, None] if k > 0 else x)
 
 
-def batched_diag(x: Any) -> Expr:
+def batched_diag(x: TensorLike) -> Expr:
     """Diagonal matrices from the rows of a matrix, or the diagonals of a stack of matrices.
 
     >>> pm.math.batched_diag([[1, 2]]).eval()
@@ -101,7 +102,7 @@ def batched_diag(x: Any) -> Expr:
     return _keep(line == line[:, None], x[:, None, :])
 
 
-def fill_diagonal(x: Any, value: Any) -> Expr:
+def fill_diagonal(x: TensorLike, value: Any) -> Expr:
     """A copy of the matrix `x` with `value` on its diagonal.
 
     >>> pm.math.fill_diagonal([[1, 2], [3, 4]], 0).eval()
@@ -113,7 +114,7 @@ def fill_diagonal(x: Any, value: Any) -> Expr:
 
 
 @implements(np.tril)
-def tril(x: Any, k: int = 0) -> Expr:
+def tril(x: TensorLike, k: int = 0) -> Expr:
     """`x` with zeros above diagonal `k`.
 
     >>> pm.math.tril([[1, 2], [3, 4]]).eval()
@@ -125,7 +126,7 @@ def tril(x: Any, k: int = 0) -> Expr:
 
 
 @implements(np.triu)
-def triu(x: Any, k: int = 0) -> Expr:
+def triu(x: TensorLike, k: int = 0) -> Expr:
     """`x` with zeros below diagonal `k`.
 
     >>> pm.math.triu([[1, 2], [3, 4]]).eval()
@@ -137,7 +138,7 @@ def triu(x: Any, k: int = 0) -> Expr:
 
 
 def expand_packed_triangular(
-    n: int, packed: Any, lower: bool = True, diagonal_only: bool = False
+    n: int, packed: TensorLike, lower: bool = True, diagonal_only: bool = False
 ) -> Expr:
     """The `n` by `n` triangle whose rows lie end to end in `packed`: [1, 2, 3] to [[1, 0], [2, 3]].
 

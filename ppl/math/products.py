@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, as_expr, broadcast_shapes, implements, ops
+from ppl.graph.expr import TensorLike
 from ppl.math import reductions
 from ppl.math.axes import some_axes
 from ppl.math.casts import whole_like
@@ -24,7 +25,7 @@ def _mismatch(name: str, a: Expr, b: Expr) -> ValueError:
 
 
 @implements(np.matmul, np.linalg.matmul)
-def matmul(a: Any, b: Any) -> Expr:
+def matmul(a: TensorLike, b: TensorLike) -> Expr:
     """`a @ b`: the matrix product over the last two axes, with the others broadcast.
 
     >>> pm.math.matmul([[1, 2], [3, 4]], [1, 1]).eval()
@@ -52,7 +53,7 @@ def matmul(a: Any, b: Any) -> Expr:
 
 
 @implements(np.dot)
-def dot(a: Any, b: Any) -> Expr:
+def dot(a: TensorLike, b: TensorLike) -> Expr:
     """`np.dot`: `dot(X, beta)` for a matrix and a vector, and a plain product with a scalar.
 
     >>> pm.math.dot([[1, 2], [3, 4]], [1, 1]).eval()
@@ -79,7 +80,7 @@ def matrix_dot(*arrays: Any) -> Expr:
 
 
 @implements(np.outer, np.linalg.outer)
-def outer(a: Any, b: Any) -> Expr:
+def outer(a: TensorLike, b: TensorLike) -> Expr:
     """The matrix of products of each element of the flat `a` with each of the flat `b`.
 
     >>> pm.math.outer([1, 2], [1, 10]).eval()
@@ -90,7 +91,7 @@ def outer(a: Any, b: Any) -> Expr:
 
 
 @implements(np.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Expr:
+def tensordot(a: TensorLike, b: TensorLike, axes: Any = 2) -> Expr:
     """Products summed over the last `axes` axes of `a` and the first of `b`, or over two lists.
 
     >>> pm.math.tensordot([[1, 2], [3, 4]], [[1, 2], [3, 4]]).eval()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import BOOL, FLOAT, Expr, as_expr, implements, ops
+from ppl.graph.expr import TensorLike
 from ppl.math.axes import Axes, along, count, fixed_number, one_axis, positions, some_axes
 from ppl.math.casts import whole_like
 from ppl.math.indexing import take_along_axis
@@ -34,7 +35,7 @@ def _max(x: Expr, axes: tuple[int, ...]) -> Expr:
 
 
 @implements(np.sum)
-def sum(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
+def sum(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
     """The sum along one, several or (None) all axes.
 
     >>> pm.math.sum([[1, 2], [3, 4]], axis=0).eval()
@@ -44,7 +45,7 @@ def sum(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
 
 
 @implements(np.mean)
-def mean(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
+def mean(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
     """The mean along one, several or (None) all axes.
 
     >>> pm.math.mean([[1, 2], [3, 4]], axis=0).eval()
@@ -54,7 +55,7 @@ def mean(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
 
 
 @implements(np.var)
-def var(x: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
+def var(x: TensorLike, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
     """The sum of squared deviations, divided by the count less `ddof`.
 
     >>> pm.math.var([1, 5]).eval()
@@ -69,7 +70,7 @@ def var(x: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Exp
 
 
 @implements(np.std)
-def std(x: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
+def std(x: TensorLike, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Expr:
     """The square root of `var`.
 
     >>> pm.math.std([1, 5]).eval()
@@ -79,7 +80,7 @@ def std(x: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Exp
 
 
 @implements(np.max, np.amax)
-def max(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
+def max(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
     """The largest element along one, several or (None) all axes.
 
     >>> pm.math.max([[1, 2], [3, 4]], axis=0).eval()
@@ -89,7 +90,7 @@ def max(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
 
 
 @implements(np.min, np.amin)
-def min(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
+def min(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
     """The smallest element along one, several or (None) all axes.
 
     >>> pm.math.min([[1, 2], [3, 4]], axis=0).eval()
@@ -99,7 +100,7 @@ def min(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
 
 
 @implements(np.any)
-def any(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
+def any(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
     """Whether some element is true, or not zero.
 
     >>> pm.math.any([[1, 0], [0, 0]], axis=1).eval()
@@ -109,7 +110,7 @@ def any(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
 
 
 @implements(np.all)
-def all(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
+def all(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
     """Whether every element is true, or not zero.
 
     >>> pm.math.all([[1, 0], [1, 1]], axis=1).eval()
@@ -135,7 +136,7 @@ def _product(x: Expr, add_up: Callable[[Expr], Expr]) -> Expr:
 
 
 @implements(np.prod)
-def prod(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
+def prod(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
     """The product along one, several or (None) all axes.
 
     >>> pm.math.prod([[1, 2], [3, 4]], axis=0).eval()
@@ -144,7 +145,7 @@ def prod(x: Any, axis: Axes = None, keepdims: bool = False) -> Expr:
     return _product(as_expr(x), lambda terms: sum(terms, axis, keepdims))
 
 
-def logsumexp(x: Any, axis: Axes = None, keepdims: bool = True) -> Expr:
+def logsumexp(x: TensorLike, axis: Axes = None, keepdims: bool = True) -> Expr:
     """log(sum(exp(x))), without overflow. As in PyMC3, it keeps the summed axes by default.
 
     >>> pm.math.logsumexp([[0, 0]], axis=1).eval()
@@ -165,7 +166,7 @@ def _below_largest(x: Any, axis: Axes) -> Expr:
     return x - ops.restore_axes(ops.where(ops.isfinite(largest), largest, 0.0), axes)
 
 
-def softmax(x: Any, axis: Axes = -1) -> Expr:
+def softmax(x: TensorLike, axis: Axes = -1) -> Expr:
     """exp(x), scaled to sum to 1 along `axis`.
 
     >>> pm.math.softmax([0, np.log(3)]).eval()
@@ -175,7 +176,7 @@ def softmax(x: Any, axis: Axes = -1) -> Expr:
     return weights / sum(weights, axis, keepdims=True)
 
 
-def log_softmax(x: Any, axis: Axes = -1) -> Expr:
+def log_softmax(x: TensorLike, axis: Axes = -1) -> Expr:
     """log(softmax(x)), without underflow.
 
     >>> pm.math.log_softmax([0, 0]).eval()
@@ -193,7 +194,7 @@ def _along(function: Callable[[Expr], Expr], x: Any, axis: int | None) -> Expr:
 
 
 @implements(np.cumsum)
-def cumsum(x: Any, axis: int | None = None) -> Expr:
+def cumsum(x: TensorLike, axis: int | None = None) -> Expr:
     """Running sums along `axis`, or over the flat `x`.
 
     >>> pm.math.cumsum([1, 2, 3]).eval()
@@ -203,7 +204,7 @@ def cumsum(x: Any, axis: int | None = None) -> Expr:
 
 
 @implements(np.cumprod)
-def cumprod(x: Any, axis: int | None = None) -> Expr:
+def cumprod(x: TensorLike, axis: int | None = None) -> Expr:
     """Running products along `axis`, or over the flat `x`.
 
     >>> pm.math.cumprod([1, 2, 3]).eval()
@@ -213,7 +214,9 @@ def cumprod(x: Any, axis: int | None = None) -> Expr:
 
 
 @implements(np.diff)
-def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Expr:
+def diff(
+    x: TensorLike, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None
+) -> Expr:
     """Differences of neighbours along `axis`, taken `n` times.
 
     >>> pm.math.diff([1, 4, 9]).eval()
@@ -234,7 +237,7 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 @implements(np.argsort)
-def argsort(x: Any, axis: int | None = -1) -> Expr:
+def argsort(x: TensorLike, axis: int | None = -1) -> Expr:
     """The indices that sort `x` along `axis`. Ties keep their order.
 
     >>> pm.math.argsort([30, 10, 20]).eval()
@@ -244,7 +247,7 @@ def argsort(x: Any, axis: int | None = -1) -> Expr:
 
 
 @implements(np.sort)
-def sort(x: Any, axis: int | None = -1) -> Expr:
+def sort(x: TensorLike, axis: int | None = -1) -> Expr:
     """`x` in increasing order along `axis`.
 
     >>> pm.math.sort([3, 1, 2]).eval()
@@ -254,7 +257,7 @@ def sort(x: Any, axis: int | None = -1) -> Expr:
 
 
 @implements(np.argmax)
-def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Expr:
+def argmax(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Expr:
     """The index of the first largest element along `axis`, or in the flat `x`.
 
     >>> pm.math.argmax([1, 3, 2]).eval()
@@ -271,7 +274,7 @@ def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Expr:
 
 
 @implements(np.argmin)
-def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Expr:
+def argmin(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Expr:
     """The index of the first smallest element along `axis`, or in the flat `x`.
 
     >>> pm.math.argmin([2, 1, 3]).eval()

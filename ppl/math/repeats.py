@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import INT, Expr, as_expr, constant_value, escaped, implements, ops, own_constant
+from ppl.graph.expr import TensorLike
 from ppl.graph.lengths import Live
 from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
 from ppl.math.axes import count, one_axis, positions, shape_from, whole_number
@@ -21,7 +22,7 @@ def _copies(x: Expr, n: int) -> Expr:
 
 
 @implements(np.tile)
-def tile(x: Any, reps: Any) -> Expr:
+def tile(x: TensorLike, reps: Any) -> Expr:
     """The whole of `x`, repeated `reps` times along its last axes: [1, 2] to [1, 2, 1, 2].
 
     >>> pm.math.tile([1, 2], 2).eval()
@@ -36,7 +37,7 @@ def tile(x: Any, reps: Any) -> Expr:
 
 
 @implements(np.repeat)
-def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
+def repeat(x: TensorLike, repeats: Any, axis: int | None = None) -> Expr:
     """Each element of `x`, repeated along `axis` or in the flat `x`: [1, 2] to [1, 1, 2, 2].
 
     >>> pm.math.repeat([1, 2], 2).eval()
@@ -72,7 +73,7 @@ def _owners(counts: np.ndarray, n: int) -> Expr:
 
 
 @implements(np.roll)
-def roll(x: Any, shift: Any, axis: int | None = None) -> Expr:
+def roll(x: TensorLike, shift: Any, axis: int | None = None) -> Expr:
     """`x` moved `shift` places along `axis`, or in the flat `x`, and round the end.
 
     >>> pm.math.roll([1, 2, 3], 1).eval()

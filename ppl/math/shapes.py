@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import FLOAT, Expr, as_expr, escaped, implements, ops
+from ppl.graph.expr import TensorLike
 from ppl.graph.lengths import Live, derive
 from ppl.graph.op import LARGEST_FOLDED
 from ppl.graph.walk import following_data
 from ppl.math.axes import Axes, first_integers, fixed_number, one_axis, shape_from, some_axes
 
 
-def constant(x: Any) -> Expr:
+def constant(x: TensorLike) -> Expr:
     """Numbers, or a nested list of numbers and expressions, as one expression.
 
     >>> pm.math.constant([10, 20, 30])[1:].eval()
@@ -25,7 +26,7 @@ def constant(x: Any) -> Expr:
     return as_expr(x)
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Expr:
+def full(shape: Any, fill_value: TensorLike, dtype: Any = None) -> Expr:
     """An array of `shape` that repeats `fill_value`.
 
     >>> pm.math.full(2, 7).eval()
@@ -54,7 +55,7 @@ def ones(shape: Any, dtype: Any = FLOAT) -> Expr:
 
 
 @implements(np.full_like)
-def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Expr:
+def full_like(x: TensorLike, fill_value: TensorLike, dtype: Any = None) -> Expr:
     """`fill_value` in the shape and, unless `dtype` is given, the dtype of `x`.
 
     >>> pm.math.full_like([1, 2], 7).eval()
@@ -65,7 +66,7 @@ def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Expr:
 
 
 @implements(np.zeros_like)
-def zeros_like(x: Any, dtype: Any = None) -> Expr:
+def zeros_like(x: TensorLike, dtype: Any = None) -> Expr:
     """Zeros in the shape of `x`.
 
     >>> pm.math.zeros_like([5, 6]).eval()
@@ -75,7 +76,7 @@ def zeros_like(x: Any, dtype: Any = None) -> Expr:
 
 
 @implements(np.ones_like)
-def ones_like(x: Any, dtype: Any = None) -> Expr:
+def ones_like(x: TensorLike, dtype: Any = None) -> Expr:
     """Ones in the shape of `x`.
 
     >>> pm.math.ones_like([5, 6]).eval()
@@ -116,7 +117,7 @@ def eye(n: int, m: int | None = None, k: int = 0) -> Expr:
 
 
 @implements(np.reshape)
-def reshape(x: Any, shape: Any) -> Expr:
+def reshape(x: TensorLike, shape: Any) -> Expr:
     """The elements of `x`, row by row, in another shape. One length may be -1.
 
     >>> pm.math.reshape([1, 2, 3, 4], (2, -1)).eval()
@@ -127,7 +128,7 @@ def reshape(x: Any, shape: Any) -> Expr:
 
 
 @implements("flatten", np.ravel)
-def flatten(x: Any, ndim: int = 1) -> Expr:
+def flatten(x: TensorLike, ndim: int = 1) -> Expr:
     """`x` as a vector; or with `ndim` axes, of which the last holds all the rest.
 
     >>> pm.math.flatten([[1, 2], [3, 4]]).eval()
@@ -141,7 +142,7 @@ def flatten(x: Any, ndim: int = 1) -> Expr:
 
 
 @implements(np.transpose)
-def transpose(x: Any, axes: Sequence[int] | None = None) -> Expr:
+def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Expr:
     """`x` with its axes in the order `axes`, by default reversed.
 
     >>> pm.math.transpose([[1, 2], [3, 4]]).eval()
@@ -154,7 +155,7 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Expr:
 
 
 @implements(np.swapaxes)
-def swapaxes(x: Any, axis1: int, axis2: int) -> Expr:
+def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Expr:
     """`x` with two axes exchanged.
 
     >>> pm.math.swapaxes([[1, 2]], 0, 1).eval()
@@ -168,7 +169,7 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Expr:
 
 
 @implements(np.moveaxis)
-def moveaxis(x: Any, source: Axes, destination: Axes) -> Expr:
+def moveaxis(x: TensorLike, source: Axes, destination: Axes) -> Expr:
     """`x` with some axes moved to new places, and the others in their old order.
 
     >>> pm.math.moveaxis([[1, 2]], 0, 1).eval()
@@ -186,7 +187,7 @@ def moveaxis(x: Any, source: Axes, destination: Axes) -> Expr:
 
 
 @implements(np.expand_dims)
-def expand_dims(x: Any, axis: Axes) -> Expr:
+def expand_dims(x: TensorLike, axis: Axes) -> Expr:
     """`x` with new axes of length one at `axis`.
 
     >>> pm.math.expand_dims([1, 2], 0).eval()
@@ -198,7 +199,7 @@ def expand_dims(x: Any, axis: Axes) -> Expr:
 
 
 @implements(np.squeeze)
-def squeeze(x: Any, axis: Axes = None) -> Expr:
+def squeeze(x: TensorLike, axis: Axes = None) -> Expr:
     """`x` without the given axes of length one, by default without all of them.
 
     >>> pm.math.squeeze([[1, 2]]).eval()
@@ -227,7 +228,7 @@ def dimshuffle(x: Any, *pattern: Any) -> Expr:
 
 
 @implements(np.broadcast_to)
-def broadcast_to(x: Any, shape: Any) -> Expr:
+def broadcast_to(x: TensorLike, shape: Any) -> Expr:
     """`x` repeated up to `shape` by NumPy's rule.
 
     >>> pm.math.broadcast_to([1, 2], (2, 2)).eval()
@@ -301,7 +302,7 @@ def stack(*arrays: Any, axis: int = 0) -> Expr:
 
 
 @implements(np.flip)
-def flip(x: Any, axis: Axes = None) -> Expr:
+def flip(x: TensorLike, axis: Axes = None) -> Expr:
     """`x` in reverse order along some axes, by default all.
 
     >>> pm.math.flip([1, 2, 3]).eval()

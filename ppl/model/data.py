@@ -8,7 +8,8 @@ from typing import Any
 from ppl.common.arrays import Labelled, read_labelled
 from ppl.common.errors import naming
 from ppl.common.labels import permutation
-from ppl.model.coords import Dims, read_dims
+from ppl.graph.expr import TensorLike
+from ppl.model.coords import Dims, DimsLike, read_dims
 from ppl.model.labels import arranged, reordered, transposed_to
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import DataContainer
@@ -16,9 +17,9 @@ from ppl.model.variables import DataContainer
 
 def Data(
     name: str,
-    value: Any,
+    value: TensorLike,
     *,
-    dims: Any = None,
+    dims: DimsLike = None,
     coords: Mapping[str, Any] | None = None,
     export_index_as_coords: bool = False,
     mutable: bool = True,
@@ -63,7 +64,7 @@ def Data(
     return container
 
 
-def MutableData(name: str, value: Any, **options: Any) -> DataContainer:
+def MutableData(name: str, value: TensorLike, **options: Any) -> DataContainer:
     """The same as `Data`.
 
     >>> x = pm.MutableData("x", [0.5, 1.5])
@@ -71,7 +72,7 @@ def MutableData(name: str, value: Any, **options: Any) -> DataContainer:
     return Data(name, value, mutable=True, **options)
 
 
-def ConstantData(name: str, value: Any, **options: Any) -> DataContainer:
+def ConstantData(name: str, value: TensorLike, **options: Any) -> DataContainer:
     """As `Data`, but `set_data` refuses to change it.
 
     >>> x = pm.ConstantData("x", [0.5, 1.5])

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.common.errors import naming
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import drawing
 from ppl.distributions.context import current_model
 from ppl.graph import Expr, as_expr, stabilise
+from ppl.graph.expr import TensorLike
 from ppl.model import display, replacement
+from ppl.model.coords import DimsLike
 from ppl.model.declarations import Declarations
 from ppl.model.joint import reference
 from ppl.model.joint.ancestral import Simulation
@@ -240,7 +242,7 @@ class Model(Declarations):
     # Draws
 
     def draw_variable(
-        self, variable: RandomVariable, point: Point | None, size: Any, random_seed: Any
+        self, variable: RandomVariable, point: Point | None, size: Any, random_seed: RandomSeed
     ) -> np.ndarray:
         """`variable.random`: draws of one variable, given the others that `point` names."""
         leading = drawing.as_size(size)
@@ -297,7 +299,7 @@ def modelcontext(model: Model | None = None) -> Model:
 
 
 def Deterministic(
-    name: str, var: Any, model: Model | None = None, dims: Any = None
+    name: str, var: TensorLike, model: Model | None = None, dims: DimsLike = None
 ) -> DeterministicVariable:
     """Name an expression, so that traces and predictions record it.
 
@@ -308,7 +310,9 @@ def Deterministic(
     return _model_for(name, model).add_deterministic(name, var, dims)
 
 
-def Potential(name: str, var: Any, model: Model | None = None, dims: Any = None) -> PotentialTerm:
+def Potential(
+    name: str, var: TensorLike, model: Model | None = None, dims: DimsLike = None
+) -> PotentialTerm:
     """Add the sum of an expression to the model's log-density.
 
     It shapes the posterior; prior and posterior predictive draws ignore it.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.seeds import RandomSeed
 from ppl.graph import FLOAT, Alias, Expr, Placeholder, Shape, Shared, constant_value
 from ppl.model.coords import Dims
 
@@ -65,7 +66,10 @@ class RandomVariable(Placeholder):
         return self.model.term_at(self.name, point, values)
 
     def random(
-        self, point: Mapping[Any, Any] | None = None, size: Any = None, random_seed: Any = None
+        self,
+        point: Mapping[Any, Any] | None = None,
+        size: Any = None,
+        random_seed: RandomSeed = None,
     ) -> np.ndarray:
         """Draws of shape `size + shape`, given the variables in `point`; the others are drawn."""
         return self.model.draw_variable(self, point, size, random_seed)

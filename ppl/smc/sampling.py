@@ -12,7 +12,7 @@ import numpy as np
 from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
 from ppl.common.progress import Progress
-from ppl.common.seeds import branch, chain_seeds
+from ppl.common.seeds import RandomSeed, branch, chain_seeds
 from ppl.common.threads import thread_count
 from ppl.graph import calls_python
 from ppl.model import Model, modelcontext
@@ -42,7 +42,7 @@ def sample_smc(
     p_acc_rate: float = 0.85,
     threshold: float = 0.5,
     model: Model | None = None,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
     parallel: bool = True,
     chains: int | None = None,
     cores: int | None = None,
@@ -86,7 +86,8 @@ def sample_smc(
         between("threshold", threshold, high=1.0),
     )
     if chains is None:
-        chains = len(random_seed) if np.ndim(random_seed) else DEFAULT_CHAINS
+        seeds: Any = random_seed
+        chains = len(seeds) if np.ndim(seeds) else DEFAULT_CHAINS
     chains = whole_number("chains", chains, least=1)
     if cores is not None:
         cores = whole_number("cores", cores, least=1)

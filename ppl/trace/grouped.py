@@ -24,6 +24,18 @@ _PREDICTIVE_GROUPS = ("prior", "prior_predictive", "posterior_predictive", "pred
 class Grouped:
     """Groups such as `posterior` and `observed_data`, each shown as a Dataset on first use."""
 
+    posterior: Any
+    sample_stats: Any
+    log_likelihood: Any
+    prior: Any
+    prior_predictive: Any
+    posterior_predictive: Any
+    predictions: Any
+    observed_data: Any
+    constant_data: Any
+    warmup_posterior: Any
+    warmup_sample_stats: Any
+
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self._added: dict[str, Group] = {}
@@ -106,10 +118,12 @@ class Grouped:
             self._added[name] = variables
             self._datasets.pop(name, None)
 
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and "_added" in self.__dict__ and name in self.groups():
-            return self.dataset(name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+    if not TYPE_CHECKING:  # or a checker would pass any misspelt method
+
+        def __getattr__(self, name: str) -> Any:
+            if not name.startswith("_") and "_added" in self.__dict__ and name in self.groups():
+                return self.dataset(name)
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if hasattr(type(value), "data_vars"):  # trace.posterior = trace.posterior.rename(...)

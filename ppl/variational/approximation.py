@@ -11,7 +11,7 @@ import numpy as np
 from ppl import math as pmath
 from ppl.common.arguments import whole_number
 from ppl.common.memory import require_memory
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.graph import Expr, Shared, as_expr, freeze, own_constant, stabilise, substitute
 from ppl.model import Joint, Model, modelcontext
 from ppl.model.declare import read_expression
@@ -47,7 +47,7 @@ class Approximation:
     cov: Expr
     params: list[Shared]
 
-    def __init__(self, model: Model | None, start: Point | None, random_seed: Any) -> None:
+    def __init__(self, model: Model | None, start: Point | None, random_seed: RandomSeed) -> None:
         self.model = modelcontext(model)
         self.rng, self.hist = generator(random_seed), np.empty(0)
         self._joint: Joint | None = None
@@ -146,7 +146,7 @@ class Approximation:
         return self.mean.value + shifts(noise, scale)
 
     def sample(
-        self, draws: int = 500, include_transformed: bool = True, random_seed: Any = None
+        self, draws: int = 500, include_transformed: bool = True, random_seed: RandomSeed = None
     ) -> Trace:
         """Independent draws, as a trace of one chain."""
         joint, draws = self.joint, whole_number("draws", draws, least=1)
@@ -204,7 +204,7 @@ class MeanField(Approximation):
         *,
         start: Point | None = None,
         start_sigma: Point | None = None,
-        random_seed: Any = None,
+        random_seed: RandomSeed = None,
     ) -> None:
         super().__init__(model, start, random_seed)
         self.rho = Shared("rho", unconstrained(self._first_scale(start_sigma, np.log(2.0))))
@@ -230,7 +230,7 @@ class FullRank(Approximation):
         *,
         start: Point | None = None,
         start_sigma: Point | None = None,
-        random_seed: Any = None,
+        random_seed: RandomSeed = None,
     ) -> None:
         super().__init__(model, start, random_seed)
         if self.ndim > MAX_FULL_RANK:

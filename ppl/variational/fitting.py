@@ -14,7 +14,7 @@ import numpy as np
 from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
 from ppl.common.progress import Progress
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.model import Model, modelcontext
 from ppl.model.joint.points import Point
 from ppl.native import single_threaded_blas
@@ -289,7 +289,7 @@ def fit(
     local_rv: None = None,
     method: str | Inference | None = None,
     model: Model | None = None,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
     start: Point | None = None,
     inf_kwargs: Mapping[str, Any] | None = None,
     *,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import constraints, drawing
 from ppl.distributions.arguments import Shape
 from ppl.distributions.base import Distribution
@@ -69,7 +69,9 @@ class DensityDist(Distribution):
             return 0
         return transform.backward(as_expr(np.zeros(transform.transformed_shape(self.shape))))
 
-    def random(self, point: Any = None, size: Any = None, random_seed: Any = None) -> np.ndarray:
+    def random(
+        self, point: Any = None, size: Any = None, random_seed: RandomSeed = None
+    ) -> np.ndarray:
         """Draws of shape `size + shape`, from the function given as `random`."""
         if self.arguments or self.sampler is None:
             return super().random(point, size, random_seed)
