@@ -15,4 +15,8 @@ settings.register_profile(
     max_examples=25,
     suppress_health_check=list(HealthCheck),
 )
+# `pytest --hypothesis-profile=long` tries new cases on each run, and many more of them.
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, max_examples=2000, print_blob=True
+)
 settings.load_profile("seeded")

@@ -1,8 +1,10 @@
-"""The compiler's passes, in order."""
+"""The compiler's graph passes, in order, and the backends that turn their result into code."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +16,81 @@ from ppl.compiler.reference import differentiated, interpreted
 from ppl.compiler.rows import reduce_rows
 from ppl.graph import Expr, as_expr, freeze, ops, stabilise, toposort
 
-BACKENDS = "native", "autograd"
+
+class Job(NamedTuple):
+    """A function on its way through the passes. A density is the first of `outputs`."""
+
+    inputs: Sequence[Expr]
+    given: Sequence[Expr]
+    outputs: Sequence[Expr]
+    is_density: bool = False
+    needs_gradient: bool = False
+    valid: Expr = as_expr(True)  # where it is false, `mask` makes the density -inf
 
 
-def _check_backend(backend: str) -> None:
-    if backend not in BACKENDS:
+class Backend(NamedTuple):
+    build: Callable[[Job], Function]
+    skips: tuple[str, ...] = ()  # names in `PASSES`
+
+
+def _lift_guards(job: Job) -> Job:
+    """The gradient is of no use where the density is zero, so it need not pass through guards."""
+    (logp,), valid = job.outputs, job.valid
+    while logp.op is ops.guard:
+        valid, logp = valid & logp.inputs[0], logp.inputs[1]
+    return job._replace(outputs=[logp], valid=valid)
+
+
+def _differentiate(job: Job) -> Job:
+    gradients = graph.gradient(job.outputs[0], job.inputs) if job.needs_gradient else []
+    return job._replace(outputs=[*job.outputs, *gradients])
+
+
+def _mask(job: Job) -> Job:
+    logp, *gradients = job.outputs
+    logp = ops.guard(job.valid & (logp > -np.inf), logp)
+    return job._replace(outputs=[logp, *gradients], valid=as_expr(True))
+
+
+PASSES: dict[str, Callable[[Job], Job]] = {
+    "freeze": lambda job: job._replace(outputs=freeze(job.outputs)),
+    "stabilise": lambda job: job._replace(outputs=stabilise(job.outputs)),
+    "check_indices": lambda job: job._replace(valid=_indices_in_range(*job.outputs)),
+    "reduce_rows": lambda job: job._replace(outputs=[reduce_rows(*job.outputs)]),
+    "hoist_elementwise": lambda job: job._replace(outputs=hoist_elementwise(job.outputs)),
+    "lift_guards": _lift_guards,
+    "differentiate": _differentiate,
+    "mask": _mask,
+}
+_FOR_ANY_FUNCTION = "freeze", "stabilise", "hoist_elementwise"
+
+
+def _by_autograd(job: Job) -> Function:
+    build = differentiated if job.needs_gradient else interpreted
+    return build(job.inputs, job.given, job.outputs)
+
+
+BACKENDS = {
+    "native": Backend(lambda job: compiled(job.inputs, job.given, job.outputs)),
+    "autograd": Backend(
+        _by_autograd, ("reduce_rows", "hoist_elementwise", "lift_guards", "differentiate")
+    ),
+}
+
+
+def stages(job: Job, backend: str = "native") -> Iterator[tuple[str, Job]]:
+    """The name and result of each pass that applies. `debug.py` prints and verifies them."""
+    for name, run in PASSES.items():
+        if name not in BACKENDS[backend].skips and (job.is_density or name in _FOR_ANY_FUNCTION):
+            job = run(job)
+            yield name, job
+
+
+def _compile(job: Job, backend: str) -> Function:
+    if backend not in list(BACKENDS):
         raise ValueError(f"backend must be 'native' or 'autograd', not {backend!r}.")
+    ((_, job),) = deque(stages(job, backend), maxlen=1)
+    return BACKENDS[backend].build(job)
 
 
 def compile_function(
@@ -32,11 +103,7 @@ def compile_function(
 
     A placeholder that is in both is read from `inputs`. Shared arrays keep their present values.
     """
-    _check_backend(backend)
-    outputs = stabilise(freeze(map(as_expr, outputs)))
-    if backend == "autograd":
-        return interpreted(inputs, given, outputs)
-    return compiled(inputs, given, hoist_elementwise(outputs))
+    return _compile(Job(inputs, given, list(map(as_expr, outputs))), backend)
 
 
 def compile_density(
@@ -47,23 +114,7 @@ def compile_density(
     backend: str = "native",
 ) -> Function:
     """The scalar `logp`, never NaN, followed by its gradient with respect to `inputs`."""
-    _check_backend(backend)
-    (logp,) = stabilise(freeze([as_expr(logp).astype(float)]))
-    in_range = _indices_in_range(logp)
-    if backend == "autograd":
-        logp = _masked(logp, in_range)
-        return (
-            differentiated(logp, inputs, given) if gradient else interpreted(inputs, given, [logp])
-        )
-    (logp,) = hoist_elementwise([reduce_rows(logp)])
-    while logp.op is ops.guard:  # the gradient is of no use where the density is zero
-        in_range, logp = in_range & logp.inputs[0], logp.inputs[1]
-    gradients = graph.gradient(logp, inputs) if gradient else []
-    return compiled(inputs, given, [_masked(logp, in_range), *gradients])
-
-
-def _masked(logp: Expr, ok: Expr) -> Expr:
-    return ops.guard(ok & (logp > -np.inf), logp)
+    return _compile(Job(inputs, given, [as_expr(logp).astype(float)], True, gradient), backend)
 
 
 def _indices_in_range(logp: Expr) -> Expr:

@@ -41,8 +41,11 @@ def interpreted(
     return Function(address, (inputs, given, outputs), failures, owned=entry)
 
 
-def differentiated(logp: Expr, inputs: Sequence[Expr], given: Sequence[Expr]) -> Function:
-    """`[logp, *gradients]`, by `autograd` on numbers."""
+def differentiated(
+    inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Expr]
+) -> Function:
+    """`[logp, *gradients]`, by `autograd` on numbers, for the one output `logp`."""
+    (logp,) = outputs
     continuous = [x for x in inputs if x.dtype == FLOAT]
 
     def compute(values: Values) -> list[Any]:

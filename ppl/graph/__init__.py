@@ -11,5 +11,5 @@ from ppl.graph.op import Op, as_array, as_expr, compact, constant, constant_valu
 from ppl.graph.ops.elementwise import Elementwise
 from ppl.graph.ops.structure import broadcast_shapes
 from ppl.graph.rewrite import Pass, all_values, single_value
-from ppl.graph.stable_forms import is_nonnegative, stabilise
+from ppl.graph.stable_forms import stabilise
 from ppl.graph.walk import dependents, freeze, leaves, rebuild, substitute, toposort

@@ -16,6 +16,7 @@ from ppl.graph.named import Placeholder
 from ppl.graph.op import Op
 from ppl.graph.ops.structure import pad_dims, reshape
 from ppl.graph.stable_forms import stabilise
+from ppl.graph.traits import AFTER_FIRST
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,6 @@ class _Branch(Op):
 
     def subgraphs(self, **attrs: Any) -> Sequence[Expr]:
         return (attrs["body"].result,)
-
-    def differentiates(self, position: int) -> bool:
-        return position > 0
 
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
@@ -71,7 +69,7 @@ def _batch(condition: np.ndarray, *inputs: np.ndarray, body: Subgraph) -> np.nda
     return np.where(pad_dims(condition, body.result.ndim), result, 0.0)
 
 
-branch = _Branch("branch", compute=_compute, batch=_batch)
+branch = _Branch("branch", compute=_compute, batch=_batch, backward_in=AFTER_FIRST)
 
 
 def only_if(condition: Expr, function: Callable[..., Expr], *arguments: Expr) -> Expr:

@@ -12,6 +12,7 @@ import numpy as np
 from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.lengths import Length, Live, live_numbers, recomputed
 from ppl.graph.op import Op, shape_of
+from ppl.graph.traits import EVERY
 from ppl.graph.walk import dependents, toposort
 
 
@@ -52,9 +53,6 @@ class _CallbackOp(Op):
     def resized(self, attrs: dict[str, Any], read: Callable[[Length], int]) -> dict[str, Any]:
         return {"call": replace(attrs["call"], shape=recomputed(attrs["call"].shape, read))}
 
-    def differentiates(self, position: int) -> bool:
-        return True
-
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
     ) -> list[Any]:
@@ -75,6 +73,7 @@ callback = _CallbackOp(
     "callback",
     lambda *inputs, call: (call.shape, call.dtype),
     lambda *inputs, call: call(*inputs),
+    backward_in=EVERY,
 )
 
 

@@ -38,27 +38,12 @@ def key_of(n: Any) -> Any:
     return (n.key,) if isinstance(n, Live) else n
 
 
-def _arithmetic(operation: Callable[..., Any], a: Any, b: Any) -> Any:
-    if not isinstance(a, int | float) or not isinstance(b, int | float):
-        return NotImplemented
-    unit = 0 if operation in _ADDITIVE else 1 if operation in _MULTIPLICATIVE else None
-    if type(b) is int and b == unit and isinstance(a, int):
-        return a
-    if type(a) is int and a == unit and operation in (operator.add, operator.mul):
-        return b
-    return derive(operation, a, b)
-
-
 def _both_ways(operation: Callable[..., Any]) -> tuple[Any, Any]:
-    return lambda a, b: _arithmetic(operation, a, b), lambda a, b: _arithmetic(operation, b, a)
+    return lambda a, *b: a._combine(operation, a, *b), lambda a, b: a._combine(operation, b, a)
 
 
-class Live:
-    """A number that follows data, as does arithmetic on it: `x.shape[0] - 1`, `1 / x.shape[0]`."""
-
-    key: int
-    operation: Callable[..., Any]
-    operands: tuple[Any, ...] = ()
+class Arithmetic:
+    """Python's binary operators, each as `self._combine(operation, left, right)`."""
 
     __add__, __radd__ = _both_ways(operator.add)
     __sub__, __rsub__ = _both_ways(operator.sub)
@@ -67,6 +52,25 @@ class Live:
     __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
     __mod__, __rmod__ = _both_ways(operator.mod)
     __pow__, __rpow__ = _both_ways(operator.pow)
+
+
+class Live(Arithmetic):
+    """A number that follows data, as does arithmetic on it: `x.shape[0] - 1`, `1 / x.shape[0]`."""
+
+    key: int
+    operation: Callable[..., Any]
+    operands: tuple[Any, ...] = ()
+
+    @staticmethod
+    def _combine(operation: Callable[..., Any], a: Any, b: Any) -> Any:
+        if not isinstance(a, int | float) or not isinstance(b, int | float):
+            return NotImplemented
+        unit = 0 if operation in _ADDITIVE else 1 if operation in _MULTIPLICATIVE else None
+        if type(b) is int and b == unit and isinstance(a, int):
+            return a
+        if type(a) is int and a == unit and operation in (operator.add, operator.mul):
+            return b
+        return derive(operation, a, b)
 
     def __neg__(self) -> Any:
         return derive(operator.neg, self)

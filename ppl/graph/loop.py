@@ -26,6 +26,7 @@ from ppl.graph.ops.elementwise import add, mul_zero_wins, where
 from ppl.graph.ops.linalg import matmul
 from ppl.graph.ops.structure import concatenate, reshape, slice_, slice_axis, sum_, total, zeros
 from ppl.graph.stable_forms import stabilise
+from ppl.graph.traits import EVERY
 from ppl.graph.walk import dependents, substitute, toposort
 
 # An array that leaves the loop is held for every step. One larger than this and than the loop's
@@ -71,9 +72,6 @@ class _Scan(Op):
 
     def subgraphs(self, **attrs: Any) -> Sequence[Expr]:
         return (attrs["body"].result,)
-
-    def differentiates(self, position: int) -> bool:
-        return True
 
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
@@ -127,6 +125,7 @@ scan = _Scan(
     "scan",
     compute=lambda *inputs, **attrs: step_through(evaluate, 0, inputs, **attrs),
     batch=lambda *inputs, **attrs: step_through(evaluate_batch, 1, inputs, **attrs),
+    backward_in=EVERY,
 )
 
 

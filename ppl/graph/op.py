@@ -100,7 +100,8 @@ class Op(Traits):
 
     def differentiates(self, position: int) -> bool:
         """Whether a change in this input moves the result smoothly."""
-        return position < len(self.rules) and self.rules[position] is not None
+        has_rule = position < len(self.rules) and self.rules[position] is not None
+        return has_rule or position in self.backward_in
 
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any

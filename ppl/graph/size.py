@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph.expr import Expr, Shape, implementation
-from ppl.graph.lengths import Live, derive, plain
+from ppl.graph.lengths import Arithmetic, Live, derive, plain
 
 _SHAPE: Any = vars(Expr)["shape"]
 
@@ -31,16 +31,8 @@ def _wrapped(n: Any) -> Any:
     return n if not isinstance(n, Live) else _WholeSize(n) if isinstance(n, int) else Size(n)
 
 
-def _arithmetic(operation: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(*values: Any) -> Any:
-        operands = _numbers(*(values[::-1] if reflected else values))
-        return NotImplemented if operands is None else _wrapped(derive(operation, *operands))
-
-    return method
-
-
-def _both_ways(operation: Callable[..., Any]) -> tuple[Any, Any]:
-    return _arithmetic(operation), _arithmetic(operation, reflected=True)
+def _arithmetic(operation: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *values: Size._combine(operation, *values)
 
 
 def _comparison(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,7 +50,7 @@ def _apply(ufunc: np.ufunc, *operands: Any) -> Any:
     return ufunc(*operands).item()
 
 
-class Size:
+class Size(Arithmetic):
     """A length of `pm.Data`, or a number computed from one.
 
     In an expression or a shape it follows `set_data`. Any other code can use it as the number that
@@ -105,13 +97,11 @@ class Size:
         arrays = [x._escaped(how) if isinstance(x, Size) else x for x in inputs]
         return getattr(ufunc, method)(*arrays, **kwargs)
 
-    __add__, __radd__ = _both_ways(operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
-    __mod__, __rmod__ = _both_ways(operator.mod)
-    __pow__, __rpow__ = _both_ways(operator.pow)
+    @staticmethod
+    def _combine(operation: Callable[..., Any], *values: Any) -> Any:
+        operands = _numbers(*values)
+        return NotImplemented if operands is None else _wrapped(derive(operation, *operands))
+
     __neg__, __pos__ = _arithmetic(operator.neg), _arithmetic(operator.pos)
     __abs__, __round__ = _arithmetic(abs), _arithmetic(round)
     __floor__, __ceil__ = _arithmetic(math.floor), _arithmetic(math.ceil)

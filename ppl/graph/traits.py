@@ -33,6 +33,7 @@ class Traits:
     is_product: bool = False  # linear in each input alone
     is_inequality: bool = False
     has_derivative: bool = True  # False if it is piecewise constant, or is to count as constant
+    backward_in: range = range(0)  # the inputs that `backward` serves, if it replaces `rules`
     sign: Callable[[Iterable[Sign]], Sign] | None = None  # from the inputs' signs
     bounds: Callable[..., Interval] | None = None  # of an integer result, from the inputs' bounds
     # For one input: the attributes with which the same operation acts on a batch along axis 0.

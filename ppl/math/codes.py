@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import INT, Expr, Shared, constant_value, ops
+from ppl.graph import INT, Expr, Op, Shared, constant_value, ops
 from ppl.graph.escapes import all_codes, refuse_missing_code
-from ppl.graph.named import ALIAS
 from ppl.graph.walk import names_under
-
-# They pass on elements of their first input.
-_SELECTIONS = {ALIAS, ops.take, ops.slice_, ops.reshape, ops.transpose, ops.to_int, ops.rint}
 
 
 def check_codes(given: Any, index: Expr, x: Expr, axis: int) -> None:
@@ -36,10 +32,14 @@ def _are_codes(given: Any, values: np.ndarray, length: int) -> bool:
     return (names_all and repeats) or (groups > 1 and (names_all or repeats))
 
 
+def _keeps_codes(op: Op) -> bool:
+    return op in (ops.to_int, ops.rint) or (op.selects and op is not ops.broadcast_to)
+
+
 def _check_data(index: Expr, target: str) -> None:
     """An index that is a part of data, not computed from them, is checked now and at `set_data`."""
     chain = [index]
-    while chain[-1].op in _SELECTIONS:
+    while _keeps_codes(chain[-1].op):
         chain.append(chain[-1].inputs[0])
     if not isinstance(data := chain[-1], Shared):
         return

@@ -13,7 +13,8 @@ from ppl.compiler.loops.formulas import FORMULAS, call
 from ppl.compiler.loops.program import Program, Value
 from ppl.compiler.loops.shortcuts import feeding_steps, plain_products
 from ppl.compiler.loops.tensors import Tensor, from_values, long_axes, values_of
-from ppl.graph import Elementwise, Expr, Op, constant_value, ops, toposort
+from ppl.graph import Expr, Op, constant_value, ops, toposort
+from ppl.graph.named import Named
 
 Rule = Callable[..., Tensor]
 RULES: dict[Op, Rule] = {}
@@ -33,9 +34,8 @@ def _times_reciprocal(a: Value, b: Value) -> Value:
     return a * (1.0 / b)
 
 
-def _by_routine(op: Elementwise, *args: Value) -> Value:
-    assert op.routine, f"{op} has neither a formula nor a routine"
-    return call(op.routine(), *args)
+def has_lowering(op: Op) -> bool:
+    return op in RULES or op in FORMULAS or getattr(op, "routine", None) is not None
 
 
 class Lowering:
@@ -60,16 +60,21 @@ class Lowering:
             return Tensor(node.shape, constant=value)
         if node.size == 0:
             return Tensor(node.shape, constant=np.empty(node.shape))
-        if isinstance(node.op, Elementwise):
-            return self._elementwise(node, node.op, inputs)
-        if node.op not in RULES:
+        if isinstance(node, Named) and not node.inputs:
             raise ValueError(f"{node!r} is not among the inputs of the function being compiled.")
+        if not has_lowering(node.op):
+            raise NotImplementedError(
+                f"The operation `{node.op}` has no lowering, so {node!r} cannot be compiled. "
+                "Give it a row in `FORMULAS` if it is elementwise, and else a rule with `@lowers`."
+            )
+        if node.op.is_elementwise:
+            return self._elementwise(node, node.op, inputs)
         return RULES[node.op](self, node, *inputs)
 
-    def _elementwise(self, node: Expr, op: Elementwise, inputs: list[Tensor]) -> Tensor:
+    def _elementwise(self, node: Expr, op: Any, inputs: list[Tensor]) -> Tensor:
         if op is ops.add and all(x.pieces is not None and x.shape == node.shape for x in inputs):
             return Tensor(node.shape, pieces=[piece for x in inputs for piece in x.pieces or ()])
-        formula = FORMULAS.get(op) or partial(_by_routine, op)
+        formula = FORMULAS.get(op) or partial(call, op.routine())
         if node in self._plain:
             formula = FORMULAS[ops.multiply]
         elif op is ops.power and node in self._exact:

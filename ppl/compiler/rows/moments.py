@@ -14,7 +14,7 @@ from ppl.compiler.rows.factorise import centred_factor, eliminate
 from ppl.compiler.rows.groups import Groups, find_groups
 from ppl.compiler.rows.terms import Factors, Role, Summand, Weight
 from ppl.compiler.rows.view import Keys, Place, RowView
-from ppl.graph import constant_value
+from ppl.graph import constant_value, ops
 from ppl.graph.analysis.degree import result_degree
 
 
@@ -25,6 +25,8 @@ def _degree(factors: Factors, view: RowView, keys: Keys) -> float:
         node, inner = place[0], [degrees[source] for source in view.sources(place) or ()]
         is_data = constant_value(node) is not None
         degrees[place] = place in keys if is_data else result_degree(node.op, inner)
+        if node.op in (ops.mul_left_zero_wins, ops.mul_zero_wins) and any(inner):
+            return math.inf  # a made-up row may miss a zero by rounding
     own = [(role, degrees[view.place(node)]) for role, node in factors]
     return sum(math.inf if degree and role is not Role.TIMES else degree for role, degree in own)
 

@@ -11,7 +11,7 @@ from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.op import Op, shape_of
 from ppl.graph.ops.elementwise import mul_zero_wins, where
 from ppl.graph.ops.structure import ALL, broadcast_to, slice_, sum_, transpose
-from ppl.graph.traits import AFTER_FIRST
+from ppl.graph.traits import AFTER_FIRST, EVERY
 
 
 def swap_last(x: Any) -> Any:
@@ -131,9 +131,6 @@ def _solve_triangular(a: Any, b: Any, transposed: bool) -> np.ndarray:
 
 
 class _Solve(Op):
-    def differentiates(self, position: int) -> bool:
-        return True
-
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
     ) -> list[Any]:
@@ -151,13 +148,16 @@ class _Solve(Op):
 
 # X in `a @ X = b`, for a matrix `b`. The triangular form reads the lower triangle of `a`, and
 # with `transposed` solves with that triangle's transpose.
-solve = _Solve("solve", _infer_solve, _solve, batch=_solve, linear_in=AFTER_FIRST)
+solve = _Solve(
+    "solve", _infer_solve, _solve, batch=_solve, linear_in=AFTER_FIRST, backward_in=EVERY
+)
 solve_triangular = _Solve(
     "solve_triangular",
     _infer_solve,
     _solve_triangular,
     batch=_solve_triangular,
     linear_in=AFTER_FIRST,
+    backward_in=EVERY,
 )
 
 

@@ -276,9 +276,6 @@ class _Concatenate(Op):
         total = sum(part.shape[axis] for part in parts)
         return (*first[:axis], total, *first[axis + 1 :]), common_dtype(*parts)
 
-    def differentiates(self, position: int) -> bool:
-        return True
-
     def backward(
         self, positions: Sequence[int], g: Any, result: Any, *parts: Any, **attrs: Any
     ) -> list[Any]:
@@ -293,6 +290,7 @@ concatenate = _Concatenate(
     batch=lambda *parts, axis: np.concatenate(parts, axis + 1),
     linear_in=EVERY,
     keeps_finite=True,
+    backward_in=EVERY,
 )
 
 
