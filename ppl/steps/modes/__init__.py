@@ -1,0 +1,1 @@
+"""Posteriors with several modes: the search for them, jumps between them, and labellings."""

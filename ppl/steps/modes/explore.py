@@ -1,0 +1,113 @@
+"""The search for a model's modes: where to climb from, and when to stop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph import Expr, leaves
+from ppl.model import Density, Joint
+from ppl.steps.modes import starts
+from ppl.steps.modes.screen import Landscape
+from ppl.steps.modes.search import Search, Tops
+from ppl.structure.repair import Target
+
+# The first climbs. If they agree, there are no more.
+CLIMBS = {Landscape.LINEAR: 6, Landscape.GENERAL: 40, Landscape.PERIODIC: 256}
+# Their budget: a default run takes 30,000 gradients or more. A cheap density gets more of them.
+GRADIENTS, MOST_GRADIENTS, WORK = 2000, 40_000, 3e6
+# The same once they disagree, and for a periodic density, which can have thousands of tops.
+FURTHER = {
+    Landscape.LINEAR: (4000, 100_000, 3e7),
+    Landscape.GENERAL: (6000, 200_000, 1e8),
+    Landscape.PERIODIC: (40_000, 1_000_000, 2e9),
+}
+UNSEEN = 0.01  # the chance that one more climb ends at a new top, at which the search ends
+OVERHEAD = 100  # of a gradient, in computed elements
+SCREENED = 8  # draws for each climb, when only the highest are climbed from
+
+
+class Found(NamedTuple):
+    search: Search
+    tops: Tops
+    is_complete: bool  # False if the budget ended while new tops were still turning up
+
+
+def explore(
+    joint: Joint,
+    target: Target,
+    density: Density,
+    nodes: Sequence[Expr],
+    landscape: Landscape,
+    rng: np.random.Generator,
+) -> Found:
+    """`nodes` are those of the density that depend on a variable."""
+    state, count = joint.start_state(), CLIMBS[landscape]
+    points = starts.scattered(joint, rng, count)
+    if landscape is not Landscape.LINEAR:
+        drawn = starts.from_prior(joint, rng, count)
+        marks = starts.at_landmarks(joint, nodes, drawn, rng)
+        # In turns, as the budget may end early. Every eighth is near the default start.
+        turns = np.r_[np.arange(len(marks)), np.arange(count), 8 * np.arange(count // 8) + 0.5]
+        points = np.vstack([marks, drawn, points[: count // 8]])[np.argsort(turns, kind="stable")]
+    points = np.vstack([state, points])[:, density.indices]
+    cost = OVERHEAD + sum(_cost(node) for node in nodes)
+
+    found = _climb(Search(density, state), joint, points, landscape, cost, rng)
+    if target.centred and found.tops.hits.sum() <= found.search.climbs / 2:
+        # Most climbs went up a funnel's neck. With the scales held there is none.
+        scales = leaves(prior.parameters[1] for prior in target.centred)
+        held = np.isin(density.indices, joint.layout.indices([x.name for x in scales]))
+        if not held.all():
+            return _climb(Search(density, state, held), joint, points, landscape, cost, rng)
+    return found
+
+
+def _cost(node: Expr) -> int:
+    is_product = node.op.name in ("matmul", "cholesky", "solve", "solve_triangular")
+    if node.op.name == "scan":
+        return 20 * int(node.size)
+    return int(node.size + (node.inputs[0].size if is_product else 0))
+
+
+def _climb(
+    search: Search,
+    joint: Joint,
+    points: np.ndarray,
+    landscape: Landscape,
+    cost: int,
+    rng: np.random.Generator,
+) -> Found:
+    least, most, work = FURTHER[landscape]
+    budget = int(np.clip(work / cost, least, most))
+    first = int(np.clip(WORK / cost, GRADIENTS, MOST_GRADIENTS))
+    tops = search.climb(points, budget if landscape is Landscape.PERIODIC else first)
+    if len(tops.hits) < 2:
+        return Found(search, tops, True)
+    tops = search.climb(points[search.climbs :], budget)
+    # Good and Turing's estimate: the share of the climbs that were alone at their top.
+    while (unseen := np.sum(tops.hits == 1) / search.climbs) > UNSEEN or search.climbs < 64:
+        if search.gradients >= budget:
+            break
+        count = min(max(search.climbs, 32), 1024)
+        tops = search.climb(_further(search, joint, tops, count, rng), budget)
+    return Found(search, tops, unseen <= 10 * UNSEEN)
+
+
+def _further(
+    search: Search, joint: Joint, tops: Tops, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Draws of the prior, in turn with a high top that has one element drawn afresh.
+
+    With the other elements fitted, the density at such a point says whether it is worth a climb.
+    """
+    drawn = starts.from_prior(joint, rng, count * SCREENED)[:, search.density.indices]
+    rows, size = np.arange(len(drawn)), drawn.shape[1]
+    mixed = tops.points[np.minimum(rng.geometric(0.3, len(drawn)), len(tops.hits)) - 1]
+    elements = rows // SCREENED % size
+    mixed[rows, elements] = drawn[rows, elements]
+    heights = search.evaluate(mixed)[0].reshape(count, SCREENED)
+    best = mixed[rows[::SCREENED] + heights.argmax(axis=1)]
+    return np.where(np.arange(count)[:, None] % (2 * size) < size, drawn[:count], best)

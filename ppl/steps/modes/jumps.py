@@ -1,0 +1,136 @@
+"""The step that `sample` puts in NUTS's place when it has found several modes or labellings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.model import Joint
+from ppl.native import Library
+from ppl.native.struct import Borrowed, Struct
+from ppl.steps.chain import Chain
+from ppl.steps.hmc.nuts import NUTS
+from ppl.steps.modes.labels import Labelling
+from ppl.steps.modes.state import MODAL
+from ppl.steps.protocol import Transition
+from ppl.steps.state import CHAIN
+from ppl.steps.student_mixture import StudentMixture
+
+KERNELS = Library("ppl.steps.modes.jump_kernel")
+
+JUMPS = 6  # in each draw
+WIDE_SHARE = 0.05
+LEAST_WARM_UP = 200  # of each mode's NUTS
+
+
+class Mode(NamedTuple):
+    """A Gaussian summary of a mode, on the unconstrained scale. It shapes proposals only."""
+
+    centre: np.ndarray
+    factor: np.ndarray  # the lower Cholesky factor of the covariance
+    log_mass: float
+    home: np.ndarray  # a point that a chain can start from
+    signs: np.ndarray  # -1 for the elements in which it is the mirror image of another mode
+
+
+def weights_of(modes: list[Mode]) -> np.ndarray:
+    masses = np.array([mode.log_mass for mode in modes])
+    weights = np.exp(masses - masses.max())
+    return weights / weights.sum()
+
+
+def proposal_for(modes: list[Mode]) -> StudentMixture:
+    """A component for each mode, and a wide one. Shares are evened, as masses are estimates."""
+    shares = 0.9 * weights_of(modes) + 0.1 / len(modes)
+    centres, factors = np.array([x.centre for x in modes]), np.array([x.factor for x in modes])
+    spread = np.sqrt(centres.var(axis=0) + (factors**2).sum(axis=2).max(axis=0))
+    return StudentMixture(
+        np.append((1 - WIDE_SHARE) * shares, WIDE_SHARE),
+        np.vstack([centres, centres.mean(axis=0)]),
+        np.concatenate([factors, np.diag(spread)[None]]),
+    )
+
+
+class ModalNUTS(NUTS):
+    """`nuts` with a warm-up and a metric for each of `modes`, and exact jumps between them."""
+
+    libraries = (*NUTS.libraries, KERNELS)  # type: ignore[assignment]
+    stats = {**NUTS.stats, "mode": int, "left_mode": bool}
+
+    def __init__(self, nuts: NUTS, modes: list[Mode], labelling: Labelling | None = None) -> None:
+        vars(self).update(vars(nuts))
+        self._modes, self._labelling = modes, labelling
+
+    def __repr__(self) -> str:
+        jumps = f" with jumps between {len(self._modes)} modes" * (len(self._modes) > 1)
+        return f"NUTS{jumps}: [{', '.join(v.name for v in self.vars)}]"
+
+    def prepare(self, joint: Joint, backend: str) -> Any:
+        relabel = self._labelling.compile(joint, self.vars, backend) if self._labelling else None
+        return super().prepare(joint, backend), proposal_for(self._modes).table(), relabel
+
+    def start(self, prepared: Any, chain: Chain) -> Transition:
+        shared, table, relabel = prepared
+        count, size = len(self._modes), shared.density.size
+        tune = min(chain.tune, max(LEAST_WARM_UP, chain.tune // count))
+        parts = [NUTS.start(self, shared, chain) for _ in range(count)]
+        chains = [
+            Struct(CHAIN, size=chain.position.size, tune=tune, stale=1, n_steps=1) for _ in parts
+        ]
+        transition = _ModalTransition(
+            KERNELS.address("step"),
+            MODAL,
+            shared.density,
+            components=Borrowed(table),
+            n_components=count + 1,
+            n_proposed=size,
+            n_modes=count,
+            local_kernel=parts[0].kernel,
+            local_states=Borrowed(np.array([part.state.address for part in parts])),
+            local_chains=Borrowed(np.array([own.address for own in chains])),
+            local_stats=len(NUTS.stats),
+            hidden=chain.position.size,
+            homes=Borrowed(np.array([mode.home for mode in self._modes])),
+            signs=Borrowed(np.array([mode.signs for mode in self._modes], float)),
+            n_jumps=JUMPS,
+            vectors=4 * (size + 1),
+            shares=count,
+        )
+        transition.parts, transition.chains = parts, chains
+        if relabel is not None:
+            transition.state["relabel"] = relabel.address
+            transition.state["relabel_data"] = relabel.data_address
+            transition.state["relabel_work"] = Borrowed(relabel.new_workspace())
+        return transition
+
+
+class _ModalTransition(Transition):
+    """Holds each mode's NUTS and chain, and saves them with its own state."""
+
+    parts: list[Transition]
+    chains: list[Struct]
+
+    def raise_pending(self) -> None:
+        for part in self.parts:
+            part.raise_pending()
+        super().raise_pending()
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        saved = super().snapshot()
+        for number, holder in enumerate(self._holders()):
+            saved |= {f"{number}.{name}": x for name, x in holder.snapshot().items()}
+        return saved
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        grouped: dict[str, dict[str, np.ndarray]] = {}
+        for key, value in snapshot.items():
+            number, _, name = key.rpartition(".")
+            grouped.setdefault(number, {})[name] = value
+        super().restore(grouped[""])
+        for index, holder in enumerate(self._holders()):
+            holder.restore(grouped[str(index)])
+
+    def _holders(self) -> list[Transition | Struct]:
+        return [*self.parts, *self.chains]

@@ -1,0 +1,93 @@
+"""What `sample` does about modes: look for them, and choose the steps and starts to suit."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.graph import Placeholder, calls_python
+from ppl.steps.chain import Plan
+from ppl.steps.hmc.nuts import NUTS
+from ppl.steps.modes.explore import explore
+from ppl.steps.modes.screen import Landscape, landscape, moving_nodes
+from ppl.steps.protocol import StepMethod
+
+if TYPE_CHECKING:
+    from ppl.steps.modes.jumps import Mode
+
+MOST_ELEMENTS = 500
+MOST_LINEAR = 50  # elements of a generalised linear model that is searched
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Survey:
+    """The outcome of the search, in a `line`, and the `steps` to sample with.
+
+    With no `modes` nothing changes. Otherwise chains start in them, and `places` describes each.
+    """
+
+    steps: Sequence[StepMethod]
+    line: str
+    modes: Sequence[Mode] = ()
+    weights: Sequence[float] = ()
+    places: Sequence[dict[str, Any]] = ()
+    warning: str | None = None
+
+    def starts(self, plan: Plan, states: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
+        """The states of the chains with these numbers, spread over the heavier modes.
+
+        So R-hat shows it if the chains then fail to move between the modes.
+        """
+        if not self.modes:
+            return states
+        count = max(1, sum(weight >= 0.02 for weight in self.weights))
+        states, indices = states.copy(), plan.joint.layout.indices(self.steps[0].vars)
+        states[:, indices] = [self.modes[number % count].home for number in numbers]
+        return states
+
+    def report(self, visits: np.ndarray | None = None) -> list[dict[str, Any]]:
+        """`trace.report.modes`. The weights are shares of `visits`, each draw's mode, if given."""
+        weights: Any = self.weights
+        if visits is not None and visits.size:
+            weights = np.bincount(visits.ravel(), minlength=len(weights)) / visits.size
+        return [{"weight": float(w), "at": at} for w, at in zip(weights, self.places, strict=True)]
+
+
+def survey(plan: Plan, backend: str, given: np.ndarray | None = None) -> Survey:
+    """Look for the modes of the density that the plan's first step, an assigned NUTS, samples.
+
+    `given` are the states that the user has chosen for the chains to start from. The search has a
+    seed of its own, so that a chain's draws do not depend on which other chains are run.
+    """
+    joint, nuts = plan.joint, plan.steps[0]
+
+    def skipped(reason: str) -> Survey:
+        return Survey(plan.steps, f"Did not search for modes: {reason}.")
+
+    if not isinstance(nuts, NUTS) or nuts.scaling is not None:
+        return skipped("that needs NUTS with a metric that it learns")
+    target, density = nuts.target(joint), plan.prepared[0].density
+    if density.size > MOST_ELEMENTS:
+        return skipped(f"there are over {MOST_ELEMENTS} continuous elements")
+    nodes = moving_nodes(target.logps)
+    moved = {v.value_name for v in nuts.vars}
+    if others := [
+        x.name for x in nodes if x.size and isinstance(x, Placeholder) and x.name not in moved
+    ]:
+        return skipped(f"NUTS does not sample {joint.layout[others[0]].natural_name}")
+    if backend != "native" or calls_python(target.logps):
+        return skipped("the density calls Python, which might fail far from the start")
+    kind = landscape(joint, nodes)
+    if kind is Landscape.LINEAR and (target.centred or density.size > MOST_LINEAR):
+        return skipped("the model is a generalised linear one")
+    rng = np.random.default_rng(0)
+    found = explore(joint, target, density, nodes, kind, rng)
+    if len(found.tops.hits) < 2:
+        return Survey(plan.steps, f"Found no second mode in {found.search.climbs} climbs.")
+    from ppl.steps.modes.strategy import choose_strategy
+
+    with np.errstate(all="ignore"):
+        return choose_strategy(plan, found, given, rng)
