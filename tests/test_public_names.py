@@ -1,27 +1,32 @@
-"""The public names and their signatures are those in public_names.txt.
+"""The public names and their signatures are those in public_names.txt: what the manual shows.
 
 A line there is a promise to users: it may gain optional arguments, and is otherwise neither removed
-nor changed. `python -m tests.test_public_names` rewrites the listing after an addition. Every name
-in an `__all__` is listed. A class's members are public only if listed, so add those by hand.
+nor changed. `python -m tests.test_public_names` rewrites the listing after an addition. A class's
+members are public only if listed, so add those by hand.
 """
 
-import importlib
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
 import ppl as pm
+from ppl.model import RandomVariable
+from ppl.steps import StepContext
+from ppl.trace import Predictive, Report
+from ppl.variational import Approximation, Inference
 
+ROOT = Path(__file__).parents[1]
 LISTING = Path(__file__).with_name("public_names.txt")
-PACKAGES = [
-    "ppl",
-    "ppl.inference",
-    "ppl.markov",
-    "ppl.model",
-    "ppl.steps",
-    "ppl.store",
-    "ppl.trace",
-]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES if page.name != "architecture.md")
+SHOWN = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))))
+SHOWN_PATHS = {f"ppl.{x}" for x in re.findall(r"(?<![\w/.])(?:pm|ppl)\.([a-zA-Z][\w.]*\w)", MANUAL)}
+# Users are handed these, so their members are promised, but not their paths.
+RESULTS = {
+    cls.__name__: cls
+    for cls in (Approximation, Inference, Predictive, RandomVariable, Report, StepContext)
+}
 
 
 def is_ours(value):
@@ -30,16 +35,28 @@ def is_ours(value):
 
 
 def public_names():
-    """Everything that an `__all__` leads to from the public packages, by its dotted path."""
-    found = {}
-    modules = [importlib.import_module(name) for name in PACKAGES]
-    for module in modules:
+    """Everything that an `__all__` leads to from `ppl`, by its dotted path, shortest first."""
+    found, modules = {}, [("ppl", pm)]
+    for path, module in modules:
         for name in module.__all__:
-            value = found[f"{module.__name__}.{name}"] = getattr(module, name)
-            is_new = inspect.ismodule(value) and is_ours(value) and value not in modules
-            if is_new and hasattr(value, "__all__"):
-                modules.append(value)
+            value = found[f"{path}.{name}"] = getattr(module, name)
+            is_new = inspect.ismodule(value) and all(value is not seen for _, seen in modules)
+            if is_new and is_ours(value) and hasattr(value, "__all__"):
+                modules.append((f"{path}.{name}", value))
     return found
+
+
+def shown_names():
+    """Those that the manual shows. What `pm` has is shown in a subpackage only by a full path."""
+    found = {
+        path: value
+        for path, value in public_names().items()
+        if (name := path.rpartition(".")[2]) in SHOWN
+        and (path.startswith(("ppl.math.", "ppl.compat.")) or vars(pm).get(name) is not value)
+    }
+    found = {f"ppl.{name}": getattr(pm, name) for name in pm.__all__ if name in SHOWN} | found
+    paths = sorted(path for path in SHOWN_PATHS if not path.endswith(".dist"))
+    return found | {path: pkgutil.resolve_name(path) for path in paths}
 
 
 def signature(function):
@@ -66,24 +83,31 @@ def promised_lines():
 
 
 def present_lines():
-    found, first_paths = public_names(), {}
-    for path, value in found.items():
+    found, first_paths = shown_names(), {}
+    # A function is written out under its own name, and its other names refer to that.
+    for path in sorted(
+        found, key=lambda x: not x.endswith(f".{getattr(found[x], '__name__', '')}")
+    ):
+        value = found[path]
         if not callable(value) or not is_ours(value):
             yield path
-        elif (first := first_paths.setdefault(id(inspect.unwrap(value)), path)) != path:
+        elif (first := first_paths.setdefault(id(value), path)) != path:
             yield f"{path} = {first}"
         else:
             yield path + (arguments(value) if inspect.isclass(value) else signature(value))
+    found |= RESULTS
     for line in promised_lines():
         owner, _, name = re.match(r"[\w.]+", line)[0].rpartition(".")
-        if inspect.isclass(found.get(owner)) and hasattr(found[owner], name):
+        if inspect.isclass(found.get(owner)) and hasattr(found[owner], name) and name in SHOWN:
             member = getattr(found[owner], name)
             yield f"{owner}.{name}" + (signature(member) if callable(member) else "")
 
 
 def test_no_public_name_or_signature_is_lost_or_unlisted():
     promised, present = set(promised_lines()), set(present_lines())
-    assert sorted(promised - present) == [], "These were removed or changed."
+    assert sorted(promised - present) == [], (
+        "These were removed or changed, or the manual lost them."
+    )
     assert sorted(present - promised) == [], f"Add these to {LISTING.name}."
 
 
@@ -97,4 +121,6 @@ def test_every_public_name_has_a_docstring():
 
 
 if __name__ == "__main__":
-    LISTING.write_text("".join(f"{line}\n" for line in sorted(present_lines())), encoding="utf-8")
+    LISTING.write_text(
+        "".join(f"{line}\n" for line in sorted(set(present_lines()))), encoding="utf-8"
+    )
