@@ -1,4 +1,4 @@
-"""Rewrites that do an operation on fewer elements."""
+"""Hoisting of elementwise operations above broadcasts and gathers, onto fewer elements."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Numbers that serve as plain ones now, and follow a `Shared` array once they are in a graph.
+"""Symbolic lengths: numbers with a present value, recomputed when a `Shared` array is resized.
 
 They are what ppl's own code finds in a shape. Python reads an `int` without asking it, so users
 get them wrapped in a `Size`, which can tell when that happens.

@@ -1,4 +1,4 @@
-"""What users find in the shape of an expression whose length follows data."""
+"""Symbolic lengths as users see them, in the shape of an expression that follows `pm.Data`."""
 
 from __future__ import annotations
 

@@ -61,7 +61,7 @@ def _is_indicator(x: Expr) -> bool:
     if not names_under(x):
         values = x.eval()
         return bool(values.size > 1 and np.isin(values, (0, 1)).all())
-    if x.op in (ops.take, ops.slice_, ops.reshape, ops.transpose) or x.op.name == "alias":
+    if x.op.selects:
         return _is_indicator(x.inputs[0])
     if x.op in (ops.bitwise_and, ops.multiply):
         return all(part.dtype != INT or _is_indicator(part) for part in x.inputs)

@@ -1,4 +1,4 @@
-"""Scalars that one turn of a scan stores and the next one loads, which can stay in registers."""
+"""Loop-carried scalars of a scan, which can stay in registers from one iteration to the next."""
 
 from __future__ import annotations
 

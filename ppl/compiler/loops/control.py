@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,14 @@ def _moving_row(sequence: View) -> View:
     return View(row, 0, sequence.shape[1:], sequence.strides[1:])
 
 
+def _inner_program(lowering: Lowering, body: Any, inputs: list[View], result: View) -> Program:
+    """The body of a scan or a branch as a program of its own, which shares the outer memory."""
+    inner = Lowering(Program(lowering.program.memory), lowering.failures, lowering.callbacks)
+    tensors = dict(zip(body.inputs, map(in_memory, inputs), strict=True))
+    write(inner.program, inner.run([body.result], tensors)[0], result)
+    return inner.program
+
+
 @lowers(ops.scan)
 def _scan(lowering: Lowering, node: Expr, first: Tensor, *others: Tensor) -> Tensor:
     program, body, (steps, size) = lowering.program, node.attrs["body"], node.shape
@@ -40,12 +49,9 @@ def _scan(lowering: Lowering, node: Expr, first: Tensor, *others: Tensor) -> Ten
     ]
     fixed = [view_of(program, x) for x in others[len(body.rows) :]]
     next_state, *rows = map(_moving_row, [later, earlier, *[x.sliced(in_turn) for x in sequences]])
-    inner = Lowering(Program(program.memory), lowering.failures, lowering.callbacks)
-    inputs = dict(zip(body.inputs, map(in_memory, [*rows, *fixed]), strict=True))
-    write(inner.program, inner.run([body.next_state], inputs)[0], next_state)
-
+    inner = _inner_program(lowering, body, [*rows, *fixed], next_state)
     moving = [row.buffer for row in (next_state, *rows)]
-    program.repeat(steps, inner.program, moving, [*sequences, *fixed], history)
+    program.repeat(steps, inner, moving, [*sequences, *fixed], history)
     return in_memory(later.sliced(in_turn))
 
 
@@ -55,10 +61,8 @@ def _branch(lowering: Lowering, node: Expr, condition: Tensor, *others: Tensor) 
     result = program.memory.scratch(node.shape)
     fill(program, result, 0.0)
     flag, *arguments = [view_of(program, x) for x in (condition, *others)]
-    inner = Lowering(Program(program.memory), lowering.failures, lowering.callbacks)
-    inputs = dict(zip(body.inputs, map(in_memory, arguments), strict=True))
-    write(inner.program, inner.run([body.result], inputs)[0], result)
-    program.repeat(1, inner.program, [], [flag, *arguments], result, condition=flag)
+    inner = _inner_program(lowering, body, arguments, result)
+    program.repeat(1, inner, [], [flag, *arguments], result, condition=flag)
     return in_memory(result)
 
 

@@ -1,4 +1,4 @@
-"""Where a cheaper instruction gives the same result to rounding."""
+"""Strength reduction: where a cheaper instruction gives the same result to rounding."""
 
 from __future__ import annotations
 

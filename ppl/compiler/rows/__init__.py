@@ -1,3 +1,3 @@
-"""Work that the data makes unnecessary: sums over rows, done as far as possible ahead of time."""
+"""Sufficient statistics: sums over rows of data, done as far as possible at compile time."""
 
 from ppl.compiler.rows.reduce import reduce_rows

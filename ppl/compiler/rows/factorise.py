@@ -1,4 +1,4 @@
-"""Few rows with the same weighted sums of squares and products as many.
+"""QR factors of weighted data: few rows with the same sums of squares and products as many.
 
 Only orthogonal steps are taken, never `X.T @ X`, so a residual stays accurate when the fit is
 nearly perfect or the columns are collinear.

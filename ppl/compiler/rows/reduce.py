@@ -1,4 +1,4 @@
-"""The pass itself: expand the total into terms, shorten each, and add them up again."""
+"""The `reduce_rows` pass: expand a log-density into summands, shorten each, and add them up."""
 
 from __future__ import annotations
 

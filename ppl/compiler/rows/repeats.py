@@ -1,4 +1,4 @@
-"""One row for all that agree in their keys; and rows in the order of their gather index."""
+"""Deduplication of equal rows into one weighted row, and sorting of rows by their gather index."""
 
 from __future__ import annotations
 

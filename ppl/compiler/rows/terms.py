@@ -1,4 +1,4 @@
-"""A term of a sum, `sum(weight * factors)`, with the data in the weight; and its way back."""
+"""A summand, `sum(weight * factors)` with the data in the weight, and its conversion to a graph."""
 
 from __future__ import annotations
 

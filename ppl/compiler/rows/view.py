@@ -1,4 +1,4 @@
-"""Seeing a term as rows: which data tell its rows apart, and its graph on chosen rows only."""
+"""A summand as rows: the data that distinguish them, and its graph on a subset of them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which elements of a variable each element of an expression can depend on.
+"""Sparsity: which elements of a variable each element of an expression can depend on.
 
 The answer holds for every value of every leaf. It may list too much, never too little: an
 operation without a rule here makes each of its results depend on all of its inputs.
