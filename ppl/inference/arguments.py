@@ -15,6 +15,7 @@ from ppl.graph import calls_python
 from ppl.inference.starts import last_points, read_init, start_for_each
 from ppl.model import Model, modelcontext
 from ppl.runner.run import RunOptions
+from ppl.steps.modes.survey import Survey
 from ppl.trace import Trace
 from ppl.trace.draws import name_of
 from ppl.trace.export import check_export
@@ -29,6 +30,8 @@ DEFAULT_MAX_DRAWS = 100_000
 
 class Arguments:
     """What a call of `sample` asks for. Arguments that need no reading are in `given`."""
+
+    survey: Survey | None = None  # of the modes, once it has been made
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
         self.given = given = SimpleNamespace(**arguments)

@@ -18,3 +18,4 @@ from .protocol import CompoundStep as CompoundStep
 from .protocol import StepContext as StepContext
 from .protocol import StepMethod as StepMethod
 from .sweep.slice import Slice as Slice
+from .tempering.method import ParallelTempering as ParallelTempering

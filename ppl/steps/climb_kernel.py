@@ -190,7 +190,7 @@ def _choose_direction(state: Record, count: int) -> float:
 
 
 @kernel
-def _round(chain: Record, state: Record) -> int:
+def _round(chain: Record, state: Record, least_gain: float) -> int:
     """L-BFGS from X, until it stops gaining or the scales have become too wide."""
     n, x, out, scale = state.size, _row(state, X), _row(state, OUT), _row(state, SCALE)
     trial, trial_out = _row(state, TRIAL_X), _row(state, TRIAL_OUT)
@@ -208,7 +208,7 @@ def _round(chain: Record, state: Record) -> int:
             s[i], y[i] = (trial[i] - x[i]) / scale[i], (out[i + 1] - trial_out[i + 1]) * scale[i]
         s[n] = _dot(s, y, n)
         count = count + 1 if s[n] > 0 else 0
-        idle = idle + 1 if trial_out[0] - out[0] < 0.01 else 0
+        idle = idle + 1 if trial_out[0] - out[0] < least_gain else 0
         _copy(x, trial, n)
         _copy(out, trial_out, n + 1)
         if idle == 3 or (count and _dot(y, y, n) > (30 + n) * s[n]):
@@ -244,7 +244,7 @@ def climb(chain_memory: Memory, memory: Memory) -> int:
         if status != OK or (idle > 2 * state.was_far and most > -math.inf):
             break
         before = out[0]
-        status = _round(chain, state)
+        status = _round(chain, state, 0.01)
         if not out[0] > before + 0.5:
             break
     return status

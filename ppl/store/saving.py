@@ -126,7 +126,7 @@ def _park_groups(
 
 
 def encode_report(report: Report) -> dict[str, Any]:
-    fields = {k: np.asarray(v).tolist() for k, v in vars(report).items()}
+    fields = {k: np.asarray(v).tolist() for k, v in vars(report).items() if k != "modes" or v}
     if (evidence := vars(report)["log_marginal_likelihood"]) is not None:  # JSON has no -inf
         fields["log_marginal_likelihood"] = np.asarray(evidence, float).astype(str).tolist()
     return fields

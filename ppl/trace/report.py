@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ class Report:
     included. `t_sampling` and `t_compile` are in seconds.
     `log_marginal_likelihood` has one estimate for each chain, where the method gives one. If the
     model has none, `why_no_evidence` says why, and reading it raises a `ValueError`.
+    If `sample` found several modes, `modes` has the `weight` of each, which is its share of the
+    draws, and the variables `at` its centre. The statistic `mode` gives each draw's place in it.
 
     >>> trace.report.ok, trace.report.warnings
     """
@@ -28,6 +31,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     log_marginal_likelihood: np.ndarray | None = field(default=None, repr=False, compare=False)
     why_no_evidence: str | None = field(default=None, repr=False)
+    modes: Sequence[dict[str, Any]] = field(default=(), repr=False)
 
     if not TYPE_CHECKING:  # else every attribute would pass for known
 

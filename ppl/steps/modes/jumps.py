@@ -22,7 +22,7 @@ KERNELS = Library("ppl.steps.modes.jump_kernel")
 
 JUMPS = 6  # in each draw
 WIDE_SHARE = 0.05
-LEAST_WARM_UP = 200  # of each mode's NUTS
+LEAST_WARM_UP = 100  # of a minor mode's NUTS
 
 
 class Mode(NamedTuple):
@@ -74,10 +74,11 @@ class ModalNUTS(NUTS):
     def start(self, prepared: Any, chain: Chain) -> Transition:
         shared, table, relabel = prepared
         count, size = len(self._modes), shared.density.size
-        tune = min(chain.tune, max(LEAST_WARM_UP, chain.tune // count))
+        tunes = np.maximum(chain.tune * weights_of(self._modes) ** 0.5, LEAST_WARM_UP)
         parts = [NUTS.start(self, shared, chain) for _ in range(count)]
         chains = [
-            Struct(CHAIN, size=chain.position.size, tune=tune, stale=1, n_steps=1) for _ in parts
+            Struct(CHAIN, size=chain.position.size, tune=min(tune, chain.tune), stale=1, n_steps=1)
+            for tune in tunes.astype(int)
         ]
         transition = _ModalTransition(
             KERNELS.address("step"),

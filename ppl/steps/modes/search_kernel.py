@@ -13,7 +13,8 @@ from ppl.steps.state import OK, OUT, SCALE, TRIAL_OUT, TRIAL_X, X
 as_state = record_of(SEARCH)
 
 ROUNDS = 25
-LEVEL = 0.5  # of log-density: tops this close in height, with no deeper dip between, are one
+# Two tops are one if they are level or of like width, and there is no deeper dip between them.
+LEVEL, WIDER = 0.5, 4.0
 LOST, NEW = -2, -1  # what a climb ends at, if not a known top
 
 
@@ -50,16 +51,17 @@ def evaluate_rows(
 
 @kernel
 def _nearest(state: Record) -> tuple[int, float]:
-    """Among the tops that are level with X, the nearest and its squared distance."""
-    n, x, height = state.size, _row(state, X), _row(state, OUT)[0]
+    """Among the tops that are about as wide as the density at X, the nearest and how far it is."""
+    n, x, scale = state.size, _row(state, X), _row(state, SCALE)
     nearest, least = NEW, math.inf
     for number in range(state.n_tops):
-        top, distance = _top(state, number), 0.0
-        if abs(top[HEIGHT] - height) < LEVEL:
-            for i in range(n):
-                distance += ((x[i] - top[POINT + i]) / top[POINT + n + i]) ** 2
-            if distance < least:
-                nearest, least = number, distance
+        top, distance, is_alike = _top(state, number), 0.0, True
+        for i in range(n):
+            distance += ((x[i] - top[POINT + i]) / top[POINT + n + i]) ** 2
+            is_alike &= 1 / WIDER < scale[i] / top[POINT + n + i] < WIDER
+        is_level = abs(top[HEIGHT] - _row(state, OUT)[0]) < LEVEL
+        if (is_alike or is_level) and distance < least:
+            nearest, least = number, distance
     return nearest, least
 
 
@@ -96,9 +98,12 @@ def _ascend(chain: Record, state: Record) -> tuple[int, int]:
         narrowings = narrowings + 1 if mass < earlier - 2 else 0
         if status != OK or narrowings == 3:
             break
-        status = _round(chain, state)
+        # Along a ridge the first steps gain little, so the last round must be patient.
+        status = _round(chain, state, 0.01)
+        if status == OK and out[0] < before + 1 and _nearest(state)[1] > 1:
+            status = _round(chain, state, 1e-7)
         nearest, distance = _nearest(state)
-        if distance < 1:
+        if distance < 1 and out[0] < _top(state, nearest)[HEIGHT] + LEVEL:
             return status, nearest
         if status == OK and out[0] < before + 0.01:
             if steepest > 3 or not is_resolved:
@@ -126,10 +131,11 @@ def search(chain_memory: Memory, memory: Memory, starts: Doubles, count: int) ->
         if number == NEW and state.n_tops < state.capacity:
             number = state.n_tops
             state.n_tops += 1
-            top = _top(state, number)
-            top[HEIGHT] = _row(state, OUT)[0]
-            _copy(top + POINT, x, n)
-            _copy(top + (POINT + n), scale, n)
         if number >= 0:
-            _top(state, number)[HITS] += 1
+            top = _top(state, number)
+            top[HITS] += 1
+            if top[HITS] == 1 or _row(state, OUT)[0] > top[HEIGHT] + 0.01:
+                top[HEIGHT] = _row(state, OUT)[0]
+                _copy(top + POINT, x, n)
+                _copy(top + (POINT + n), scale, n)
     return OK

@@ -19,6 +19,7 @@ TEST_DRAWS = 200
 LEAST_EFFICIENCY = 0.25  # of importance sampling from a Laplace approximation that is kept
 CROSSINGS = 12  # in a short run, between tops that NUTS needs no help to mix
 MOST_PILOTS = 12
+MINOR = 1e-3  # of the heaviest mode's mass: too little to be worth a short run
 
 # The draws of a short run of NUTS from a point.
 Pilot = Callable[[np.ndarray], np.ndarray]
@@ -38,9 +39,12 @@ def by_mass(modes: list[Mode]) -> list[Mode]:
 
 
 def refine(
-    search: Search, modes: list[Mode], pilot: Pilot, rng: np.random.Generator
+    search: Search, modes: list[Mode], pilot: Pilot, is_top: bool, rng: np.random.Generator
 ) -> tuple[list[Mode], bool]:
-    """The modes that are separate, better measured; and whether all are nearly Gaussian."""
+    """The modes that are separate, better measured; and whether all are nearly Gaussian.
+
+    Without `is_top` their centres were found with some elements held, and their masses say little.
+    """
     refined: dict[int, Mode] = {}
     merged: set[int] = set()
     pilots = 0
@@ -52,7 +56,8 @@ def refine(
             refined[number] = image
             continue
         log_mass, efficiency = _weigh(search, modes, number, rng)
-        if efficiency >= LEAST_EFFICIENCY or pilots == MOST_PILOTS:
+        is_minor = max(log_mass, mode.log_mass) < modes[0].log_mass + np.log(MINOR)
+        if efficiency >= LEAST_EFFICIENCY or pilots == MOST_PILOTS or (is_minor and is_top):
             refined[number] = mode._replace(log_mass=log_mass)
             continue
         pilots += 1

@@ -27,7 +27,7 @@ MOST_MODES = 48
 MOST_MEASURED = 200  # tops whose Hessian is taken
 MOST_HELD = 8  # tops of a search with the scales held, whose masses say little
 # Of the heaviest mode's mass: a mode is measured above the first, and jumped to above the second.
-PLAUSIBLE, NEGLIGIBLE = 1e-6, 1e-4
+PLAUSIBLE, NEGLIGIBLE = 1e-7, 2e-5
 PILOT_TUNE, PILOT_DRAWS = 200, 400
 LEAST_MIXING = 0.1  # changes of mode, as a share of those between independent draws
 MOST_NAMED = 4
@@ -60,8 +60,8 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
     all_modes, modes, is_gaussian = modes, modes[:MOST_MODES], True
     if len(modes) > 1:
         pilot = functools.partial(_pilot, plan, free.state, relabel, rng)
-        modes, is_gaussian = shapes.refine(free, modes, pilot, rng)
-        modes = _heavier_than(NEGLIGIBLE if is_gaussian else PLAUSIBLE, modes)
+        modes, is_gaussian = shapes.refine(free, modes, pilot, found.search.held is None, rng)
+        modes = _heavier_than(NEGLIGIBLE, modes)
 
     # A chain that is made to start in a minor mode needs a way out of it.
     given = None if given is None else given[:, free.density.indices]

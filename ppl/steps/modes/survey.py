@@ -56,7 +56,7 @@ class Survey:
         return [{"weight": float(w), "at": at} for w, at in zip(weights, self.places, strict=True)]
 
 
-def survey(plan: Plan, backend: str, given: np.ndarray | None = None) -> Survey:
+def survey(plan: Plan, given: np.ndarray | None = None) -> Survey:
     """Look for the modes of the density that the plan's first step, an assigned NUTS, samples.
 
     `given` are the states that the user has chosen for the chains to start from. The search has a
@@ -78,7 +78,7 @@ def survey(plan: Plan, backend: str, given: np.ndarray | None = None) -> Survey:
         x.name for x in nodes if x.size and isinstance(x, Placeholder) and x.name not in moved
     ]:
         return skipped(f"NUTS does not sample {joint.layout[others[0]].natural_name}")
-    if backend != "native" or calls_python(target.logps):
+    if plan.backend != "native" or calls_python(target.logps):
         return skipped("the density calls Python, which might fail far from the start")
     kind = landscape(joint, nodes)
     if kind is Landscape.LINEAR and (target.centred or density.size > MOST_LINEAR):

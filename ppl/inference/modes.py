@@ -1,0 +1,47 @@
+"""The search for modes as a part of `sample`: when it is made, and what is reported of it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.common.progress import report_stream
+from ppl.inference.arguments import Arguments
+from ppl.steps.chain import Plan
+from ppl.steps.modes.survey import Survey, survey
+from ppl.trace import Trace
+
+log = logging.getLogger("ppl")
+
+
+def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Plan, np.ndarray]:
+    """The plan and the chains' start states, changed to suit the modes. Sets `arguments.survey`."""
+    given = arguments.given
+    if not given.find_modes or given.step is not None or not plan.steps:
+        return plan, states
+    is_chosen = arguments.init.at_map or arguments.init.by_advi or any(arguments.starts)
+    is_chosen |= any(x.variable.initval is not None for x in plan.joint.parameters)
+    arguments.survey = found = survey(plan, states if is_chosen and not arguments.earlier else None)
+    if not found.modes:
+        log.debug("%s", found.line)
+        return plan, states
+    log.info("%s", found.line)
+    if given.progressbar and not (log.isEnabledFor(logging.INFO) and log.hasHandlers()):
+        print(found.line, file=report_stream(), flush=True)
+    if list(found.steps) != plan.steps:
+        earlier, plan = plan, Plan(plan.joint, found.steps, plan.backend)
+        plan.compile_seconds += earlier.compile_seconds
+    numbers: Sequence[int] = arguments.options.numbers
+    return plan, states if is_chosen else found.starts(plan, states, numbers)
+
+
+def report_modes(found: Survey | None, trace: Trace) -> None:
+    """Name the modes in the trace's report, with the share of the draws in each."""
+    if found is None:
+        return
+    trace.report.warnings += [found.warning] if found.warning else []
+    if len(found.modes) > 1:
+        kept = trace[len(trace) - min(trace.report.n_draws or 0, len(trace)) :]
+        trace.report.modes = found.report(next(iter(kept.stat_arrays("mode")), None))
