@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 
+import lazy_loader
 import pytest
 
 import ppl as pm
@@ -53,18 +54,23 @@ def test_a_process_forked_while_another_thread_holds_every_lock_can_fit():
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_a_fork_waits_for_an_import_that_ppl_began(tmp_path, monkeypatch):
-    (tmp_path / "slow_extra.py").write_text(
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_fork_waits_for_an_import_that_ppl_began(is_lazy, tmp_path, monkeypatch):
+    package = f"slow_{is_lazy}"
+    (tmp_path / package).mkdir()
+    (tmp_path / package / "slow.py").write_text(
         "import sys, time\nsys.began.set()\ntime.sleep(0.2)\nx = 1"
     )
+    load = lazy_loader.attach(package, submod_attrs={"slow": ["x"]})[0]
+    begin = (lambda: load("x")) if is_lazy else lambda: import_extra(f"{package}.slow", "A test")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "began", began := threading.Event(), raising=False)
-    (thread := threading.Thread(target=import_extra, args=["slow_extra", "A test"])).start()
+    (thread := threading.Thread(target=begin)).start()
     began.wait()
     if not (child := os.fork()):
         try:
             signal.alarm(20)
-            os._exit(__import__("slow_extra").x - 1)
+            os._exit(load("x") - 1)
         finally:
             os._exit(1)
     thread.join()
