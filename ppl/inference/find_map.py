@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -21,6 +21,16 @@ _log = logging.getLogger("ppl")
 DEFAULT_MAXEVAL = 100_000
 
 
+@overload
+def find_MAP(
+    start: dict[Any, Any] | None = None, vars: Any = None, method: str = "L-BFGS-B",
+    return_raw: Literal[False] = False, include_transformed: bool = True, progressbar: bool = True,
+    maxeval: int | None = None, model: Model | None = None, **kwargs: Any,
+) -> dict[str, np.ndarray]: ...  # fmt: skip
+@overload
+def find_MAP(
+    *args: Any, return_raw: Literal[True], **kwargs: Any
+) -> tuple[dict[str, np.ndarray], Any]: ...
 @old_keywords
 def find_MAP(
     start: dict[Any, Any] | None = None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ppl.common.arguments import whole_number
 from ppl.common.labels import label_order, mention
 from ppl.common.memory import check_result_size
 from ppl.common.old_keywords import old_keywords
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions.arguments import one_of
 from ppl.graph import Expr
 from ppl.inference.prediction.alignment import is_numbering
@@ -25,12 +25,20 @@ from ppl.trace import Predictive, extend, to_inference_data
 from ppl.trace.grouped import has_groups
 
 
+@overload
+def sample_prior_predictive(
+    samples: int | None = None, model: Model | None = None, var_names: Any = None,
+    random_seed: RandomSeed = None, *, draws: int | None = None,
+    return_inferencedata: Literal[False] = False, ignore_potentials: Any = None,
+) -> Predictive: ...  # fmt: skip
+@overload
+def sample_prior_predictive(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
 @old_keywords
 def sample_prior_predictive(
     samples: int | None = None,
     model: Model | None = None,
     var_names: Any = None,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
     *,
     draws: int | None = None,
     return_inferencedata: bool = False,
@@ -68,6 +76,16 @@ def sample_prior_predictive(
     return _as_requested(Predictive(values, grouped, model), return_inferencedata)
 
 
+@overload
+def sample_posterior_predictive(
+    trace: Any, samples: int | None = None, model: Model | None = None, var_names: Any = None,
+    size: int | None = None, keep_size: bool = False, random_seed: RandomSeed = None,
+    progressbar: bool = True, *, return_inferencedata: Literal[False] = False,
+    extend_inferencedata: bool = False, predictions: bool = False, keep_observed: Any = None,
+    ignore_potentials: Any = None,
+) -> Predictive: ...  # fmt: skip
+@overload
+def sample_posterior_predictive(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
 @old_keywords
 def sample_posterior_predictive(
     trace: Any,
@@ -76,7 +94,7 @@ def sample_posterior_predictive(
     var_names: Any = None,
     size: int | None = None,
     keep_size: bool = False,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
     progressbar: bool = True,
     *,
     return_inferencedata: bool = False,
@@ -139,8 +157,8 @@ def fast_sample_posterior_predictive(
     model: Model | None = None,
     var_names: Any = None,
     keep_size: bool = False,
-    random_seed: Any = None,
-) -> Any:
+    random_seed: RandomSeed = None,
+) -> Predictive:
     """The same as `sample_posterior_predictive`, which is as fast.
 
     >>> pm.fast_sample_posterior_predictive(trace)["y"]
@@ -155,7 +173,7 @@ def sample_posterior_predictive_w(
     samples: int | None = None,
     models: Sequence[Model] | Mapping[Any, Model] | None = None,
     weights: Any = None,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> Predictive:
     """Posterior predictive draws from a weighted average of models of the same data.

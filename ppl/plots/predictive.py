@@ -11,7 +11,7 @@ import numpy as np
 from ppl.common.arrays import axes_of
 from ppl.common.labels import as_index
 from ppl.common.old_keywords import old_form, old_keywords
-from ppl.common.seeds import generator
+from ppl.common.seeds import RandomSeed, generator
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.only_axes import indexable_axes
@@ -47,7 +47,7 @@ def plot_ppc(
     data_pairs: Mapping[str, str] | None = None,
     group: str = "posterior",
     num_pp_samples: int | None = None,
-    random_seed: Any = 0,
+    random_seed: RandomSeed = 0,
     color: Any = "C0",
     colors: Sequence[Any] | None = None,
     legend: bool = True,

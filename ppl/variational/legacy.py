@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ppl.common.seeds import RandomSeed
 from ppl.model import Model
 from ppl.model.joint.points import Point
 from ppl.variational.fitting import fit
@@ -27,7 +28,7 @@ def advi(
     model: Model | None = None,
     accurate_elbo: bool = False,
     learning_rate: float | None = None,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> ADVIFit:
     """`fit` with independent normals. `accurate_elbo` takes 50 pairs of draws in each iteration.
