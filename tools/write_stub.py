@@ -53,7 +53,14 @@ def family(name: str, cls: type) -> list[str]:
     if name in OTHER_CALLS:
         calls = ["@overload", f"def __new__{OTHER_CALLS[name]}: ...", "@overload", *calls]
     dist = f"def dist{arguments(cls.dist)} -> Self: ..."
-    body = [*calls, "if not MYPY: __init__ = __new__", "@classmethod", dist]
+    held = "".join(f"; {parameter}: Expr" for parameter in cls.domains)
+    body = [
+        repr(inspect.getdoc(cls)) + held,
+        *calls,
+        "if not MYPY: __init__ = __new__",
+        "@classmethod",
+        dist,
+    ]
     parent = f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}"
     return [f"class {name}({parent}):", *(f"    {line}" for line in body)]
 

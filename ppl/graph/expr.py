@@ -64,15 +64,6 @@ def _reflected(key: Any) -> Callable[..., Expr]:
     return method
 
 
-def _equality(key: Any, with_other_kinds: bool) -> Callable[..., Any]:
-    def method(self: Expr, other: Any) -> Any:
-        if other is None or isinstance(other, str):
-            return with_other_kinds
-        return implementation(key)(self, other)
-
-    return method
-
-
 class _ExprSpace(VSpace):
     """How autograd adds symbolic cotangents."""
 
@@ -189,8 +180,15 @@ class Expr:
         one_argument = len(axes) == 1 and not isinstance(axes[0], int)
         return implementation(np.transpose)(self, axes[0] if one_argument else axes or None)
 
+    def __eq__(self, other: object) -> Any:
+        is_other_kind = other is None or isinstance(other, str)
+        return False if is_other_kind else implementation(np.equal)(self, other)
+
+    def __ne__(self, other: object) -> Any:
+        is_other_kind = other is None or isinstance(other, str)
+        return True if is_other_kind else implementation(np.not_equal)(self, other)
+
     __hash__ = object.__hash__
-    __eq__, __ne__ = _equality(np.equal, False), _equality(np.not_equal, True)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __add__, __radd__ = _operator(np.add), _reflected(np.add)

@@ -34,7 +34,7 @@ class RandomVariable(Placeholder):
 
     def __init__(self, name: str, distribution: Distribution, shape: Shape, dtype: Any) -> None:
         super().__init__(name, shape, dtype)
-        self.distribution = distribution
+        self.distribution: Any = distribution  # families have methods of their own
         # As declared, to tell later which lengths set_data has changed.
         self.implied_shape = distribution.implied_shape
         self.input_types = [(x.shape, x.dtype) for x in distribution.inputs]

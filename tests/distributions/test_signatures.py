@@ -2,6 +2,7 @@ import inspect
 import pickle
 import pydoc
 import runpy
+import typing
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,16 @@ def test_dist_can_be_pickled_and_overridden():
 def test_the_stub_for_editors_is_up_to_date():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "write_stub.py"))
     assert tool["STUB"].read_text("utf-8") == tool["stub"](), "run tools/write_stub.py"
+
+
+@pytest.mark.parametrize(
+    "name", ["sample", "find_MAP", "sample_prior_predictive", "sample_posterior_predictive"]
+)
+def test_the_overload_that_editors_show_has_the_real_arguments(name):
+    def listed(function):
+        return [
+            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
+        ]
+
+    function = inspect.unwrap(getattr(pm, name))
+    assert listed(typing.get_overloads(function)[0]) == listed(function)

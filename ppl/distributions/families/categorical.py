@@ -187,7 +187,7 @@ class _Ordinal(Discrete):
     data_advice = _FROM_ZERO
 
     def __new__(cls, name: Any = None, *args: Any, compute_p: bool = False, **kwargs: Any) -> Any:
-        variable: Any = super().__new__(cls, name, *args, **kwargs)
+        variable = super().__new__(cls, name, *args, **kwargs)
         if compute_p:
             variable.model.add_deterministic(f"{name}_probs", variable.distribution.p)
         return variable

@@ -141,7 +141,7 @@ class LKJCholeskyCov(Continuous):
         with naming(name, family=cls.__name__):
             model = current_model(kwargs.get("model"))
             _check_unused(model, [f"{name}_stds", f"{name}_corr"] if store_in_trace else [])
-        packed: Any = super().__new__(cls, name, *args, **kwargs)
+        packed = super().__new__(cls, name, *args, **kwargs)
         factor = pmath.expand_packed_triangular(packed.distribution.n, packed)
         stds = pmath.norm(factor, axis=-1)
         corr = times_transpose(factor / stds[..., None])

@@ -271,7 +271,7 @@ class _BoundMaker:
         base = self.distribution.dist(*args, **kwargs)
         return {"dist": base, "lower": self.lower, "upper": self.upper, **options}
 
-    def __call__(self, name: str, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, name: str, *args: Any, **kwargs: Any) -> Expr:
         with naming(name, family="Bound"):
             arguments = self._arguments(args, kwargs)
         return Bound(name, **arguments)

@@ -2,11 +2,12 @@
 
 from ppl.common.old_names import explain_missing
 from ppl.compat.theano.black_box import Op  # noqa: F401
-from ppl.compat.theano.tensor import extra_ops, nlinalg, nnet, slinalg  # noqa: F401
 from ppl.compat.theano.tensor.basic import *  # noqa: F403
 from ppl.compat.theano.variables import TensorType, grad  # noqa: F401
 from ppl.graph import Expr as TensorVariable  # noqa: F401
 from ppl.math import *  # type: ignore[assignment]  # noqa: F403
+
+from . import extra_ops, nlinalg, nnet, slinalg  # noqa: F401
 
 from ppl.compat.theano.tensor.basic import arange, constant, eye  # type: ignore[assignment]  # isort: skip  # noqa: F401
 
