@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -33,6 +33,17 @@ PRIOR_BRANCH = 11
 LARGEST_SPREAD = 1.0  # the standard deviation of the chains' log marginal likelihoods
 
 
+@overload
+def sample_smc(
+    draws: int = 2000, kernel: str = "metropolis", n_steps: int = 25, *, tune_steps: bool = True,
+    p_acc_rate: float = 0.85, threshold: float = 0.5, model: Model | None = None,
+    random_seed: RandomSeed = None, parallel: bool = True, chains: int | None = None,
+    cores: int | None = None, progressbar: bool = True, compute_convergence_checks: bool = True,
+    return_inferencedata: Literal[False] | None = None,
+    idata_kwargs: Mapping[str, Any] | None = None,
+) -> Trace: ...  # fmt: skip
+@overload
+def sample_smc(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
 def sample_smc(
     draws: int = 2000,
     kernel: str = "metropolis",
