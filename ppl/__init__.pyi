@@ -91,6 +91,7 @@ from .glm import GLM as GLM
 from .glm import LinearComponent as LinearComponent
 from .glm import plot_posterior_predictive_glm as plot_posterior_predictive_glm
 from .inference import conjugate_posterior as conjugate_posterior
+from .inference import explain as explain
 from .inference import fast_sample_posterior_predictive as fast_sample_posterior_predictive
 from .inference import find_hessian as find_hessian
 from .inference import find_MAP as find_MAP

@@ -9,7 +9,7 @@ from typing import Any
 
 from ppl.compiler.codegen.module import ENTRY, module_text
 from ppl.compiler.function import Failures, Function
-from ppl.compiler.loops import arrays, control, matrices  # noqa: F401  (they register their rules)
+from ppl.compiler.loops import arrays, control, matrices, sparse  # noqa: F401  (for their rules)
 from ppl.compiler.loops.blocks import in_blocks, is_shared
 from ppl.compiler.loops.lowering import Lowering
 from ppl.compiler.loops.memory import Buffer, Memory, View, row_major

@@ -166,7 +166,7 @@ def iterate(
 
     history = _loop(state, next_state, first, rows, inside, backwards)
     states, *columns = split(history, [x.size for x in (state, *inside)])
-    stacks = {**rows, state: _states_before(first, states, backwards)}
+    stacks = {**rows, state: states_before(first, states, backwards)}
     for x, column in zip(inside, columns, strict=True):
         stacks[x] = reshape(column, shape=(-1, *x.shape)).astype(x.dtype)
     stacks |= zip(known, vectorise(list(known.values()), {produced: states}), strict=True)
@@ -222,7 +222,7 @@ def _cotangents(
     fixed = dict(zip(body.fixed, inputs[1 + count :], strict=True))
     next_carried, *extras = substitute(steps, {**known, **fixed})
     rows: dict[Expr, Expr] = {arriving: g, produced: states}
-    rows[body.state] = _states_before(first, states, backwards)
+    rows[body.state] = states_before(first, states, backwards)
     rows |= zip(body.rows, inputs[1:], strict=False)
     terms = [_terms(x) if i > count else [(x,)] for i, x in zip(others, extras, strict=True)]
     factors = list(dict.fromkeys(x for listed in terms for term in listed for x in term))
@@ -279,7 +279,7 @@ def split(x: Expr, sizes: Sequence[int]) -> list[Expr]:
     return [slice_axis(x, x.ndim - 1, edges[i], edges[i + 1]) for i in range(len(sizes))]
 
 
-def _states_before(first: Expr, states: Expr, backwards: bool) -> Expr:
+def states_before(first: Expr, states: Expr, backwards: bool) -> Expr:
     start = slice_(first, index=(None,))
     if backwards:
         return slice_axis(concatenate(states, start, axis=0), 0, 1, None)

@@ -13,7 +13,7 @@ from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import seeds_as_text
 from ppl.graph import toposort
 from ppl.inference.arguments import Arguments
-from ppl.inference.methods import choose_steps
+from ppl.inference.planner import SWITCHES, choose_steps
 from ppl.inference.smc_step import with_smc_step
 from ppl.inference.starts import start_states
 from ppl.model import Joint, Model
@@ -61,6 +61,8 @@ def sample(
     max_draws: int | None = None,
     reparameterize: bool = True,
     marginalize: bool = True,
+    collapse: bool = True,
+    latent_gaussian: bool = True,
     store: str | os.PathLike[str] | None = None,
     resume: bool = False,
     executor: Any = None,
@@ -99,6 +101,9 @@ def sample(
     reparameterize : whether a NUTS that `sample` assigns learns how far to centre hierarchical
         priors and random walks.
     marginalize : whether discrete variables are summed out where that is possible.
+    collapse : whether conjugate layers, such as a Beta under a Binomial, are integrated out.
+    latent_gaussian : whether Gaussian effects, series and fields are integrated out or
+        standardised as one block. `explain` shows what `sample` would do.
     store : a directory to which draws and the sampler's state are written as the run goes, as a
         Zarr store for `load_trace`. Memory then does not grow with `draws`.
     resume : go on from `store`, if it exists, to the draws that an unbroken run would have made.
@@ -128,14 +133,15 @@ _KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "s
 def _plan(arguments: Arguments, resources: contextlib.ExitStack) -> tuple[Plan, Sequence[Any]]:
     """The compiled step methods, and the variables whose start is jittered."""
     given, joint = arguments.given, arguments.joint
+    # The reference backend is there to check compiled code, of which a latent block is made.
+    switches = SWITCHES if given.backend == "native" else SWITCHES - {"latent_gaussian"}
     steps, jittered = choose_steps(
         arguments.model,
         given.step,
         arguments.init,
         given.target_accept,
         given.step_settings,
-        given.reparameterize,
-        given.marginalize,
+        frozenset(name for name in switches if getattr(given, name)),
         given.progressbar,
         own_keywords=_KEYWORDS,
     )

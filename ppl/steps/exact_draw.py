@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ppl.model import Density, Joint, Model
 from ppl.native import Library
 from ppl.steps.chain import Chain
 from ppl.steps.protocol import StepMethod, Transition
 from ppl.steps.state import EXACT_DRAW
 from ppl.steps.sweep.blocks import compile_on_state
-from ppl.structure.recipe import Recipe
 
 KERNELS = Library("ppl.steps.exact_draw_kernel")
 
@@ -22,7 +23,7 @@ class ExactDraw(StepMethod):
 
     libraries = (KERNELS,)
 
-    def __init__(self, model: Model, recipe: Recipe) -> None:
+    def __init__(self, model: Model, recipe: Any) -> None:
         joint, self.recipe = model.joint(), recipe
         draws = recipe.target(joint).draws
         super().__init__([name for name, leaf in joint.values.items() if leaf in draws], model)

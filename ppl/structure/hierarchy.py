@@ -23,7 +23,7 @@ from ppl.graph import (
 )
 from ppl.model.joint.joint import Joint
 from ppl.model.joint.terms import Parameter
-from ppl.structure.repair import Decision, Repair, Target
+from ppl.structure.repair import Decision, Repair, Target, listed
 
 Family = Literal["normal", "student", "laplace", "series", "standardised"]
 # The family, location and scale, and then Student's degrees of freedom or a series' slope on its
@@ -69,8 +69,11 @@ class Centre(Repair):
     """Learnt centring. NUTS applies it round the compiled density, so the graph stays as it is."""
 
     switch = "reparameterize"
+    subject = "hierarchical priors or random walks left to centre"
 
     def find(self, target: Target) -> list[ScaledPrior]:
+        if target.block is not None:
+            return []
         # A map that followed the eliminated variables would not leave the marginal invariant.
         barred = {name for name, leaf in self.joint.values.items() if leaf in target.draws}
         return scaled_priors(self.joint, target.moved, barred)
@@ -80,9 +83,8 @@ class Centre(Repair):
         return dataclasses.replace(target, centred=found)
 
     def explain(self) -> Decision:
-        more = f" and {len(self._names) - 8} more" if len(self._names) > 8 else ""
         return Decision(
-            f"Reparameterising {', '.join(self._names[:8])}{more}: warm-up learns how far to "
+            f"Reparameterising {listed(self._names)}: warm-up learns how far to "
             "centre each element (reparameterize=False turns this off)."
         )
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ppl.graph import freeze
 from ppl.model import Joint
 from ppl.structure.hierarchy import Centre
+from ppl.structure.latent.repair import LatentGaussianBlock
 from ppl.structure.marginal import SumOut
 from ppl.structure.repair import Repair, Target
 
-REPAIRS: tuple[type[Repair], ...] = SumOut, Centre
+REPAIRS: tuple[type[Repair], ...] = SumOut, LatentGaussianBlock, Centre
 
 _made: weakref.WeakKeyDictionary[Joint, dict[Recipe, Target]] = weakref.WeakKeyDictionary()
 
@@ -30,7 +31,7 @@ class Recipe(NamedTuple):
             for repair in (kind(joint) for kind in REPAIRS if kind.switch in self.switches):
                 if found := repair.find(target):
                     target = repair.plan(target, found)
-                    decisions = [*target.decisions, repair.explain()]
+                    decisions = [*target.decisions, repair.explain()._replace(repair=type(repair))]
                     target = dataclasses.replace(target, decisions=decisions)
             made[self] = target
         return made[self]

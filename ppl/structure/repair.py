@@ -12,6 +12,7 @@ from ppl.model import Joint
 
 if TYPE_CHECKING:
     from ppl.structure.hierarchy import ScaledPrior
+    from ppl.structure.latent.block import Block
 
 
 class Decision(NamedTuple):
@@ -19,6 +20,8 @@ class Decision(NamedTuple):
 
     line: str
     is_costly: bool = False  # whether the user should be warned of its price
+    is_used: bool = True
+    repair: type[Repair] | None = None  # set by the recipe
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ class Target:
     draws: Mapping[Expr, Expr] = dataclasses.field(default_factory=dict)
     noise: Sequence[Placeholder] = ()
     centred: Sequence[ScaledPrior] = ()
+    block: Block | None = None  # of latent Gaussian variables, for steps of their own
     decisions: Sequence[Decision] = ()
 
     def logp(self, variables: Iterable[Expr]) -> Expr:
@@ -61,10 +65,15 @@ def total(logps: Iterable[Expr]) -> Expr:
     return sum((ops.total(logp) for logp in logps), as_expr(0.0))
 
 
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 class Repair(abc.ABC):
     """One kind of structure, and what is done about it. `structure/recipe.py` lists them."""
 
     switch: ClassVar[str]  # the argument of `sample` that turns it off
+    subject: ClassVar[str] = "discrete variables that take finitely many values"  # for `explain`
 
     def __init__(self, joint: Joint) -> None:
         self.joint = joint

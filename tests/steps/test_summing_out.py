@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import ppl as pm
-from ppl.inference.methods import choose_steps
+from ppl.inference.planner import choose_steps
 from ppl.inference.starts import Init
 from ppl.steps.chain import Chain, Plan
 from tests.steps import family, harness

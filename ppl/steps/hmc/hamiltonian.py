@@ -215,6 +215,6 @@ def with_target_accept(steps: list[StepMethod], target_accept: float) -> list[St
     """Copies of the steps, so that the user's stay as they are."""
     copies = [copy.copy(step) for step in steps]
     for step in copies:
-        if isinstance(step, HamiltonianStep):
+        if hasattr(step, "target_accept"):
             step.target_accept = target_accept
     return copies

@@ -1,0 +1,179 @@
+"""The planner: from a model and the arguments of `sample` to repairs and step methods."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ppl.common.arguments import between
+from ppl.common.progress import report_stream
+from ppl.inference.starts import Init
+from ppl.model import FreeVariable, Model
+from ppl.native import single_threaded_blas
+from ppl.steps.assign import assign_methods
+from ppl.steps.exact_draw import ExactDraw
+from ppl.steps.hmc.hamiltonian import HamiltonianStep, with_target_accept
+from ppl.steps.hmc.nuts import NUTS
+from ppl.steps.protocol import StepMethod, flatten
+from ppl.structure.latent.repair import LatentGaussianBlock, declined
+from ppl.structure.recipe import REPAIRS, Recipe
+from ppl.structure.repair import Decision
+
+log = logging.getLogger("ppl")
+
+
+SWITCHES = frozenset(repair.switch for repair in REPAIRS)
+
+
+class Planned(NamedTuple):
+    steps: list[StepMethod]
+    continuous: list[FreeVariable]  # those that an assigned step moves by gradients or as a block
+    decisions: list[Decision]
+
+
+def choose_steps(
+    model: Model,
+    step: Any,
+    init: Init,
+    target_accept: float | None,
+    keywords: Mapping[str, Any],
+    switches: frozenset[str] = SWITCHES,
+    progressbar: bool = False,
+    own_keywords: Iterable[str] = (),
+) -> tuple[list[StepMethod], list[FreeVariable]]:
+    """The user's steps followed by assigned ones, and the variables whose start is jittered.
+
+    `own_keywords` are those of `sample`, to suggest in place of a misspelt one.
+    """
+    planned = plan_steps(model, step, switches, target_accept, init.metric, keywords, own_keywords)
+    for decision in planned.decisions:
+        _announce(decision, progressbar)
+    return planned.steps, planned.continuous if init.jitter else []
+
+
+def plan_steps(
+    model: Model,
+    step: Any = None,
+    switches: frozenset[str] = SWITCHES,
+    target_accept: float | None = None,
+    metric: str = "auto",
+    keywords: Mapping[str, Any] | None = None,
+    own_keywords: Iterable[str] = (),
+) -> Planned:
+    """The repairs that are switched on and pay, and step methods for what is left."""
+    joint, steps = model.joint(), [] if step is None else flatten(step)
+    groups = assign_methods(model, steps)
+    steps = [x for x in steps if len(joint.layout.indices(x.vars))]
+    settings = _settings(list(groups), keywords or {}, own_keywords)
+    nuts = settings.get(NUTS, {})
+    needs_nuts = bool(nuts) or target_accept is not None or metric != "auto"
+    if NUTS in groups and "scaling" not in nuts:
+        nuts.setdefault("reparameterize", "reparameterize" in switches)
+        nuts.setdefault("refine_steps", "reparameterize" in switches)
+    if NUTS in groups and metric != "auto":
+        nuts.setdefault("metric", metric)
+    elif metric != "auto":
+        log.warning("init sets the metric only of a NUTS step that sample() assigns itself.")
+
+    moved = frozenset(v.value_name for v in groups.get(NUTS, []))
+    recipe: Any = Recipe(moved, _allowed(switches, step, groups, settings))
+    own = [x.target(joint) for x in steps if isinstance(x, HamiltonianStep)]
+    decisions = [decision for target in own for decision in target.decisions]
+    first, restore = [], ExactDraw
+    if (block := recipe.target(joint).block) is not None:
+        from ppl.steps.latent import choice
+
+        try:
+            with single_threaded_blas():
+                fitted = choice.fit_block(model, recipe, needs_nuts)
+        except choice.NoStructure as reason:
+            decisions.append(declined(block, str(reason))._replace(repair=LatentGaussianBlock))
+            recipe = recipe._replace(switches=recipe.switches - {LatentGaussianBlock.switch})
+        else:
+            if isinstance(fitted, StepMethod):
+                first, groups[NUTS] = [fitted], []
+            else:
+                recipe, restore = fitted, choice.RestoreLatents
+
+    target = recipe.target(joint)
+    for method, group in groups.items():
+        values = {v: joint.values[v.value_name] for v in group}
+        if left := [
+            v for v, x in values.items() if x not in target.draws or x.name in target.moved
+        ]:
+            made = method(left, model=model, **settings[method])
+            if isinstance(made, NUTS):
+                made.recipe = recipe
+            (first if isinstance(made, NUTS) and target.draws else steps).append(made)
+    # The step on the marginal, the exact draw, and only then the steps that read it.
+    steps = [*first, *([restore(model, recipe)] if target.draws else []), *steps]
+
+    if target_accept is not None:
+        steps = with_target_accept(steps, between("target_accept", target_accept, high=1.0))
+        if not any(isinstance(step, HamiltonianStep) for step in steps):
+            log.warning("target_accept has no effect, as no variable is sampled with NUTS.")
+    continuous = [v for v in model.free_variables() if v.value_name in target.moved]
+    return Planned(steps, continuous, [*target.decisions, *decisions])
+
+
+def _allowed(
+    switches: frozenset[str],
+    step: Any,
+    groups: Mapping[type[StepMethod], list[FreeVariable]],
+    settings: Mapping[type[StepMethod], Mapping[str, Any]],
+) -> frozenset[str]:
+    """The repairs that leave the step methods which the user asked for as they are."""
+    if step is not None:
+        switches &= {"reparameterize"}
+    if any(settings[method] for method, group in groups.items() if group[0].is_discrete):
+        switches -= {"marginalize"}
+    if settings.get(NUTS, {}).get("reparameterize"):
+        return switches | {"reparameterize"}
+    return switches - {"reparameterize", "collapse", "latent_gaussian"}
+
+
+def _announce(decision: Decision, progressbar: bool) -> None:
+    """Log what a repair did, and show it beside the progress report if the log will not."""
+    log.log(logging.WARNING if decision.is_costly else logging.INFO, "%s", decision.line)
+    is_logged = decision.is_costly or (log.isEnabledFor(logging.INFO) and log.hasHandlers())
+    if progressbar and decision.is_used and not is_logged:
+        print(decision.line, file=report_stream(), flush=True)
+
+
+def _settings(
+    methods: list[type[StepMethod]], keywords: Mapping[str, Any], own_keywords: Iterable[str]
+) -> dict[type[StepMethod], dict[str, Any]]:
+    """Share out the keywords that `sample` does not know among the methods that it assigns."""
+    settings: dict[type[StepMethod], dict[str, Any]] = {method: {} for method in methods}
+    by_name = {method.__name__.lower(): method for method in methods}
+    for key, value in keywords.items():
+        if key in by_name:
+            if not isinstance(value, Mapping):
+                raise TypeError(f"{key} must be a dict of arguments, not {value!r}")
+            settings[by_name[key]].update(value)
+            continue
+        takers = [method for method in methods if key in _arguments(method)]
+        if not takers:
+            known = [*by_name, *(name for method in methods for name in _arguments(method))]
+            known += own_keywords
+            close = difflib.get_close_matches(key, known, n=1)
+            close = close or [name for name in known if key in name.split("_")]
+            assigned = ", ".join(method.__name__ for method in methods) or "none"
+            raise TypeError(
+                f"sample() has no argument {key!r}, nor has a step method that it assigned "
+                f"({assigned})." + (f" Did you mean {close[0]!r}?" if close else "")
+            )
+        settings[NUTS if NUTS in takers else takers[0]][key] = value
+    return settings
+
+
+def _arguments(method: type) -> list[str]:
+    return [
+        name
+        for base in method.__mro__[:-1]
+        for name, parameter in inspect.signature(base).parameters.items()
+        if parameter.kind is not parameter.VAR_KEYWORD and name not in ("vars", "model")
+    ]

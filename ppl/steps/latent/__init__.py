@@ -1,0 +1,1 @@
+"""Step methods for latent Gaussian blocks."""

@@ -1,0 +1,215 @@
+"""Hyperparameters by independence proposals with `u` held, then `u` with them held.
+
+`u` is nearly standard normal, so its Hamiltonian is split into that Gaussian, which rotates
+exactly, and the rest, which kicks (Shahbaba, Lan, Johnson and Neal 2014).
+"""
+
+from __future__ import annotations
+
+import math
+
+from ppl.native import random
+from ppl.native.kernel import (
+    Doubles,
+    Memory,
+    Record,
+    call_status,
+    export,
+    inlined,
+    kernel,
+    record_of,
+)
+from ppl.steps import student_mixture_kernel as mixture
+from ppl.steps.kernel_base import as_chain, evaluate
+from ppl.steps.latent.state import ALTERNATING, LOG_JACOBIAN, LOGP
+from ppl.steps.state import OK
+
+as_state = record_of(ALTERNATING)
+
+WALK_EVERY = 3  # draws
+MOST_STEPS, DIVERGENT = 64, 1000.0
+TARGET_WALK_ACCEPT = 0.3
+
+
+@inlined
+def _point(state: Record, slot: int) -> Doubles:
+    return state.points + slot * (state.n_proposed + 3 * state.n_latent + state.n_cache + 1)
+
+
+@inlined
+def _cache(state: Record, point: Doubles) -> Doubles:
+    return point + (state.n_proposed + state.n_latent)
+
+
+@inlined
+def _results(state: Record, point: Doubles) -> Doubles:
+    return _cache(state, point) + state.n_cache
+
+
+@kernel
+def _copy(out: Doubles, x: Doubles, count: int) -> None:
+    for i in range(count):
+        out[i] = x[i]
+
+
+@kernel
+def _squares(x: Doubles, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += x[i] * x[i]
+    return total
+
+
+@kernel
+def _second_stage(state: Record, point: Doubles) -> None:
+    state.gradients += 1
+    u = point + state.n_proposed
+    call_status(state.second, (u, u, _results(state, point), state.second_data, state.second_work))
+
+
+@inlined
+def _logp(state: Record, point: Doubles) -> float:
+    """With `u`, or for an exact block without it."""
+    value = _cache(state, point)[LOGP] + (0.0 if state.is_exact else _results(state, point)[0])
+    return value if math.isfinite(value) else -math.inf
+
+
+@kernel
+def _propose(chain: Record, state: Record, is_walk: bool) -> tuple[int, float]:
+    """One Metropolis-Hastings update of the hyperparameters: a status and its acceptance."""
+    d, here, there = (
+        state.n_proposed,
+        _point(state, state.current),
+        _point(state, 1 - state.current),
+    )
+    if is_walk:
+        widest = mixture.component(state, state.n_components - 1)
+        mixture.add_noise(chain.rng, widest, d, here, state.walk_scale, there)
+    else:
+        mixture.draw(chain.rng, state, there)
+    state.gradients += 1
+    status = evaluate(chain, state, there, _cache(state, there))
+    if status != OK:
+        return status, 0.0
+    if not state.is_exact:
+        _copy(there + d, here + d, state.n_latent)
+        _second_stage(state, there)
+    gain = _logp(state, there) - _logp(state, here)
+    if not is_walk:
+        gain += mixture.logp(state, here, state.scratch) - mixture.logp(state, there, state.scratch)
+    acceptance = math.exp(min(gain, 0.0)) if gain == gain else 0.0
+    if random.uniform(chain.rng) < acceptance:
+        if state.is_exact:
+            _copy(there + d, here + d, state.n_latent)
+        state.current = 1 - state.current
+    return OK, acceptance
+
+
+@kernel
+def _kick(state: Record, point: Doubles, momentum: Doubles, length: float) -> None:
+    u, gradient = point + state.n_proposed, _results(state, point) + 1
+    for i in range(state.n_latent):
+        momentum[i] += length * (gradient[i] + u[i])
+
+
+@kernel
+def _rotate(chain: Record, state: Record) -> tuple[int, float, float]:
+    """About a quarter turn of `u`: the steps that it took, its energy error and the energy."""
+    n, point = state.n_latent, _point(state, state.current)
+    u, results = point + state.n_proposed, _results(state, point)
+    if state.is_exact:  # a quarter turn swaps `u` with its fresh momentum
+        energy = 0.5 * _squares(u, n) - _logp(state, point)
+        for i in range(n):
+            u[i] = random.normal(chain.rng)
+        _second_stage(state, point)
+        return 1, 0.0, energy + 0.5 * _squares(u, n)
+
+    momentum, saved = state.scratch, state.scratch + n
+    _copy(saved, u, n)
+    _copy(saved + n, results, 2 * n + 1)
+    for i in range(n):
+        momentum[i] = random.normal(chain.rng)
+    energy = 0.5 * _squares(momentum, n) - _logp(state, point)
+    angle = math.pi * (0.35 + 0.25 * random.uniform(chain.rng))
+    steps = min(math.ceil(angle / state.step_size), MOST_STEPS)
+    length = min(angle / steps, state.step_size)
+    cos, sin = math.cos(length), math.sin(length)
+    for _ in range(steps):
+        _kick(state, point, momentum, 0.5 * length)
+        for i in range(n):
+            u[i], momentum[i] = cos * u[i] + sin * momentum[i], cos * momentum[i] - sin * u[i]
+        _second_stage(state, point)
+        _kick(state, point, momentum, 0.5 * length)
+    error = 0.5 * _squares(momentum, n) - _logp(state, point) - energy
+    error = error if error == error else math.inf
+    if error < random.exponential(chain.rng):
+        return steps, error, energy + error
+    _copy(u, saved, n)
+    _copy(results, saved + n, 2 * n + 1)
+    return steps, error, energy
+
+
+@kernel
+def _read(chain: Record, state: Record) -> int:
+    point = _point(state, state.current)
+    for i in range(state.size):
+        point[i] = chain.position[state.indices[i]]
+    status = evaluate(chain, state, point, _cache(state, point))
+    if state.n_latent:
+        u, out = point + state.n_proposed, state.scratch
+        call_status(state.standardise, (u, u, out, state.standardise_data, state.standardise_work))
+        _copy(u, out, state.n_latent)
+    _second_stage(state, point)
+    return status
+
+
+@export
+def step(chain_memory: Memory, memory: Memory) -> int:
+    chain, state = as_chain(chain_memory), as_state(memory)
+    is_learning, is_tuning = chain.draw < state.learn_until, chain.draw < chain.tune
+    if is_tuning and not is_learning:
+        return OK  # there is nothing left to learn
+    status = _read(chain, state) if chain.stale else OK
+    accepted = walked = 0.0
+    for _ in range(state.proposals):
+        if status == OK:
+            status, acceptance = _propose(chain, state, False)
+            accepted += acceptance / state.proposals
+    if status == OK and state.proposals and (is_learning or chain.draw % WALK_EVERY == 0):
+        status, walked = _propose(chain, state, True)
+    if status != OK:
+        return status
+    steps, error, energy = _rotate(chain, state)
+    acceptance = math.exp(min(-error, 0.0))
+    if is_learning:
+        rate = 2 / math.sqrt(chain.draw + 25)
+        state.walk_scale *= math.exp(rate * (walked - TARGET_WALK_ACCEPT))
+        state.step_size = min(
+            state.step_size * math.exp(rate * (acceptance - state.target_accept)), 2.0
+        )
+
+    point, d, n = _point(state, state.current), state.n_proposed, state.n_latent
+    latents = _results(state, point) + (1 + n)
+    for i in range(state.size):
+        chain.position[state.indices[i]] = point[i] if i < d else latents[i - d]
+    logp = _logp(state, point) - _cache(state, point)[LOG_JACOBIAN]
+    if state.is_exact:
+        logp -= 0.5 * _squares(point + d, n)
+    reported = (  # in the order of STATS
+        math.floor(math.log2(steps)) + 1.0,
+        state.step_size,
+        1.0 * is_tuning,
+        acceptance,
+        state.step_size,
+        1.0 * steps,
+        1.0 * (error > DIVERGENT),
+        error,
+        energy,
+        error,
+        logp,
+        1.0 * (steps == MOST_STEPS),
+        accepted,
+    )
+    for i, value in enumerate(reported):
+        state.stats[i] = value
+    return OK

@@ -1,0 +1,248 @@
+"""The Laplace approximation of a latent Gaussian model: its sites, and its hyperparameters' mode.
+
+It shapes proposals and a change of variables, and never decides what is kept.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.compiler import compile_density, compile_function
+from ppl.compiler.rows.reduce import work
+from ppl.compiler.stages import compile_in_stages
+from ppl.graph import Expr, Placeholder, ops, toposort
+from ppl.graph.loop import joined
+from ppl.model import Density, Joint
+from ppl.steps.climb import climb
+from ppl.structure.latent.affine import NoStructure
+from ppl.structure.latent.conditional import Conditional, LatentModel
+
+ROUNDS, NEWTON_STEPS, SPREAD_DRAWS = 12, 60, 24
+_OVERHEAD = 1000  # of an evaluation, in computed elements
+OTHER_STARTS = 4
+TAIL_DROP = 8.0  # of the log-density; the mass beyond is a few in ten thousand
+ROUNDING = 0.05  # the most that the log-density may be off there
+
+
+class Tail(NamedTuple):
+    """A stretch of the hyperparameters' posterior that the Gaussian at the mode would miss."""
+
+    mass: float  # roughly, beside the Gaussian's
+    centre: np.ndarray
+    factor: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Laplace:
+    sites: np.ndarray
+    mode: np.ndarray
+    factor: np.ndarray  # the lower Cholesky factor of the hyperparameters' covariance
+    tails: list[Tail]
+
+
+def fit_laplace(
+    joint: Joint, model: LatentModel, start: np.ndarray, dearest: float
+) -> tuple[Laplace, float]:
+    """From the state `start`. It draws from a fixed stream, so it depends on the model alone.
+
+    With it comes the price of an evaluation, in those of the plain density: at most `dearest`.
+    """
+    sites = Placeholder("sites", (2, model.n_sites))
+    conditional = Conditional(model, sites)
+    plain = _OVERHEAD + work(model.logp) + _factorising(model.logp)
+    price = (
+        _OVERHEAD + work(conditional.laplace()) + _factorising(model.logp) + conditional.cost
+    ) / plain
+    if model.block.size and price > dearest:
+        raise NoStructure(f"factorising would cost as much as {price:.0f} gradients")
+    try:
+        with np.errstate(all="ignore"):
+            return _Fit(joint, conditional, sites, start).run(), price
+    except np.linalg.LinAlgError:
+        raise NoStructure("the hyperparameters' curvature is singular") from None
+
+
+def _factorising(logp: Expr) -> float:
+    """The elementwise operations that would take as long as its dense factorisations."""
+    return sum(x.size * x.shape[-1] / 32 for x in toposort([logp]) if x.op is ops.cholesky)
+
+
+class _Fit:
+    def __init__(
+        self, joint: Joint, conditional: Conditional, sites: Placeholder, start: np.ndarray
+    ) -> None:
+        self.model = model = conditional.model
+        block, self.rng = model.block, np.random.default_rng(0)
+        hyper, size = block.hyperparameters, block.size
+        self.t = start[joint.layout.indices(hyper)]
+        self.sites = np.zeros((2, model.n_sites))
+        u, z = Placeholder("u", (size,)), Placeholder("z", (size,))
+        self._laplace = compile_density(conditional.laplace(), hyper, [sites])
+        if not size:
+            return
+        drawn = conditional.z(u)
+        self._factorise, self._draw = compile_in_stages(
+            [*hyper, sites], [], [([u], [*model.at(drawn, [conditional.surrogate]), drawn])]
+        )
+        if model.n_sites:
+            eta, remainder = model.remainder()
+            self._remainder = compile_density(remainder, [eta], hyper)
+            outputs = model.at(z, [model.logp, *model.quadratic.predictors])
+            self._predict = compile_function([z], outputs, hyper)
+            coordinates = joined(list(model.centred.from_latents.values()))
+            (self.z,) = joint.evaluate([coordinates], start)
+
+    def run(self) -> Laplace:
+        has_sites, covariance = bool(self.model.n_sites), np.zeros((0, 0))
+        for _ in range(ROUNDS if has_sites else 1):
+            if has_sites:
+                self._expand_at_mode()
+            if not self.t.size:
+                break
+            before = self.t
+            self.t, covariance = _newton(self._hyper_density, self.t, self._scales())
+            if np.all(np.abs(self.t - before) < 0.3 * np.sqrt(covariance.diagonal())):
+                break
+        if has_sites:
+            self._require_one_mode()
+            for _ in range(3):
+                self._expand_over_spread()
+        sides = itertools.product(range(self.t.size), (-1, 1))
+        tails = [tail for side in sides for tail in self._follow_tail(covariance, *side)]
+        return Laplace(self.sites, self.t, np.linalg.cholesky(covariance), tails)
+
+    # The hyperparameters
+
+    def _hyper_density(self, t: np.ndarray) -> np.ndarray:
+        out = self._laplace(t, self.sites)
+        return out if np.isfinite(out).all() else np.full(out.size, -np.inf)
+
+    def _scales(self) -> np.ndarray:
+        if not np.isfinite(self._hyper_density(self.t)[0]):
+            raise NoStructure("their conditional distribution is not a proper one at the start")
+        # The sites are the function's `given`, so they take the place of the start of the state.
+        state = np.append(self.sites, self.t)
+        places = self.sites.size + np.arange(self.t.size)
+        return climb(Density(self._laplace, places, state.size, True), state, 0).scale[
+            : self.t.size
+        ]
+
+    def _follow_tail(self, covariance: np.ndarray, axis: int, side: int) -> list[Tail]:
+        """Walk the ridge of one hyperparameter's tail, all along which rounding must be small."""
+        sd = covariance[axis, axis] ** 0.5
+        across = covariance - np.outer(covariance[axis], covariance[axis]) / sd**2
+        top, found, step = self._hyper_density(self.t)[0], [], side * covariance[axis] / sd
+        t, drop, distance = self.t, 0.0, 0.0
+        while drop < TAIL_DROP:
+            stride = max(1.5, 0.4 * distance)
+            last, t, distance = t, t + stride * step, distance + stride
+            here = self._hyper_density(t)
+            for share in 1.0, 1.0, 0.3:
+                if (there := self._hyper_density(moved := t + share * across @ here[1:]))[0] > here[
+                    0
+                ]:
+                    t, here = moved, there
+            if not self._is_accurate(t) or distance > 1e3:
+                if drop > 0.75 * TAIL_DROP:
+                    break
+                raise NoStructure("a tail of the posterior reaches scales where rounding matters")
+            step, drop = (t - last) / stride, top - here[0]
+            if drop < min(TAIL_DROP, distance**2 / 4 - 1):  # well above the Gaussian
+                spread = across + np.outer(step, step) * stride**2 / 2
+                found.append(Tail(stride * np.exp(-drop) / 2.5, t, np.linalg.cholesky(spread)))
+        return found
+
+    def _is_accurate(self, t: np.ndarray) -> bool:
+        """Whether the quadratic falls by `|u|**2 / 2` from its top, as it should."""
+        if not self.model.block.size:
+            return True
+        cache, u = self._cache(t), self.rng.standard_normal(self.model.block.size)
+        top, *sides = (self._draw(np.append(side * u, cache))[0] for side in (0, -1, 1))
+        return all(abs(top - side - u @ u / 2) < ROUNDING for side in sides)
+
+    # The sites
+
+    def _cache(self, t: np.ndarray) -> np.ndarray:
+        return self._factorise(np.append(t, self.sites))
+
+    def _expand(self, eta: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """Sites from the remainder's slopes at `eta ± spread`; random signs part tied elements."""
+        slope, curvature = np.zeros((2, eta.size))
+        for step in spread * self.rng.choice([-1.0, 1.0], (4, eta.size)):
+            up, down = (self._remainder(eta + x, self.t)[1:] for x in (step, -step))
+            slope, curvature = slope + (up + down) / 8, curvature + (down - up) / (8 * step)
+        curvature = np.maximum(curvature, 0.0)
+        return np.array([curvature, slope + curvature * eta])
+
+    def _expand_at_mode(self) -> None:
+        """Newton's method on the latents, each step shortened until it gains."""
+        here = self._predict(self.z, self.t)
+        for _ in range(NEWTON_STEPS):
+            self.sites = self._expand(here[1:], 1e-4 * np.abs(here[1:]) + 1e-6)
+            step = self._draw(np.append(0 * self.z, self._cache(self.t)))[1:] - self.z
+            for share in 0.5 ** np.arange(30):
+                if (there := self._predict(self.z + share * step, self.t))[0] >= here[0]:
+                    break
+            else:
+                return
+            self.z, gain, here = self.z + share * step, there[0] - here[0], there
+            if gain < 0.01:
+                return
+
+    def _require_one_mode(self) -> None:
+        """A likelihood that is not log-concave can have several, and sites suit only one."""
+        self._expand_at_mode()
+        mode, sites, cache = self.z, self.sites, self._cache(self.t)
+        top = self._predict(mode, self.t)[0]
+        for attempt in range(OTHER_STARTS):
+            spread = self._draw(np.append(self.rng.standard_normal(mode.size), cache))[1:] - mode
+            self.z = (-1) ** attempt * mode + (attempt > 0) * (3 * spread + self.rng.normal())
+            self._expand_at_mode()
+            halfway = self._predict((self.z + mode) / 2, self.t)[0]
+            other = self._predict(self.z, self.t)[0]
+            if other > top - TAIL_DROP and halfway < min(top, other) - 1:
+                raise NoStructure("they have several modes")
+        self.z, self.sites = mode, sites
+
+    def _expand_over_spread(self) -> None:
+        """Towards sites that suit the whole conditional, where those at the mode suit its top."""
+        cache, noise = self._cache(self.t), self.rng.standard_normal((SPREAD_DRAWS, self.z.size))
+        noise[0] = 0.0
+        etas = (self._predict(self._draw(np.append(u, cache))[1:], self.t)[1:] for u in noise)
+        mean = next(etas)
+        spread = np.sqrt(sum((eta - mean) ** 2 for eta in etas) / (SPREAD_DRAWS - 1))
+        wide = self._expand(mean, spread)
+        self.sites = np.where(
+            np.isfinite(wide).all(axis=0), 0.3 * self.sites + 0.7 * wide, self.sites
+        )
+
+
+def _newton(
+    density: Callable[[np.ndarray], np.ndarray], x: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mode, and the inverse of the curvature there. `density` gives a value and its gradient."""
+    here, radius = density(x), 4.0
+    for _ in range(NEWTON_STEPS):
+        moved = np.array([density(x + step)[1:] for step in np.diag(0.05 * scale)])
+        curvature = (here[1:] - moved) * scale / 0.05
+        if not np.isfinite(curvature).all():
+            break
+        sizes, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        inverse = vectors / np.maximum(np.abs(sizes), 1e-8) @ vectors.T
+        step = inverse @ (scale * here[1:])
+        if step @ (scale * here[1:]) < 0.01:
+            return x, inverse * np.outer(scale, scale)
+        step *= scale * min(1.0, radius / np.abs(step).max())
+        for share in 0.5 ** np.arange(30):
+            if (there := density(x + share * step))[0] > here[0]:
+                break
+        else:
+            break
+        x, here, radius = x + share * step, there, radius * 3 if share == 1 else max(radius / 3, 1)
+        scale = scale * np.clip(np.abs(curvature.diagonal()) ** -0.5, 0.2, 2.0)
+    raise NoStructure("no mode of the hyperparameters was found")

@@ -1,0 +1,52 @@
+"""The state of the step that updates hyperparameters and standardised latents in turn.
+
+A point holds, end to end: the hyperparameters, `u`, the cache of what depends on the former alone,
+and then the results of the second stage: a log-density, its gradient in `u`, and the latents.
+"""
+
+from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, REAL
+from ppl.steps.state import STEP
+from ppl.steps.student_mixture_state import STUDENT_MIXTURE
+
+# The start of the cache. The first and the second stage's log-densities add up to the whole.
+LOGP, LOG_JACOBIAN = 0, 1
+
+STATS = {
+    "depth": int,
+    "step_size": float,
+    "tune": bool,
+    "mean_tree_accept": float,
+    "step_size_bar": float,
+    "tree_size": int,
+    "diverging": bool,
+    "energy_error": float,
+    "energy": float,
+    "max_energy_error": float,
+    "model_logp": float,
+    "reached_max_treedepth": bool,
+    "accept": float,
+}
+
+ALTERNATING = {
+    **STEP,  # `function` is the first stage
+    "second": ADDRESS,
+    "second_data": ADDRESS,
+    "second_work": DOUBLES,
+    "standardise": ADDRESS,
+    "standardise_data": ADDRESS,
+    "standardise_work": DOUBLES,
+    "n_latent": INTEGER,
+    "n_cache": INTEGER,
+    "is_exact": INTEGER,
+    "points": DOUBLES,  # two
+    "current": INTEGER,
+    "scratch": DOUBLES,
+    "gradients": INTEGER,
+    # Hyperparameters are proposed from the mixture, and by a walk with its last component's shape.
+    **STUDENT_MIXTURE,
+    "proposals": INTEGER,  # from the mixture, in each draw
+    "walk_scale": REAL,
+    "step_size": REAL,
+    "target_accept": REAL,
+    "learn_until": INTEGER,  # the draw at which warm-up has done its work
+}

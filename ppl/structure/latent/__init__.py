@@ -1,0 +1,1 @@
+"""Latent Gaussian blocks: found in the graph, and integrated out or standardised."""

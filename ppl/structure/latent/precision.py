@@ -1,0 +1,182 @@
+"""The precision matrix of a latent vector, assembled from quadratic terms and factorised."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spilu
+
+from ppl.graph import Expr, ops
+from ppl.graph.ops.sparse import Pattern, TooMuchFill, sparse_cholesky, sparse_solve
+from ppl.structure.latent.affine import (
+    MOST_ENTRIES,
+    Basis,
+    Jacobians,
+    NoStructure,
+    afford,
+    distinct_products,
+    gathered,
+    product_indices,
+    spread,
+)
+from ppl.structure.latent.quadratic import Product
+
+# A pivot that is a smaller share of its diagonal entry has lost most of its digits.
+LEAST_PIVOT = 1e-12
+_LAPACK_SIZE = 48  # from here a mostly full factor is quicker in LAPACK
+_FEW_VALUES = 4  # a matrix that is a sum of so few is quickest as that sum
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_BLAS_GAIN = 16  # multiplications in a dense product that take the time of one gathered one
+
+
+class Entries(NamedTuple):
+    """Addends of a matrix, `weights * values[which]`; `values` follow the hyperparameters."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+    which: np.ndarray
+    values: Expr
+
+
+def _entries(product: Product, jacobians: Jacobians) -> Entries:
+    """The lower triangle of minus the Hessian of a product."""
+    weight, a, b = product.weight, product.left, product.right
+    if product.is_matmul:
+        first, second, places = product_indices(a, b)
+        left, right = jacobians[a].taken(first), jacobians[b].taken(second)
+    else:
+        places = spread(weight.shape, weight.shape)
+        left, right = jacobians.broadcast(a, weight.shape), jacobians.broadcast(b, weight.shape)
+    is_square = a is b and not product.is_matmul
+    return _cross_product(*left.scaled(-weight, places).whole(), *right.whole(), is_square)
+
+
+def _cross_product(one: Basis, left: Any, other: Basis, right: Any, is_square: bool) -> Entries:
+    """`M + M.T`, where `M = (left @ one).T @ (right @ other)`."""
+    pairs = min(
+        np.diff(left.indptr) @ np.diff(right.indptr).astype(float), left.shape[1] * right.shape[1]
+    )
+    used = [np.unique(x.columns[m.indices]) for x, m in ((one, left), (other, right))]
+    length, widths = left.shape[0], (used[0].size, used[1].size)
+    dense_cost = length * widths[0] * widths[1] / _BLAS_GAIN + length * sum(widths)
+    if dense_cost < pairs:
+        afford(max(length, *widths) * max(widths))
+        block = ops.matmul(_dense(one, left, used[0]).T, _dense(other, right, used[1]))
+        i, j = np.nonzero((used[0][:, None] >= used[1]) | (not is_square))
+        rows, columns, values = used[0][i], used[1][j], gathered(block, i * widths[1] + j)
+        weights, which = np.ones(i.size), np.arange(i.size)
+    else:
+        afford(pairs)
+        is_full = min(m.nnz / max(length * m.shape[1], 1) for m in (left, right)) > 0.2
+        gram = sparse.coo_array(left.T.toarray() @ right.toarray() if is_full else left.T @ right)
+        kept = (one.columns[gram.row] >= other.columns[gram.col]) | (not is_square)
+        i, j = gram.row[kept], gram.col[kept]
+        rows, columns = one.columns[i], other.columns[j]
+        factors = one.coefficients, one.which[i], other.coefficients, other.which[j]
+        weights, (which, values) = gram.data[kept], distinct_products(*factors)
+    return Entries(rows, columns, weights * (1 + (is_square | (rows == columns))), which, values)
+
+
+def _times_sparse(matrix: Any, vector: Expr) -> Expr:
+    """`matrix @ vector`, with each distinct row computed once: groups share most of theirs."""
+    if matrix.shape[1] <= _FEW_VALUES:
+        return ops.matmul(matrix.toarray(), vector)
+    words = matrix.data.view(np.uint64) ^ (matrix.indices.astype(np.uint64) + 1) * _MIXER
+    words = (words ^ words >> 29) * _MIXER
+    sums = np.append(np.uint64(0), np.cumsum((words ^ words >> 32) * _MIXER))
+    _, first, which = np.unique(np.diff(sums[matrix.indptr]), True, True)
+    if 2 * matrix[first].nnz < matrix.nnz and not (matrix[first[which]] != matrix).nnz:
+        return gathered(_times_sparse(matrix[first], vector), which)
+    entries = matrix.tocoo()
+    products = entries.data * gathered(vector, entries.col)
+    return ops.scatter_add(products, entries.row, length=matrix.shape[0])
+
+
+def _dense(basis: Basis, matrix: Any, used: np.ndarray) -> Expr:
+    entries, shape = matrix.tocoo(), (matrix.shape[0], used.size)
+    places = entries.row * np.int64(used.size) + np.searchsorted(used, basis.columns[entries.col])
+    values = entries.data * gathered(basis.coefficients, basis.which[entries.col])
+    return ops.scatter_add(values, places, length=shape[0] * shape[1]).reshape(shape)
+
+
+def fill_reducing_order(size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The new place of each row: minimum degree, and last those with very many neighbours."""
+    links = sparse.coo_array((np.ones(rows.size), (rows, columns)), (size, size))
+    links = sparse.csc_array((links + links.T) != 0, dtype=float)
+    degrees = np.diff(links.indptr)
+    # Minimum degree takes quadratic time on such rows, as on a mean that all groups share.
+    is_border = degrees > max(16, 3 * size**0.5)
+    inner, border = np.flatnonzero(~is_border), np.flatnonzero(is_border)
+    if inner.size:
+        dominant = links[inner][:, inner] + 2.0 * size * sparse.eye_array(inner.size)
+        options = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
+        # SciPy offers the ordering only with a factorisation; this one drops every entry.
+        inner = inner[np.argsort(spilu(dominant.tocsc(), 1.0, 1, **options).perm_c)]
+    return np.argsort(np.append(inner, border[np.argsort(degrees[border], kind="stable")]))
+
+
+class Precision:
+    """`P = L @ L.T`, minus the Hessian of `products`, with rows in a fill-reducing order.
+
+    `half_log_det` is NaN where rounding has spoilt the factor, or `P` is not positive definite.
+    """
+
+    def __init__(self, products: Iterable[Product], jacobians: Jacobians, size: int) -> None:
+        parts = [part for x in products if (part := _entries(x, jacobians)).rows.size]
+        if not parts:
+            raise NoStructure("the log-density has no quadratic term in them")
+        rows, columns = (np.concatenate([part[axis] for part in parts]) for axis in (0, 1))
+        self._place = fill_reducing_order(size, rows, columns)
+        self._order = np.argsort(self._place)
+        columns, rows = np.sort([self._place[rows], self._place[columns]], axis=0)
+        try:
+            pattern = self._pattern = Pattern(size, rows, columns, MOST_ENTRIES)
+        except TooMuchFill:
+            raise NoStructure(f"their factor would have over {MOST_ENTRIES:,} entries") from None
+
+        self.is_dense = size >= _LAPACK_SIZE and pattern.multiplications > size**3 / 24
+        if self.is_dense:
+            places, diagonal = rows * size + columns, np.arange(size) * (size + 1)
+            length, self.cost = size * size, size**3 / 6 / _BLAS_GAIN
+        else:
+            places, diagonal = pattern.locate(rows, columns), pattern.diagonal
+            length, self.cost = pattern.rows.size, pattern.multiplications
+        starts = np.cumsum([0, *(part.values.size for part in parts)])
+        which = np.concatenate([x.which + at for x, at in zip(parts, starts, strict=False)])
+        weights = np.concatenate([part.weights for part in parts])
+        matrix = _times_sparse(
+            sparse.csr_array((weights, (places, which)), (length, starts[-1])),
+            ops.concatenate(*[part.values for part in parts], axis=0),
+        )
+        if self.is_dense:
+            self._factor = ops.cholesky(matrix.reshape(size, size))
+        else:
+            self._factor = sparse_cholesky(matrix, pattern=pattern)
+        pivots = gathered(self._factor, diagonal)
+        lost = ops.total(ops.square(pivots) <= LEAST_PIVOT * gathered(matrix, diagonal))
+        self.half_log_det = ops.total(ops.log(pivots)) + ops.where(lost > 0, np.nan, 0.0)
+
+    def _solve(self, b: Expr, transposed: bool) -> Expr:
+        if self.is_dense:
+            return ops.solve_triangular(self._factor, b[:, None], transposed=transposed)[:, 0]
+        return sparse_solve(self._factor, b, pattern=self._pattern, transposed=transposed)
+
+    def solve_lower(self, b: Expr) -> Expr:
+        """`inv(L) @ b`."""
+        return self._solve(gathered(b, self._order), False)
+
+    def colour(self, u: Expr) -> Expr:
+        """`inv(L.T) @ u`, which has the precision `P` if `u` is standard normal."""
+        return gathered(self._solve(u, True), self._place)
+
+    def whiten(self, z: Expr) -> Expr:
+        """`L.T @ z`, the inverse of `colour`."""
+        z, pattern = gathered(z, self._order), self._pattern
+        if self.is_dense:
+            return z @ self._factor
+        products = self._factor * gathered(z, pattern.rows)
+        return ops.scatter_add(products, pattern.columns, length=pattern.size)

@@ -1,0 +1,97 @@
+"""Whether a model's latent Gaussian block is worth a factorisation."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ppl.graph import Expr, calls_python, dependents, ops, toposort
+from ppl.structure.hierarchy import scaled_priors
+from ppl.structure.latent.block import SHORTEST_VECTOR, Block, find_block
+from ppl.structure.repair import Decision, Repair, Target, listed
+
+FEWEST_LATENTS = 8
+MOST_PROPOSED, MOST_HYPERPARAMETERS = 10, 60  # without a gradient, and with one
+# The elements from which a block repays its set-up: where learnt centring serves all its parts,
+# and where it serves its only one. Then the side of a costly matrix.
+FEWEST_CENTRED, FEWEST_ALONE, COSTLY_SIDE = 50, 1000, 64
+# What an effective draw costs plain NUTS, in gradients, where centring serves and where not.
+CENTRED_GRADIENTS, UNCENTRED_GRADIENTS = 100, 1000
+
+_FACTORISATIONS = ops.cholesky, ops.solve, ops.log_abs_det
+
+
+class LatentGaussianBlock(Repair):
+    """Marks the block in the target. The planner then fits its steps, and tries them."""
+
+    switch = "latent_gaussian"
+    subject = "Gaussian variables that are correlated or share an unknown scale"
+
+    def find(self, target: Target) -> Block | None:
+        moved = [leaf for name, leaf in self.joint.values.items() if name in target.moved]
+        size = sum(leaf.size for leaf in moved)
+        if size > FEWEST_LATENTS:
+            block = find_block(self.joint, target)
+            if block.size >= FEWEST_LATENTS and block.structured:
+                return block
+        if size <= MOST_PROPOSED and _factorises(target, moved):
+            return Block([], moved, [], is_quadratic=True)
+        return None
+
+    def plan(self, target: Target, found: Block) -> Target:
+        self._block, self._reason = found, None
+        priors = scaled_priors(self.joint, target.moved, ())
+        parts = [x for x in found.structured if x.size >= SHORTEST_VECTOR] or found.structured
+        # Centring works element by element, so it misses what a sum over elements ties together.
+        passed = {node.op for node in dependents(target.logps, parts)}
+        is_centred = bool(parts) and {prior.leaf for prior in priors}.issuperset(parts)
+        is_centred &= passed.isdisjoint([ops.cumsum, ops.scan])
+        if len(target.moved) + len(target.draws) < sum(
+            x.size > 0 for x in self.joint.values.values()
+        ):
+            self._reason = "other step methods move some of the variables"
+        elif calls_python(target.logps):
+            self._reason = "the model calls a Python function"
+        elif found.n_hyperparameters > MOST_HYPERPARAMETERS:
+            self._reason = f"it would leave {found.n_hyperparameters:,} other parameters"
+        elif is_centred:
+            is_series = any(x.family == "series" for x in priors)
+            fewest = (
+                FEWEST_CENTRED
+                if len(parts) > 1 or is_series or ops.matmul in passed
+                else FEWEST_ALONE
+            )
+            is_lone_series = is_series and len(parts) == 1 and not found.is_quadratic
+            if found.size < fewest or is_lone_series or found.n_hyperparameters > MOST_PROPOSED:
+                self._reason = "learnt centring costs less"
+        if self._reason:
+            return target
+        gradients = CENTRED_GRADIENTS if is_centred else UNCENTRED_GRADIENTS
+        return dataclasses.replace(target, block=dataclasses.replace(found, rival=gradients))
+
+    def explain(self) -> Decision:
+        return declined(self._block, self._reason) if self._reason else accepted(self._block)
+
+
+def _names(leaves: list) -> str:
+    return listed([leaf.name for leaf in leaves])
+
+
+def accepted(block: Block) -> Decision:
+    if not block.size:
+        done = f"Sampling {_names(block.hyperparameters)} without a gradient, which would be costly"
+    elif block.is_quadratic:
+        done = f"Integrated out {_names(block.latents)}, to be drawn exactly with each draw"
+    else:
+        done = f"Standardised {_names(block.latents)} by their approximate conditional distribution"
+    return Decision(f"{done}; latent_gaussian=False turns this off.")
+
+
+def declined(block: Block, reason: str) -> Decision:
+    what = f"treat {_names(block.latents)} as one block" if block.size else "go without a gradient"
+    return Decision(f"Did not {what}: {reason}.", is_used=False)
+
+
+def _factorises(target: Target, moved: list) -> bool:
+    nodes: list[Expr] = [x for x in toposort(target.logps) if x.op in _FACTORISATIONS]
+    large = [x for x in nodes if x.inputs[0].shape[-1] >= COSTLY_SIDE]
+    return bool(large) and not dependents(large, moved).isdisjoint(large)
