@@ -7,10 +7,10 @@ import inspect
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 from ppl.common.old_keywords import old_form, old_keywords
-from ppl.common.seeds import seeds_as_text
+from ppl.common.seeds import RandomSeed, seeds_as_text
 from ppl.graph import toposort
 from ppl.inference.arguments import Arguments
 from ppl.inference.methods import choose_steps
@@ -35,6 +35,21 @@ log = logging.getLogger("ppl")
 BLAS_VALUES = 8000
 
 
+@overload
+def sample(
+    draws: int = 1000, step: Any = None, init: Any = "auto", n_init: int | None = None,
+    initvals: Any = None, trace: Trace | Sequence[Any] | None = None, chain_idx: int = 0,
+    chains: int | None = None, cores: int | None = None, tune: int = 1000, progressbar: bool = True,
+    model: Model | None = None, random_seed: RandomSeed = None, discard_tuned_samples: bool = True,
+    compute_convergence_checks: bool = True, callback: Callable[..., Any] | None = None, *,
+    start: Any = None, target_accept: float | None = None, target_ess: float | None = None,
+    max_draws: int | None = None, reparameterize: bool = True, marginalize: bool = True,
+    store: str | os.PathLike[str] | None = None, resume: bool = False, executor: Any = None,
+    return_inferencedata: Literal[False] | None = None,
+    idata_kwargs: Mapping[str, Any] | None = None, backend: str = "native", **step_settings: Any,
+) -> Trace: ...  # fmt: skip
+@overload
+def sample(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
 @old_form(with_smc_step)
 @old_keywords
 def sample(
@@ -50,7 +65,7 @@ def sample(
     tune: int = 1000,
     progressbar: bool = True,
     model: Model | None = None,
-    random_seed: Any = None,
+    random_seed: RandomSeed = None,
     discard_tuned_samples: bool = True,
     compute_convergence_checks: bool = True,
     callback: Callable[..., Any] | None = None,

@@ -56,7 +56,7 @@ def test_the_stub_for_editors_is_up_to_date():
 
 @pytest.mark.parametrize(
     "name",
-    ["sample_smc", "find_MAP", "sample_prior_predictive", "sample_posterior_predictive"],
+    ["sample", "sample_smc", "find_MAP", "sample_prior_predictive", "sample_posterior_predictive"],
 )
 def test_the_overload_that_editors_show_has_the_real_arguments(name):
     def listed(function):
