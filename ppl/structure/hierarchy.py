@@ -13,7 +13,6 @@ from ppl.distributions import transforms
 from ppl.graph import (
     Expr,
     Placeholder,
-    all_values,
     as_expr,
     calls_python,
     ops,
@@ -21,6 +20,7 @@ from ppl.graph import (
     stabilise,
     toposort,
 )
+from ppl.graph.analysis.values import is_positive
 from ppl.model.joint.joint import Joint
 from ppl.model.joint.terms import Parameter
 from ppl.structure.repair import Decision, Repair, Target
@@ -155,27 +155,12 @@ def _written_out(leaf: Expr, users: dict[Expr, list[Expr]]) -> tuple[Expr, Expr]
 
     product, scale = leaf, None
     # A factor that can be 0 or negative is a coefficient, not a scale.
-    while (factor := other_operand(product, ops.multiply)) is not None and _is_positive(factor):
+    while (factor := other_operand(product, ops.multiply)) is not None and is_positive(factor):
         product, scale = users[product][0], factor if scale is None else scale * factor
     if scale is None:
         return None
     location = other_operand(product, ops.add)
     return as_expr(0.0) if location is None else location, scale
-
-
-def _is_positive(node: Expr) -> bool:
-    pending = [node]
-    while pending:
-        node = pending.pop()
-        if node.op in (ops.broadcast_to, ops.reshape, ops.take, ops.slice_, ops.sqrt, ops.power):
-            pending.append(node.inputs[0])
-        elif node.op in (ops.multiply, ops.divide, ops.add, ops.minimum, ops.square):
-            pending += node.inputs
-        elif node.op not in (ops.exp, ops.sigmoid, ops.softplus) and not all_values(
-            node, lambda x: x > 0
-        ):
-            return False
-    return True
 
 
 def _by_level(priors: dict[str, ScaledPrior]) -> list[ScaledPrior]:
