@@ -101,6 +101,42 @@ def test_the_posterior_is_exact(target, settings, caplog):
     assert set(pm.NUTS.stats) <= set(trace.stat_names)
 
 
+def test_a_frequency_beside_a_walk_visits_both_of_its_aliases():
+    """Times a little off whole numbers make `f` and `1 - f` two narrow modes of unequal weight."""
+    rng = np.random.default_rng(2)
+    times = np.arange(N) + rng.normal(0, 0.01, N)
+    y = 2 * np.cos(2 * np.pi * 0.3 * times) + DATA / 2
+
+    def wobble():
+        walk = pm.math.cumsum(pm.Normal("steps", 0, 0.2, shape=N))
+        wave = pm.Normal("size", 0, 2) * pm.math.cos(2 * np.pi * pm.Uniform("f", 0, 1) * times)
+        pm.Normal("y", walk + wave, 0.5, observed=y)
+        grid, rest = np.linspace(0, 1, 4001), 0.04 * np.tri(N) @ np.tri(N).T + 0.25 * np.eye(N)
+        waves = np.cos(2 * np.pi * middles(grid)[:, None] * times)
+        white = np.linalg.solve(rest, waves.T).T
+        precision = 0.25 + (waves * white).sum(axis=1)
+        logp = (white @ y) ** 2 / precision / 2 - np.log(precision) / 2
+        return [("f", same, on_grid(grid, logp))]
+
+    trace = harness.assert_samples(wobble, draws=2000, min_ess=2000)
+    assert "accept" in trace.stat_names and 0.05 < (trace["f"] > 0.5).mean() < 0.95
+    assert_allclose(sorted(x["at"]["f"] for x in trace.report.modes[:2]), [0.3, 0.7], atol=0.01)
+
+
+def test_infinite_outer_cutpoints_leave_an_ordinal_model_its_block():
+    def ratings():
+        cov = pm.HalfNormal("scale", 1) ** 2 * np.eye(COUNTS.size)
+        x, seen = pm.MvNormal("x", np.zeros(COUNTS.size), cov=cov), COUNTS.clip(0, 2)
+        pm.OrderedLogistic("y", x, [-0.5, 0.5], observed=seen)
+        nodes, weights = special.roots_hermitenorm(120)
+        edges = np.array([-np.inf, -0.5, 0.5, np.inf])[:, None, None]
+        chances = np.diff(special.expit(edges - middles(SCALES)[:, None] * nodes), axis=0) @ weights
+        logp = np.log(chances[seen]).sum(axis=0) - middles(SCALES) ** 2 / 2
+        return [("scale", same, on_grid(SCALES, logp))]
+
+    assert "accept" in harness.assert_samples(ratings, draws=2000, min_ess=2000).stat_names
+
+
 def test_a_few_parameters_over_a_large_matrix_need_no_gradient():
     assert "accept" in harness.assert_samples(costly, draws=1500, min_ess=1500).stat_names
 

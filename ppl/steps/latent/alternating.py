@@ -35,6 +35,7 @@ class Tuning:
     proposals: int = 1
     walk_scale: float = 0.5
     step_size: float = 1.0
+    masses: np.ndarray | None = None  # of the modes
 
 
 class Stages:

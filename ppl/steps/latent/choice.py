@@ -10,9 +10,9 @@ from ppl.native.struct import Borrowed
 from ppl.steps.chain import Chain, Plan
 from ppl.steps.latent.alternating import LEARNING_DRAWS, LatentGaussian, Tuning
 from ppl.steps.latent.laplace import Laplace, fit_laplace
+from ppl.steps.latent.proposal import Proposal
 from ppl.steps.latent.restore import RestoreLatents, StandardisedRecipe
 from ppl.steps.latent.state import STATS
-from ppl.steps.student_mixture import WIDENING, StudentMixture
 from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import latent_model
 from ppl.structure.latent.repair import MOST_PROPOSED
@@ -21,8 +21,7 @@ from ppl.structure.recipe import Recipe
 __all__ = ["NoStructure", "RestoreLatents", "fit_block"]
 
 EVALUATIONS_ALTERNATING, EVALUATIONS_NUTS = 3, 15  # for an effective draw, in gradients
-BATCH, BATCHES, REFIT_EVERY = 50, 28, 4
-MOST_IN_TAILS = 0.25  # of the proposals
+BATCH, REFITS = 50, (4, 8, 12, 18, 26, 36, 50, 70)  # after so many batches
 BETWEEN = 5  # draws of the chain, from one batch to the next
 # Effective draws for each weighted one.
 LEAST_EFFICIENCY, GOOD_EFFICIENCY = 0.15, 0.7
@@ -50,51 +49,38 @@ def fit_block(
     return StandardisedRecipe(recipe, laplace)
 
 
-def _with_tails(mixture: StudentMixture, laplace: Laplace) -> StudentMixture:
-    """A chain sticks where the proposal is thin, so tails get more than their mass."""
-    if not laplace.tails:
-        return mixture
-    masses, centres, factors = map(np.array, zip(*laplace.tails, strict=True))
-    shares = 0.25 * np.sqrt(masses)
-    shares *= min(1.0, MOST_IN_TAILS / shares.sum())
-    return StudentMixture(
-        np.append(shares, (1 - shares.sum()) * mixture.shares),
-        np.concatenate([centres, mixture.centres]),
-        np.concatenate([factors, mixture.factors]),
-    )
-
-
 def _trial(model: Model, recipe: Recipe, laplace: Laplace, start: np.ndarray) -> Tuning | None:
     """Fit the proposal by adaptive importance sampling; None if it stays poor.
 
     One chain keeps `u` moving meanwhile. The streams are fixed, so the result follows the model.
     """
     joint, size, rng = model.joint(), laplace.mode.size, np.random.default_rng(0)
-    gaussian = StudentMixture(np.ones(1), laplace.mode[None], WIDENING * laplace.factor[None])
-    mixture = _with_tails(gaussian, laplace)
+    proposal = Proposal(laplace)
+    mixture = proposal.mixture()
     plan = Plan(joint, [LatentGaussian(model, recipe, laplace, Tuning(mixture))])
     (stages,), start = plan.prepared, start.copy()
     start[stages.density.indices[:size]] = laplace.mode
     chain = Chain(plan, start, np.random.SeedSequence(0), LEARNING_DRAWS)
-    state, stats = chain.transitions[0].state, np.zeros((BATCHES, BETWEEN, len(STATS)))
-    points, weights, efficiency = [], [], 1.0
-    for batch in range(1, 1 + BATCHES * bool(size)):
+    state, stats = chain.transitions[0].state, np.zeros((REFITS[-1], BETWEEN, len(STATS)))
+    points, weights, efficiency, refitted = [], [], 1.0, 0
+    for batch in range(1, 1 + REFITS[-1] * bool(size)):
         chain.advance(BETWEEN, np.empty((BETWEEN, start.size)), stats[batch - 1])
         u = state["points"].reshape(2, -1)[state["current"], size : size + stages.block.size]
         points.append(mixture.draw(rng, BATCH))
         gains = np.array([stages.at(t, u)[0] for t in points[-1]]) - mixture.logp(points[-1])
         weights.append(special.softmax(np.where(np.isfinite(gains), gains, -1e300)))
-        if batch % REFIT_EVERY:
+        if batch not in REFITS:
             continue
-        efficiency = 1 / np.mean((BATCH * np.array(weights[-REFIT_EVERY:])) ** 2)
+        efficiency, refitted = 1 / np.mean((BATCH * np.array(weights[refitted:])) ** 2), batch
         # A batch counts by its effective size, so that the poor early ones fade.
         pooled = np.concatenate([w / (w @ w) for w in weights]) + 1e-300
-        mixture = _with_tails(mixture.refit(np.concatenate(points), pooled, rng), laplace)
+        proposal.refit(np.concatenate(points), pooled, rng)
+        mixture = proposal.mixture()
         state["components"], state["n_components"] = Borrowed(mixture.table()), len(mixture.shares)
-        if efficiency > GOOD_EFFICIENCY and batch >= 2 * REFIT_EVERY:
+        if batch > REFITS[0] and efficiency > GOOD_EFFICIENCY - 0.005 * batch:
             break
     (late,) = plan.split_stats(stats[len(points) // 2 : len(points)])
     if efficiency < LEAST_EFFICIENCY or (late["diverging"] | late["reached_max_treedepth"]).any():
         return None
     proposals = int(np.clip(round(PROPOSALS_WORTH / efficiency), 1, MOST_PROPOSALS))
-    return Tuning(mixture, proposals, state["walk_scale"], state["step_size"])
+    return Tuning(mixture, proposals, state["walk_scale"], state["step_size"], proposal.masses)

@@ -19,30 +19,37 @@ from ppl.graph import Expr, Placeholder, ops, toposort
 from ppl.graph.loop import joined
 from ppl.model import Density, Joint
 from ppl.steps.climb import climb
+from ppl.steps.latent.multistart import find_tops
+from ppl.steps.modes.search import Search
 from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import Conditional, LatentModel
+from ppl.structure.latent.repair import MOST_PROPOSED
 
 ROUNDS, NEWTON_STEPS, SPREAD_DRAWS = 12, 60, 24
 _OVERHEAD = 1000  # of an evaluation, in computed elements
 OTHER_STARTS = 4
 TAIL_DROP = 8.0  # of the log-density; the mass beyond is a few in ten thousand
 ROUNDING = 0.05  # the most that the log-density may be off there
+MOST_MODES, MOST_FOLLOWED, LIGHTEST_MODE = 16, 4, 1e-5
 
 
-class Tail(NamedTuple):
-    """A stretch of the hyperparameters' posterior that the Gaussian at the mode would miss."""
+class Part(NamedTuple):
+    """A Gaussian for some of the hyperparameters' posterior."""
 
-    mass: float  # roughly, beside the Gaussian's
+    mass: float  # roughly, beside the heaviest mode's
     centre: np.ndarray
-    factor: np.ndarray
+    factor: np.ndarray  # the lower Cholesky factor of its covariance
 
 
 @dataclass(frozen=True, eq=False)
 class Laplace:
     sites: np.ndarray
-    mode: np.ndarray
-    factor: np.ndarray  # the lower Cholesky factor of the hyperparameters' covariance
-    tails: list[Tail]
+    modes: list[Part]  # the heaviest first
+    tails: list[Part]  # what the Gaussians at the modes would miss
+
+    @property
+    def mode(self) -> np.ndarray:
+        return self.modes[0].centre
 
 
 def fit_laplace(
@@ -62,7 +69,7 @@ def fit_laplace(
         raise NoStructure(f"factorising would cost as much as {price:.0f} gradients")
     try:
         with np.errstate(all="ignore"):
-            return _Fit(joint, conditional, sites, start).run(), price
+            return _Fit(joint, conditional, sites, start).run(price * plain), price
     except np.linalg.LinAlgError:
         raise NoStructure("the hyperparameters' curvature is singular") from None
 
@@ -76,7 +83,7 @@ class _Fit:
     def __init__(
         self, joint: Joint, conditional: Conditional, sites: Placeholder, start: np.ndarray
     ) -> None:
-        self.model = model = conditional.model
+        self.joint, self.model = joint, (model := conditional.model)
         block, self.rng = model.block, np.random.default_rng(0)
         hyper, size = block.hyperparameters, block.size
         self.t = start[joint.layout.indices(hyper)]
@@ -97,7 +104,24 @@ class _Fit:
             coordinates = joined(list(model.centred.from_latents.values()))
             (self.z,) = joint.evaluate([coordinates], start)
 
-    def run(self) -> Laplace:
+    def run(self, cost: float) -> Laplace:
+        """`cost` is that of an evaluation, in computed elements."""
+        modes = [self._nearest_mode()]
+        if self.t.size:
+            modes = self._all_modes(modes[0], cost)
+        if self.model.n_sites:
+            self._require_one_mode()
+            for _ in range(3):
+                self._expand_over_spread()
+        heavy = [mode for mode in modes[:MOST_FOLLOWED] if mode.mass > 0.05]
+        sides = itertools.product(heavy, range(self.t.size), (-1, 1))
+        tails = [tail for side in sides for tail in self._follow_tail(*side)]
+        return Laplace(self.sites, modes, tails)
+
+    # The hyperparameters
+
+    def _nearest_mode(self) -> Part:
+        """Move `t` there, and the sites with it."""
         has_sites, covariance = bool(self.model.n_sites), np.zeros((0, 0))
         for _ in range(ROUNDS if has_sites else 1):
             if has_sites:
@@ -108,15 +132,36 @@ class _Fit:
             self.t, covariance = _newton(self._hyper_density, self.t, self._scales())
             if np.all(np.abs(self.t - before) < 0.3 * np.sqrt(covariance.diagonal())):
                 break
-        if has_sites:
-            self._require_one_mode()
-            for _ in range(3):
-                self._expand_over_spread()
-        sides = itertools.product(range(self.t.size), (-1, 1))
-        tails = [tail for side in sides for tail in self._follow_tail(covariance, *side)]
-        return Laplace(self.sites, self.t, np.linalg.cholesky(covariance), tails)
+        return Part(1.0, self.t, np.linalg.cholesky(covariance))
 
-    # The hyperparameters
+    def _all_modes(self, nearest: Part, cost: float) -> list[Part]:
+        """Those that matter. `t` moves to the heaviest."""
+        search = Search(*self._as_density())
+        tops = find_tops(self.joint, self.model, search, self.t, cost, self.rng)
+        top = self._hyper_density(self.t)[0] + np.log(nearest.factor.diagonal()).sum()
+        found = [nearest]
+        for point, height, scale, _ in zip(*tops.take(np.arange(len(tops.hits))[:64]), strict=True):
+            is_new = all(_distance(point, mode) > 2 for mode in found)
+            if is_new and height > tops.heights[0] + 2 * np.log(LIGHTEST_MODE):
+                factor, log_mass = search.laplace(point, scale)
+                found.append(Part(np.exp(min(log_mass - top, 700)), point, factor))
+        found.sort(key=lambda mode: -mode.mass)
+        modes = [x._replace(mass=x.mass / found[0].mass) for x in found]
+        modes = [mode for mode in modes if mode.mass > LIGHTEST_MODE]
+        if sum(mode.mass for mode in modes[MOST_MODES:]) > 1e-3:
+            raise NoStructure(f"the other parameters have over {MOST_MODES} modes")
+        if not all(self._is_accurate(mode.centre) for mode in modes[1:]):
+            raise NoStructure("a mode lies at scales where rounding matters")
+        if found[0] is not nearest:
+            self.t = modes[0].centre
+            modes[0] = self._nearest_mode()
+        return modes[:MOST_MODES]
+
+    def _as_density(self) -> tuple[Density, np.ndarray]:
+        # The sites are the function's `given`, so they take the place of the start of the state.
+        state = np.append(self.sites, self.t)
+        places = self.sites.size + np.arange(self.t.size)
+        return Density(self._laplace, places, state.size, True), state
 
     def _hyper_density(self, t: np.ndarray) -> np.ndarray:
         out = self._laplace(t, self.sites)
@@ -125,37 +170,53 @@ class _Fit:
     def _scales(self) -> np.ndarray:
         if not np.isfinite(self._hyper_density(self.t)[0]):
             raise NoStructure("their conditional distribution is not a proper one at the start")
-        # The sites are the function's `given`, so they take the place of the start of the state.
-        state = np.append(self.sites, self.t)
-        places = self.sites.size + np.arange(self.t.size)
-        return climb(Density(self._laplace, places, state.size, True), state, 0).scale[
-            : self.t.size
-        ]
+        return climb(*self._as_density(), 0).scale
 
-    def _follow_tail(self, covariance: np.ndarray, axis: int, side: int) -> list[Tail]:
+    def _follow_tail(self, mode: Part, axis: int, side: int) -> list[Part]:
         """Walk the ridge of one hyperparameter's tail, all along which rounding must be small."""
-        sd = covariance[axis, axis] ** 0.5
-        across = covariance - np.outer(covariance[axis], covariance[axis]) / sd**2
-        top, found, step = self._hyper_density(self.t)[0], [], side * covariance[axis] / sd
-        t, drop, distance = self.t, 0.0, 0.0
+        covariance, others = mode.factor @ mode.factor.T, np.arange(self.t.size) != axis
+        step = side * covariance[axis] / covariance[axis, axis] ** 0.5
+        across = (covariance - np.outer(step, step))[others][:, others]
+        top, found = self._hyper_density(mode.centre)[0] + np.linalg.slogdet(across)[1] / 2, []
+        t, drop, distance = mode.centre, 0.0, 0.0
         while drop < TAIL_DROP:
             stride = max(1.5, 0.4 * distance)
             last, t, distance = t, t + stride * step, distance + stride
             here = self._hyper_density(t)
+            # Where a scale vanishes, those that it governs spread out, and so add to the mass.
+            if distance > 2 and self.t.size <= MOST_PROPOSED:
+                across = self._widths(t, here, others, across)
             for share in 1.0, 1.0, 0.3:
-                if (there := self._hyper_density(moved := t + share * across @ here[1:]))[0] > here[
-                    0
-                ]:
+                moved = t.copy()
+                moved[others] += share * across @ here[1:][others]
+                if (there := self._hyper_density(moved))[0] > here[0]:
                     t, here = moved, there
             if not self._is_accurate(t) or distance > 1e3:
                 if drop > 0.75 * TAIL_DROP:
                     break
                 raise NoStructure("a tail of the posterior reaches scales where rounding matters")
-            step, drop = (t - last) / stride, top - here[0]
-            if drop < min(TAIL_DROP, distance**2 / 4 - 1):  # well above the Gaussian
-                spread = across + np.outer(step, step) * stride**2 / 2
-                found.append(Tail(stride * np.exp(-drop) / 2.5, t, np.linalg.cholesky(spread)))
+            step, drop = (t - last) / stride, top - here[0] - np.linalg.slogdet(across)[1] / 2
+            if drop < -TAIL_DROP:
+                raise NoStructure("the density of the other parameters rises without a top")
+            if drop < min(TAIL_DROP, _distance(t, mode) ** 2 / 4 - 1):  # well above the Gaussian
+                spread = np.outer(step, step) * stride**2 / 2
+                spread[np.ix_(others, others)] += across
+                mass = mode.mass * stride * np.exp(-drop) / 2.5
+                found.append(Part(mass, t, np.linalg.cholesky(spread)))
         return found
+
+    def _widths(
+        self, t: np.ndarray, here: np.ndarray, moving: np.ndarray, earlier: np.ndarray
+    ) -> np.ndarray:
+        """The covariance of the `moving` elements at `t`, within a factor of an `earlier` one."""
+        factor, steps = np.linalg.cholesky(earlier), np.zeros((len(earlier), t.size))
+        steps[:, moving] = 0.3 * factor.T
+        slopes = np.reshape([self._hyper_density(t + x)[1:] for x in steps], steps.shape)
+        curvature = (here[1:] - slopes)[:, moving] @ factor / 0.3
+        if not np.isfinite(curvature).all():
+            return earlier
+        sizes, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        return factor @ (vectors / sizes.clip(1 / 4, 9) @ vectors.T) @ factor.T
 
     def _is_accurate(self, t: np.ndarray) -> bool:
         """Whether the quadratic falls by `|u|**2 / 2` from its top, as it should."""
@@ -220,6 +281,10 @@ class _Fit:
         self.sites = np.where(
             np.isfinite(wide).all(axis=0), 0.3 * self.sites + 0.7 * wide, self.sites
         )
+
+
+def _distance(point: np.ndarray, mode: Part) -> float:
+    return float(np.linalg.norm(np.linalg.solve(mode.factor, point - mode.centre)))
 
 
 def _newton(

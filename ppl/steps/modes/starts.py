@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -140,3 +141,24 @@ def _landmarks(joint: Joint, nodes: Sequence[Expr]) -> dict[Parameter, dict[int,
                         own = marks[elements == element]
                         found[x][int(element)] += own[:: 1 + len(own) // MOST_LANDMARKS].tolist()
     return found
+
+
+def leaves_from_prior(
+    joint: Joint, rng: np.random.Generator, count: int, wanted: Sequence[Expr]
+) -> np.ndarray:
+    """As `from_prior`, for some leaves alone, end to end. The others stay at the default start."""
+    values: dict[Expr, np.ndarray] = {}
+    defaults, members = joint.layout.split(joint.start_state()), set(wanted)
+    for x in joint.parameters:
+        default = defaults[x.leaf.name].reshape(1, -1)
+        rows = np.broadcast_to(default, (count, default.size))
+        if x.leaf in members:
+            rows = rows + np.resize(WIDTHS, (count, 1)) ** 0.5 * (2 * _strata(rng, *rows.shape) - 1)
+            with contextlib.suppress(ValueError, NotImplementedError, OverflowError):
+                with np.errstate(all="ignore"):
+                    drawn = _draw(joint, x, rng, count, values)
+                if x.transform is not None:
+                    drawn = drawn.clip(default - REACH, default + REACH)
+                rows = np.where(np.isfinite(drawn), drawn, rows)
+        values[x.leaf] = rows.reshape(count, *x.leaf.shape)
+    return np.hstack([values[leaf].reshape(count, -1) for leaf in wanted])

@@ -5,7 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ppl.graph import Expr, Pass, as_expr, dependents, ops, substitute, toposort
+import numpy as np
+
+from ppl.graph import (
+    Expr,
+    Pass,
+    as_expr,
+    constant_value,
+    dependents,
+    evaluate,
+    leaves,
+    ops,
+    substitute,
+    toposort,
+)
 from ppl.graph.analysis.degree import degrees, is_linear
 
 unguarded = Pass("unguarded")
@@ -54,11 +67,26 @@ class Quadratic:
         self.remainder = sum((ops.total(w * x) for x, w in others.items()), as_expr(0.0))
         affine = {x for x, own in degree.items() if own == 1}
         self.predictors = [x for x in toposort(others, stop=affine) if x in affine and x.size]
+        for number, x in enumerate(self.predictors):
+            # An ordinal's outer cutpoints are infinite, and a site there would be NaN.
+            if (infinite := _infinite_part(x)).any():
+                self.predictors[number] = finite = ops.where(infinite != 0, 0.0, x)
+                (self.remainder,) = substitute([self.remainder], {x: finite + infinite})
 
     @property
     def is_exact(self) -> bool:
         """Whether the latents are Gaussian, given everything else."""
         return not (self.predictors or self.is_bounded)
+
+
+def _infinite_part(x: Expr) -> np.ndarray:
+    """The elements that an infinite constant makes infinite, and zero for the others."""
+    constants = (constant_value(node) for node in toposort([x]) if not node.inputs)
+    if not any(value is not None and np.isinf(value).any() for value in constants):
+        return np.zeros(())
+    with np.errstate(all="ignore"):
+        (value,) = evaluate([x], {leaf: np.zeros(leaf.shape) for leaf in leaves([x])})
+    return np.where(np.isinf(value), value, 0.0)
 
 
 def _bounds(logp: Expr, latents: Sequence[Expr]) -> bool:

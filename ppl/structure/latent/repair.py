@@ -12,8 +12,8 @@ from ppl.structure.repair import Decision, Repair, Target, listed
 FEWEST_LATENTS = 8
 MOST_PROPOSED, MOST_HYPERPARAMETERS = 10, 60  # without a gradient, and with one
 # The elements from which a block repays its set-up: where learnt centring serves all its parts,
-# and where it serves its only one. Then the side of a costly matrix.
-FEWEST_CENTRED, FEWEST_ALONE, COSTLY_SIDE = 50, 1000, 64
+# where it serves its only one, and where a matrix mixes them. Then the side of a costly matrix.
+FEWEST_CENTRED, FEWEST_ALONE, FEWEST_IN_BASIS, COSTLY_SIDE = 50, 1000, 12, 64
 # What an effective draw costs plain NUTS, in gradients, where centring serves and where not.
 CENTRED_GRADIENTS, UNCENTRED_GRADIENTS = 100, 1000
 
@@ -55,11 +55,8 @@ class LatentGaussianBlock(Repair):
             self._reason = f"it would leave {found.n_hyperparameters:,} other parameters"
         elif is_centred:
             is_series = any(x.family == "series" for x in priors)
-            fewest = (
-                FEWEST_CENTRED
-                if len(parts) > 1 or is_series or ops.matmul in passed
-                else FEWEST_ALONE
-            )
+            fewest = FEWEST_CENTRED if len(parts) > 1 or is_series else FEWEST_ALONE
+            fewest = FEWEST_IN_BASIS if ops.matmul in passed else fewest
             is_lone_series = is_series and len(parts) == 1 and not found.is_quadratic
             if found.size < fewest or is_lone_series or found.n_hyperparameters > MOST_PROPOSED:
                 self._reason = "learnt centring costs less"
