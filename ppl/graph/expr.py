@@ -5,14 +5,17 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from autograd.extend import VSpace
 from autograd.numpy.numpy_boxes import ArrayBox
 from numpy.typing import ArrayLike, DTypeLike
+
+from ppl.common.sparse import is_sparse
 
 if TYPE_CHECKING:
     from ppl.graph.op import Op
@@ -52,6 +55,8 @@ def _operator(key: Any) -> Callable[..., Expr]:
     def method(self: Expr, *args: Any) -> Expr:
         if args and getattr(type(args[0]), "__array_ufunc__", True) is None:
             return NotImplemented  # NumPy's way for the other operand to take over
+        if args and is_sparse(args[0]):
+            return implementation("sparse")(key, self, *args)
         return implementation(key)(self, *args)
 
     return method
@@ -59,9 +64,19 @@ def _operator(key: Any) -> Callable[..., Expr]:
 
 def _reflected(key: Any) -> Callable[..., Expr]:
     def method(self: Expr, other: Any) -> Expr:
+        if is_sparse(other):
+            return implementation("sparse")(key, other, self)
         return implementation(key)(other, self)
 
     return method
+
+
+def _is_sparse_operator(frame: FrameType | None) -> bool:
+    """SciPy's sparse operators give way only to an operand that converts to a single object."""
+    entry = ""
+    while frame and frame.f_globals.get("__name__", "").startswith("scipy.sparse"):
+        entry, frame = frame.f_code.co_name, frame.f_back
+    return entry in ("dot", "__matmul__", "__mul__", "__truediv__")
 
 
 class _ExprSpace(VSpace):
@@ -118,6 +133,9 @@ class Expr:
         return implementation("eval")(self, inputs or {})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if _is_sparse_operator(caller := sys._getframe(1)):
+            # COO's `dot` raises for a single object, and passes anything else on to `@`.
+            return np.empty(0 if caller.f_code.co_name == "dot" else (), object)
         # So that np.array([x, 1]) holds x. An integer may be an index, and keeps its own error.
         is_element = dtype is None and not self.shape and self.dtype == FLOAT
         if np.dtype(dtype) == object or (is_element and implementation("is_random")(self)):

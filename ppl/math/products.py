@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.sparse import is_sparse
 from ppl.graph import Expr, as_expr, broadcast_shapes, implements, ops
 from ppl.graph.expr import TensorLike
 from ppl.math import reductions
@@ -16,6 +17,7 @@ from ppl.math.casts import whole_like
 from ppl.math.matrices import diagonal
 from ppl.math.repeats import repeat, tile
 from ppl.math.shapes import at_least, expand_dims, flatten, moveaxis, transpose
+from ppl.math.sparse import sparse_dot, sparse_matmul
 
 
 def _mismatch(name: str, a: Expr, b: Expr) -> ValueError:
@@ -31,6 +33,8 @@ def matmul(a: TensorLike, b: TensorLike) -> Expr:
     >>> pm.math.matmul([[1, 2], [3, 4]], [1, 1]).eval()
     array([3, 7])
     """
+    if is_sparse(a) or is_sparse(b):
+        return sparse_matmul(a, b)
     a, b = as_expr(a), as_expr(b)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise _mismatch("dot", a, b)
@@ -59,6 +63,8 @@ def dot(a: TensorLike, b: TensorLike) -> Expr:
     >>> pm.math.dot([[1, 2], [3, 4]], [1, 1]).eval()
     array([3, 7])
     """
+    if is_sparse(a) or is_sparse(b):
+        return sparse_dot(a, b)
     a, b = as_expr(a), as_expr(b)
     if not a.ndim or not b.ndim:
         return a * b
