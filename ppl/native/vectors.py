@@ -72,3 +72,9 @@ def assign_scaled(out: Doubles, factor: float, x: Doubles, width: int) -> None:
 def clear(out: Doubles, count: int) -> None:
     for i in range(count):
         out[i] = 0.0
+
+
+@kernel
+def copy(out: Doubles, x: Doubles, count: int) -> None:
+    for i in range(count):
+        out[i] = x[i]

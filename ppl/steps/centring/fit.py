@@ -11,7 +11,6 @@ import math
 from ppl.native.kernel import Doubles, Integers, Record, inlined, kernel
 from ppl.steps.centring.parameters import row
 from ppl.steps.centring.state import (
-    COMPILED,
     COUNT,
     EXTRA,
     FAMILY,
@@ -28,7 +27,7 @@ from ppl.steps.centring.state import (
     MEAN_SCALE,
     MEAN_Z,
     NORMAL,
-    PARAMETERS,
+    OWN_SCALES,
     PRECISION,
     PRODUCTS,
     PULL,
@@ -131,5 +130,5 @@ def fit(state: Record, block: Integers) -> bool:
         return total_shrinkage < MOST_SHRINKAGE * count and correlation > LEAST_CORRELATION * count
     # Unless the data rule out a scale of zero, there is a funnel, visited yet or not.
     has_neck = distance < 2 * count + 30
-    may_have_own_neck = block[PARAMETERS + 4 * SCALE] == COMPILED and most_shrinkage > 0.5
+    may_have_own_neck = block[OWN_SCALES] != 0 and most_shrinkage > 0.5
     return has_neck or may_have_own_neck or total_shrinkage > LEAST_SHRINKAGE * count

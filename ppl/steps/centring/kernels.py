@@ -1,6 +1,6 @@
 """Learnt centring: a change of variables round the density, which itself stays as compiled.
 
-See `centring_layout`. Each export takes the chain, a Hamiltonian step's state and one point.
+See `state.py`. Each export takes the chain, a Hamiltonian step's state and one point.
 """
 
 from __future__ import annotations
@@ -18,17 +18,15 @@ from ppl.native.kernel import (
     poll,
     record_of,
 )
-from ppl.native.vectors import clear
-from ppl.steps.centring import fit as centring_fit
-from ppl.steps.centring import maps as centring_maps
+from ppl.native.vectors import clear, copy
+from ppl.steps.centring import fit, maps
 from ppl.steps.centring.parameters import (
+    backpropagate,
     block_at,
-    copy,
     in_the_map,
-    pass_on,
-    pass_on_compiled,
     read_parameters,
     row,
+    stage_cotangents,
 )
 from ppl.steps.centring.state import (
     COUNT,
@@ -57,7 +55,7 @@ NECK = 1e-6  # a scale this small, or this share of its variable
 def _read(chain: Record, state: Record, index: int, count: int, is_fresh: bool) -> bool:
     """`read_parameters`, in place of any stand-ins."""
     if state.lost[index]:
-        centring_maps.restore_lost_scales(state, block_at(state, index))
+        maps.restore_lost_scales(state, block_at(state, index))
         state.lost[index] = 0
     return read_parameters(chain, state, index, count, is_fresh)
 
@@ -73,12 +71,12 @@ def _to_natural(chain: Record, state: Record, u: Doubles, with_stand_ins: bool) 
             z = state.natural + block[START]
             is_fresh, level = is_fresh and block[LEVEL] == level, block[LEVEL]
             is_fresh = _read(chain, state, index, in_the_map(block), is_fresh)
-            centring_maps.condition(state, block)
-            centring_maps.to_values(state, block, u + block[START], z)
-            if with_stand_ins and centring_maps.replace_lost_scales(state, block, z):
+            maps.condition(state, block)
+            maps.to_values(state, block, u + block[START], z)
+            if with_stand_ins and maps.replace_lost_scales(state, block, z):
                 state.lost[index], is_lost = 1, True
-                centring_maps.condition(state, block)
-                centring_maps.to_values(state, block, u + block[START], z)
+                maps.condition(state, block)
+                maps.to_values(state, block, u + block[START], z)
     return is_lost
 
 
@@ -93,10 +91,10 @@ def _from_natural(chain: Record, state: Record, u: Doubles) -> None:
             start = block[START]
             is_fresh = _read(chain, state, index, in_the_map(block), is_fresh)
             z = state.natural + start
-            state.lost[index] = centring_maps.replace_lost_scales(state, block, z)
-            centring_maps.condition(state, block)
+            state.lost[index] = maps.replace_lost_scales(state, block, z)
+            maps.condition(state, block)
             copy(u + start, before + start, block[COUNT])
-            centring_maps.to_scores(state, block, z, u + start)
+            maps.to_scores(state, block, z, u + start)
 
 
 @kernel
@@ -142,13 +140,13 @@ def evaluate_recentred(chain_memory: Memory, memory: Memory, point: Doubles) -> 
         block = block_at(state, index)
         if state.active[index]:
             start = block[START]
-            jacobian += centring_maps.log_jacobian(state, block)
-            centring_maps.pull_back(state, block, state.natural + start, gradient + start)
+            jacobian += maps.log_jacobian(state, block)
+            maps.pull_back(state, block, state.natural + start, gradient + start)
             if state.lost[index]:
-                centring_maps.hold_stand_ins(state, block)
-            is_waiting |= pass_on(state, index, gradient)
+                maps.hold_stand_ins(state, block)
+            is_waiting |= stage_cotangents(state, block)
         if is_waiting and (index == 0 or block_at(state, index - 1)[LEVEL] < block[LEVEL]):
-            pass_on_compiled(chain, state, gradient)
+            backpropagate(chain, state, gradient)
             is_waiting = False
     point[JACOBIAN] = jacobian
     point[LOGP] += jacobian
@@ -196,10 +194,8 @@ def observe_centring(chain_memory: Memory, memory: Memory, point: Doubles) -> in
         is_fresh = _read(chain, state, index, 3, is_fresh)
         is_active = state.active[index] != 0
         if is_active:
-            state.lost[index] = centring_maps.replace_lost_scales(
-                state, block, state.natural + start
-            )
-        centring_fit.observe(state, block, state.natural + start, gradient + start, is_active)
+            state.lost[index] = maps.replace_lost_scales(state, block, state.natural + start)
+        fit.observe(state, block, state.natural + start, gradient + start, is_active)
     return OK
 
 
@@ -214,7 +210,7 @@ def refit_centring(chain_memory: Memory, memory: Memory, point: Doubles) -> int:
     _to_natural(chain, state, position, np.True_)
     for index in range(state.n_blocks):
         block = block_at(state, index)
-        change = int(centring_fit.fit(state, block) or state.lost[index] != 0) - state.active[index]
+        change = int(fit.fit(state, block) or state.lost[index] != 0) - state.active[index]
         if change:
             state.active[index] += change
             state.recentred += change

@@ -11,7 +11,8 @@ import math
 from ppl.native.kernel import Doubles, Integers, Record, inlined, kernel
 from ppl.native.lanes import load, splat, store
 from ppl.native.struct import LANES
-from ppl.steps.centring.parameters import copy, row
+from ppl.native.vectors import copy
+from ppl.steps.centring.parameters import row
 from ppl.steps.centring.state import (
     ALL_PRECISION,
     ALL_PULL,

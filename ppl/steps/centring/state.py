@@ -16,16 +16,12 @@ OFFSET = 2  # in the rows of `sheet`, `learnt` and `evidence`
 LEVEL = 3
 FAMILY = 4
 LAG = 5  # of a series: the distance to the element one time earlier. Otherwise 0.
-PARAMETERS = 6  # then four numbers for each parameter: its source, place, and span of `links`
-BLOCK = PARAMETERS + 3 * 4
+OWN_SCALES = 6  # 1 unless the scale is constant, or one element of the step's vector sets it
+PARAMETERS = 7  # then each parameter's place in the compiled function's output, and its size there
+BLOCK = PARAMETERS + 3 * 2  # a size is 0 for a constant, 1 for a scalar, or else COUNT
 
 # STANDARDISED is a normal z that the user wrote non-centred: the model's variable is (z - m) / s.
 NORMAL, STUDENT, LAPLACE, STANDARDISED = range(4)
-
-# A parameter is constant, or one element of the step's vector put through a chain of `links`,
-# or among the outputs of the compiled function.
-CONSTANT, LINKED, COMPILED = range(3)
-ADD, MULTIPLY, MINIMUM, POWER, RECIPROCAL, SQUARE, SQRT, EXP, SIGMOID, LOG = range(10)
 
 # Rows have NumPy numbers, as numba compiles a callee anew for each Python one that it is given.
 # The rows of `sheet`. EXTRA is Student's degrees of freedom, or a series' slope on its past.
@@ -59,8 +55,6 @@ CENTRING = {
     "blocks": INTEGERS,
     "active": INTEGERS,
     "lost": INTEGERS,  # for each block, whether some of its scales have stand-ins
-    "links": DOUBLES,  # pairs of an operation and a constant
-    "link_slopes": DOUBLES,  # for each block and parameter, at the last evaluation
     "row_length": INTEGER,
     "sheet": DOUBLES,
     "learnt": DOUBLES,

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from ppl.compiler import Function, compile_density, compile_function
-from ppl.graph import FLOAT, Expr, as_expr, constant_value, gradient, ops, stabilise
+from ppl.graph import FLOAT, Expr, as_expr, constant_value, gradient, ops, single_value, stabilise
 from ppl.model import Joint
 from ppl.model.joint.resolver import fresh_leaf
 from ppl.native import Library
 from ppl.native.struct import Borrowed, padded
 from ppl.steps.centring import state as layout
-from ppl.steps.centring.links import Link, as_linked
 from ppl.steps.floors import with_floors
 from ppl.steps.protocol import Transition
 from ppl.structure.hierarchy import ScaledPrior
@@ -37,6 +36,18 @@ _FAMILIES = {
     "laplace": layout.LAPLACE,
     "standardised": layout.STANDARDISED,
 }
+
+
+def _has_own_scales(scale: Expr) -> bool:
+    """Whether `scale` varies other than as one function of one number."""
+    if constant_value(scale) is not None:
+        return False
+    while scale.inputs and not (scale.op is ops.slice_ and scale.size == 1):
+        varying = [x for x in scale.inputs if single_value(x) is None]
+        if len(varying) != 1:
+            return True
+        (scale,) = varying
+    return scale.size > 1
 
 
 class Centring:
@@ -61,7 +72,6 @@ class Centring:
         for slot in joint.layout.select(vars):
             self._starts[slot.name] = self._size
             self._size += slot.size
-        self._links: list[Link] = []
         self._compiled: list[tuple[Expr, bool]] = []  # each with whether it is a scale
         self._n_compiled = 0
         self._parents: dict[str, None] = {}
@@ -76,7 +86,6 @@ class Centring:
             "n_blocks": len(blocks),
             "blocks": Borrowed(np.array(blocks, np.int64)),
             "active": len(blocks),
-            "links": Borrowed(np.array(self._links, float)),
             "row_length": length,
             "learnt": layout.LEARNT_ROWS * length,
             "evidence": layout.EVIDENCE_ROWS * length,
@@ -89,7 +98,6 @@ class Centring:
         sheet[:3] = self._parameters
         fields = self._shared | {
             "sheet": Borrowed(sheet),
-            "link_slopes": Borrowed(np.zeros(3 * self._shared["n_blocks"])),
             "lost": Borrowed(np.zeros(self._shared["n_blocks"], np.int64)),
             "natural": Borrowed(np.zeros(padded(self._size + self._n_compiled))),
         }
@@ -130,27 +138,25 @@ class Centring:
         leaf = prior.leaf
         lag = leaf.size // leaf.shape[0] if prior.family == "series" else 0
         block = [self._starts[leaf.name], leaf.size, offset, prior.level]
-        block += [_FAMILIES[prior.family], lag]
+        block += [_FAMILIES[prior.family], lag, _has_own_scales(prior.parameters[layout.SCALE])]
         for which, parameter in enumerate(prior.parameters):
             if (value := constant_value(parameter)) is not None:
-                self._parameters[which, offset : offset + leaf.size].reshape(leaf.shape)[...] = (
-                    value
-                )
-                block += [layout.CONSTANT, 0, 0, 0]
-            elif (linked := as_linked(parameter)) and linked.leaf.name in self._starts:
-                place, first = self._starts[linked.leaf.name] + linked.element, len(self._links)
-                self._links += linked.links
-                block += [layout.LINKED, place, first, len(self._links)]
+                row = self._parameters[which, offset : offset + leaf.size]
+                row.reshape(leaf.shape)[...] = value
+                block += [0, 0]
             else:
-                block += [layout.COMPILED, self._n_compiled, 0, 0]
-                whole = ops.broadcast_to(parameter, shape=leaf.shape)
-                self._compiled.append((whole, bool(which == layout.SCALE)))
-                self._n_compiled += leaf.size
+                while parameter.op in (ops.broadcast_to, ops.reshape):
+                    parameter = parameter.inputs[0]
+                if parameter.size > 1:
+                    parameter = ops.broadcast_to(prior.parameters[which], shape=leaf.shape)
+                block += [self._n_compiled, parameter.size]
+                self._compiled.append((parameter, bool(which == layout.SCALE)))
+                self._n_compiled += parameter.size
                 self._parents |= dict.fromkeys(x for x in prior.parents if x in self._starts)
         return block
 
     def _compile(self, joint: Joint, backend: str) -> Function:
-        """One function for the other parameters and their gradients, also for all chains."""
+        """One function for all parameters that vary, and for their gradients."""
         cotangents = [fresh_leaf("cotangent", x.shape, FLOAT) for x, _ in self._compiled]
         weighted = as_expr(0.0)
         for (parameter, is_scale), cotangent in zip(self._compiled, cotangents, strict=True):
