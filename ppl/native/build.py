@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -34,8 +35,18 @@ def build(module_name: str) -> bytes:
     optimise(module, machine, vectorise=True)
     for name in signatures:
         module.get_function(_symbol(name)).name = name
-    header = {"signatures": signatures, "needs": external_symbols(module)}
+    header: dict[str, Any] = {"signatures": signatures, "needs": external_symbols(module)}
+    header["sources"] = _sources({"ppl", module_name.partition(".")[0]})
     return json.dumps(header).encode() + b"\n" + emit_object(module, machine)
+
+
+def _sources(packages: set[str]) -> list[str]:
+    """The files of these packages that have run, on which the code may therefore depend."""
+    return sorted(
+        name.replace(".", "/") + ("/__init__.py" if hasattr(module, "__path__") else ".py")
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in packages and getattr(module, "__file__", None)
+    )
 
 
 def _symbol(name: str) -> str:

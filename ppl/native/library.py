@@ -6,6 +6,7 @@ when the cache has no object for these sources and this processor.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -13,10 +14,10 @@ import importlib.util
 import json
 import logging
 import os
-import re
 import stat
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,6 @@ from ppl.native.host import LoadedCode, host_target, load_object
 
 log = logging.getLogger("ppl")
 
-_FROM_IMPORT = re.compile(rb"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 # Each of these saves about half a second: no garbage collection, no BLAS for numba to set up,
 # and entering the packages around the kernel module without running them.
 _BUILDER = """
@@ -39,6 +39,7 @@ sys.modules["scipy.linalg"] = None
 parts = sys.argv[1].split(".")
 for name in ["ppl", *(".".join(parts[:i]) for i in range(1, len(parts)))]:
     sys.modules[name] = importlib.util.module_from_spec(importlib.util.find_spec(name))
+    sys.modules[name].__file__ = None
 from ppl.native.build import build
 print(build(sys.argv[1]).hex())
 """
@@ -82,9 +83,9 @@ class Library:
         """Load the code, building it first if the cache does not have it."""
         with self._lock:
             if not self.load_cached():
-                path = _cache_path(self.module)
+                began = time.time()
                 payload = _build(self.module)
-                _write(path, payload)
+                _save(self.module, payload, began)
                 self._link(payload)
             assert self._code is not None
             return self._code
@@ -92,7 +93,7 @@ class Library:
     def load_cached(self) -> bool:
         """Load the code if that needs no build, and say whether it is loaded."""
         with self._lock:
-            if self._code is None and (payload := _read(_cache_path(self.module))):
+            if self._code is None and (payload := _cached(self.module)):
                 self._link(payload)
             return self._code is not None
 
@@ -146,49 +147,50 @@ _C_TYPES: dict[str, Any] = {
 }
 
 
-def _cache_path(module: str) -> Path:
+def _cached(module: str) -> bytes | None:
+    """The payload that was built from the present text of the sources, if there is one.
+
+    The builder lists the files that it imported. That list is kept under the digest of the module
+    alone, and the code under the digest of all of them, so a wrong list finds no code.
+    """
+    with contextlib.suppress(OSError):
+        if names := _read(_list_path(module)):
+            return _read(_cache_path(module, _locate(json.loads(names))))
+    return None
+
+
+def _save(module: str, payload: bytes, began: float) -> None:
+    """Cache a build, unless a source was edited since it `began`."""
+    names = json.loads(payload.partition(b"\n")[0])["sources"]
+    sources = _locate(names)
+    path = _cache_path(module, sources)
+    if not any(began < source.stat().st_mtime <= time.time() for source in sources):
+        _write(path, payload)
+        _write(_list_path(module), json.dumps(names).encode())
+
+
+def _list_path(module: str) -> Path:
+    return _cache_path(module, _locate([module.replace(".", "/") + ".py"])).with_suffix(".sources")
+
+
+def _locate(names: list[str]) -> list[Path]:
+    """Files that are named from their top package on, such as "ppl/native/kernel.py"."""
+    tops = [name.partition("/")[0].removesuffix(".py") for name in names]
+    roots = {}
+    for top in set(tops):
+        if (spec := importlib.util.find_spec(top)) is None:
+            raise ModuleNotFoundError(f"no package {top!r} for a kernel module")
+        roots[top] = Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))).parent
+    return [roots[top] / name for top, name in zip(tops, names, strict=True)]
+
+
+def _cache_path(module: str, sources: list[Path]) -> Path:
     import llvmlite
 
     digest = hashlib.sha256(repr((host_target(), llvmlite.__version__)).encode())
-    for source in _sources(module):
-        digest.update(source)
+    for source in sources:
+        digest.update(os.fsencode(source.name) + b"\0" + source.read_bytes() + b"\0")
     return cache_directory() / f"{module}-{digest.hexdigest()[:24]}.bin"
-
-
-def _sources(module: str) -> list[bytes]:
-    """The text of the builder, of `module`, and of what they import from their own packages."""
-    roots = {}
-    for package in ("ppl", module.partition(".")[0]):
-        spec = importlib.util.find_spec(package)
-        if spec is None:
-            raise ModuleNotFoundError(f"no kernel module {module!r}")
-        if spec.submodule_search_locations:
-            roots[package] = os.path.dirname(next(iter(spec.submodule_search_locations)))
-        else:
-            roots[package] = os.path.dirname(str(spec.origin))
-
-    found: dict[str, bytes] = {}
-    pending = ["ppl.native.build", module]
-    while pending:
-        name = pending.pop()
-        parts = name.split(".")
-        if name in found or parts[0] not in roots:
-            continue
-        with open(os.path.join(roots[parts[0]], *parts) + ".py", "rb") as file:
-            found[name] = file.read()
-        for origin, names in _FROM_IMPORT.findall(found[name]):
-            parts = origin.decode().split(".")
-            if parts[0] not in roots:
-                continue
-            path = os.path.join(roots[parts[0]], *parts)
-            if os.path.isdir(path):
-                members = re.findall(r"\w+", names.decode())
-                pending += [
-                    ".".join([*parts, m]) for m in members if os.path.isfile(f"{path}/{m}.py")
-                ]
-            else:
-                pending.append(origin.decode())
-    return list(found.values())
 
 
 def _build(module: str) -> bytes:

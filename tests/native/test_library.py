@@ -81,7 +81,7 @@ def test_a_later_process_loads_the_cache_without_numba():
 def builds(monkeypatch, tmp_path):
     """An empty cache, and a list of the builds, which reuse one real result."""
     KERNELS.load()
-    payload = library._read(library._cache_path(MODULE))
+    payload = library._cached(MODULE)
     seen = []
     monkeypatch.setenv("PPL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(library, "_build", lambda module: seen.append(module) or payload)
@@ -93,7 +93,7 @@ def test_threads_build_once_and_a_damaged_cache_is_rebuilt(builds, tmp_path):
         assert len(set(pool.map(Library(MODULE).address, ["apply"] * 4))) == 1
     Library(MODULE).load()
     assert len(builds) == 1
-    (stored,) = tmp_path.iterdir()
+    (stored,) = tmp_path.glob("*.bin")
     stored.write_bytes(stored.read_bytes()[:-100])
     assert Library(MODULE).function("lagged_product")(np.ones(3), 3, 1) == 2
     assert len(builds) == 2
@@ -106,16 +106,24 @@ def test_an_unwritable_cache_works_and_says_so(builds, tmp_path, monkeypatch, ca
     assert "PPL_CACHE_DIR" in caplog.text
 
 
-def test_the_cache_key_follows_imported_kernels(tmp_path, monkeypatch):
+def test_an_edit_to_what_a_kernel_imports_rebuilds_it_and_no_other_edit_does(tmp_path, monkeypatch):
     package = tmp_path / "some_kernels"
     package.mkdir()
-    (package / "outer.py").write_text("from some_kernels import inner\n")
+    (package / "outer.py").write_text(
+        "from __future__ import annotations\n"
+        "from ppl.native.kernel import export\n"
+        "if True:\n    from .inner import LIMIT\n"
+        "@export\ndef limit() -> int:\n    return LIMIT\n"
+    )
     monkeypatch.syspath_prepend(tmp_path)
-    paths = set()
-    for value in (1, 2):
+    monkeypatch.setenv("PPL_CACHE_DIR", str(tmp_path / "cache"))
+    for value in (1, 20):
         (package / "inner.py").write_text(f"LIMIT = {value}\n")
-        paths.add(library._cache_path("some_kernels.outer"))
-    assert len(paths) == 2
+        assert Library("some_kernels.outer").function("limit")() == value
+    (package / "inner.py").write_text("LIMIT = 1\n")
+    (package / "other.py").write_text("LIMIT = 3\n")
+    again = Library("some_kernels.outer")
+    assert again.load_cached() and again.function("limit")() == 1
 
 
 def test_the_cache_is_private_and_code_that_others_can_change_is_not_run(tmp_path, monkeypatch):
