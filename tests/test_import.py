@@ -7,7 +7,9 @@ import pytest
 
 import ppl as pm
 
-SLOW_LIBRARIES = "arviz dask formulaic matplotlib numba pandas rich scipy.stats xarray zarr"
+SLOW_LIBRARIES = """
+    arviz dask formulaic loky matplotlib numba pandas psutil rich scipy.stats tqdm xarray zarr
+"""
 ON_FIRST_USE = """
     compat.arviz compat.theano glm gp inference.predictive inference.rejection markov plots.canvas
     smc stats.table steps.gibbs.conjugate store variational

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 MEMORY_SHARE = 0.75  # of the machine's memory, that one result may take
+CGROUP = Path("/sys/fs/cgroup")
 _ALWAYS_FITS = 2**26
 _FEWER_DRAWS = (
     "Take fewer draws or chains, record only some variables with trace=[...], or write them to "
@@ -18,11 +18,12 @@ _FEWER_DRAWS = (
 
 def memory_limit() -> float:
     """The bytes that one result may take."""
-    if not hasattr(os, "sysconf"):  # Windows, which itself refuses too large an allocation
-        return 2.0**62
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    import psutil
+
+    memory = psutil.virtual_memory().total
+    for name in "memory.max", "memory/memory.limit_in_bytes":  # a container's, in cgroups 2 and 1
+        with contextlib.suppress(OSError, ValueError):
+            memory = min(memory, int((CGROUP / name).read_text()))
     return MEMORY_SHARE * memory
 
 

@@ -2,43 +2,50 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 import time
-from typing import TextIO
+from typing import Any, TextIO
 
 LOG_INTERVAL = 10.0  # seconds between lines, where a line cannot be redrawn
-BAR_WIDTH = 24
+DELAY = 0.25  # seconds before a bar appears: importing tqdm takes as long as a small fit
+_TEXT = "{percentage:3.0f}% {n:,}/{total:,} in {elapsed}, {remaining} left ({desc})"
 
 
 class Progress:
-    """One line, redrawn in a terminal or notebook, and repeated now and then in a log."""
+    """A tqdm bar in a terminal or notebook, and a line now and then in a log."""
 
     def __init__(self, total: int) -> None:
-        self._stream = report_stream()
-        in_terminal = self._stream is not None and self._stream.isatty()
-        self._redraws = _in_notebook() or in_terminal
-        self._columns = shutil.get_terminal_size().columns - 1 if in_terminal else 200
-        self._total = total
-        self._began = self._shown = time.monotonic()
-        self._length = 0
+        self._total, self._stream, self._began = total, report_stream(), time.time()
+        self._redraws = _in_notebook() or (self._stream is not None and self._stream.isatty())
+        self._due = DELAY if self._redraws else LOG_INTERVAL
+        self._bar: Any = None
 
     def update(self, done: int, note: str, last: bool = False) -> None:
         """Show that `done` of the total are finished."""
-        now = time.monotonic()
-        if not (last or self._redraws or now - self._shown >= LOG_INTERVAL):
+        elapsed = time.time() - self._began
+        if last and self._bar is None:
+            line = f"{done / (self._total or 1):4.0%} {done:,}/{self._total:,} in {elapsed:.2f} s"
+            print(f"{line} ({note})", file=self._stream, flush=True)
+        elif last or elapsed >= self._due:
+            self._show(done, note, elapsed)
+            if last:
+                self._bar.close()
+
+    def _show(self, done: int, note: str, elapsed: float) -> None:
+        from tqdm import tqdm
+
+        if not self._redraws:
+            self._due = elapsed + LOG_INTERVAL
+            line = tqdm.format_meter(done, self._total, elapsed, prefix=note, bar_format=_TEXT)
+            print(line, file=self._stream, flush=True)
             return
-        self._shown = now
-        share, elapsed = done / max(self._total, 1), now - self._began
-        line = f"{int(100 * share):3d}% {done:,}/{self._total:,} in {_duration(elapsed)}"
-        if done and not last:
-            line += f", {_duration(elapsed * (1 / share - 1))} left"
-        line += f" ({note})"
-        if self._redraws:
-            bar = ("#" * int(BAR_WIDTH * share)).ljust(BAR_WIDTH, "-")
-            line = f"[{bar}] {line}"[: self._columns]
-            line, self._length = "\r" + line.ljust(self._length), len(line)
-        print(line, end="\n" if last or not self._redraws else "", file=self._stream, flush=True)
+        if self._bar is None:
+            # No monitor thread, which would outlive the run and make a later fork unsafe.
+            bar = type("Bar", (tqdm,), {"monitor_interval": 0})
+            self._bar = bar(total=self._total, file=self._stream, bar_format="|{bar:24}| " + _TEXT)
+            self._bar.start_t = self._began
+        self._bar.n = done
+        self._bar.set_description_str(note)
 
 
 def report_stream() -> TextIO:
@@ -48,10 +55,3 @@ def report_stream() -> TextIO:
 
 def _in_notebook() -> bool:
     return type(sys.stdout).__module__.startswith("ipykernel")
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.0f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02d}:{rest:02d}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import math
 import os
 import weakref
 from collections.abc import Iterator
@@ -11,15 +12,17 @@ from typing import Any
 
 from ppl.common.locks import Lock
 
+FEW_THREADS = 4
+
 _held: contextvars.ContextVar[Turn | None] = contextvars.ContextVar("turn", default=None)
 _turns: weakref.WeakValueDictionary[str, Turn] = weakref.WeakValueDictionary()
 
 
-def thread_count(cores: int | None, calls_python: bool) -> int:
+def thread_count(cores: int | None, calls_python: bool, wanted: float = math.inf) -> int:
     """The threads for one run. A user who gives `cores` vouches for the Python code in it."""
     if calls_python and (cores is None or _held.get() is not None):
         return 1
-    return cores or usable_cores()
+    return cores or usable_cores(wanted)
 
 
 class Turn(Lock):
@@ -66,8 +69,11 @@ def others_may_run(allowed: bool) -> Iterator[None]:
         _held.reset(token)
 
 
-def usable_cores() -> int:
-    """The number of cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def usable_cores(wanted: float = math.inf) -> int:
+    """The cores that this process may use, within a container's quota, up to `wanted`."""
+    if wanted <= FEW_THREADS:  # they can share any quota, and importing loky takes 40 ms
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+        return int(min(wanted, allowed or os.cpu_count() or 1))
+    from loky import cpu_count
+
+    return int(min(wanted, cpu_count()))

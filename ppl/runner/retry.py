@@ -54,14 +54,13 @@ def draw_until(
     run: Run, trace: Trace, target_ess: float, max_draws: int
 ) -> tuple[Trace, str | None]:
     """`trace`, extended until it has the ESS and its chains agree; and why, if it stops short."""
-    # Appending holds the draws twice for a moment.
-    room = int(memory_limit() / (2 * trace.nchains * run.plan.bytes_per_draw(run.options.names)))
-    limit = min(max_draws, room)
     while not run.interrupted:
         kept = trace[warmup_length(trace) :]
         least, highest, name = _mixing(kept, run) if len(kept) >= 4 else (0.0, np.inf, "")
         if least >= target_ess and highest < HIGHEST_RHAT and len(kept) >= FEWEST_DRAWS:
             return trace, None
+        size = trace.nchains * run.plan.bytes_per_draw(run.options.names)
+        limit = min(max_draws, int(memory_limit() / (2 * size)))  # appending copies the draws
         if len(kept) >= limit:
             reason = "max_draws" if limit == max_draws else "the limit on memory"
             return trace, (

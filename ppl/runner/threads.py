@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextvars
 import heapq
+import math
 import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ppl.common.threads import others_may_run, thread_count
-from ppl.compiler import spare_cores
+from ppl.compiler.team import FUNCTIONS_IN_BLOCKS, spare_cores
 from ppl.runner.callback import call_back
 from ppl.runner.pace import Pace
 from ppl.runner.recording import Recording
@@ -42,7 +43,9 @@ class Threads:
 
     def fill(self, run: Run, recording: Recording, report: Callable[[], None]) -> None:
         in_python = run.draws_call_python or run.options.callback is not None
-        cores = thread_count(self._cores, in_python)
+        # Only functions that run in blocks can use more cores than there are chains.
+        wanted = math.inf if FUNCTIONS_IN_BLOCKS else len(run.chains)
+        cores = thread_count(self._cores, in_python, wanted)
         with others_may_run(not in_python and not run.python_outputs):
             _Workers(run, recording, self._paces).run(cores, report)
 

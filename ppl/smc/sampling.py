@@ -103,7 +103,8 @@ def sample_smc(
     if cores is not None:
         cores = whole_number("cores", cores, least=1)
     joint = model.joint()
-    cores = thread_count(cores, not parallel or calls_python(term.logp for term in joint.terms))
+    in_turn = not parallel or calls_python(term.logp for term in joint.terms)
+    cores = thread_count(cores, in_turn, wanted=chains)
     require_memory(chains * settings.draws * (64 * joint.layout.size + joint.bytes_per_draw()))
 
     seeds = chain_seeds(random_seed, range(chains))

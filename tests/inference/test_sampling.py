@@ -184,13 +184,9 @@ def test_transforms_are_announced_once(model, caplog):
     assert caplog.text.count("sigma_log__") == 1
 
 
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_progress_redraws_only_in_a_terminal(model, capsys, monkeypatch, is_terminal):
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+def test_progress_counts_all_draws(model, capsys):
     sample(progressbar=True)
-    shown = capsys.readouterr().err
-    assert "100% 600/600" in shown
-    assert ("\r" in shown) == is_terminal
+    assert "100% 600/600" in capsys.readouterr().err
 
 
 def test_inference_data_and_the_reference_backend(model):

@@ -35,7 +35,7 @@ class Watched:
 
 @pytest.fixture(autouse=True)
 def four_cores(monkeypatch):
-    monkeypatch.setattr(turns, "usable_cores", lambda: 4)
+    monkeypatch.setattr(turns, "usable_cores", lambda wanted: 4)
 
 
 @pytest.mark.parametrize("route", ["sample", "store", "executor", "many", "many on executor"])
