@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.common.labels import as_index, label_order, permutation, same_labels, share_labels
+from ppl.common.sparse import is_sparse, sparse_refusal
 
 _HINT = " Turn labels into codes first, as `series.astype('category').cat.codes` does."
 
@@ -87,8 +88,8 @@ def read_array(what: str, data: Any, *, copy: bool = True) -> np.ndarray:
         gaps = np.ma.getmaskarray(data)
         values = read_array(what, np.where(gaps, np.zeros((), data.dtype), np.ma.getdata(data)))
         return np.where(gaps, np.nan, values) if gaps.any() else values
-    if hasattr(type(data), "toarray"):
-        data = data.toarray()
+    if is_sparse(data):
+        raise sparse_refusal(what, data)
     try:
         array = np.asarray(data)
     except ValueError as error:
