@@ -11,6 +11,7 @@ import numpy as np
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import Draws, is_hidden, missing
 from ppl.trace.origin import Origin
+from ppl.trace.pickling import from_plain, to_plain
 
 if TYPE_CHECKING:
     from ppl.model import Model
@@ -135,6 +136,13 @@ class Grouped:
         """Without Datasets, so that the pickle loads where xarray is not installed."""
         edited = {name: self.group(name) for name in self._datasets if name in self._added}
         return self.__dict__ | {"_added": self._added | edited, "_datasets": {}}
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        make, arguments, _, *items = tuple(super().__reduce_ex__(protocol))
+        return make, arguments, to_plain(self.__getstate__()), *items
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(from_plain(state))
 
 
 class Predictive(Grouped, dict):

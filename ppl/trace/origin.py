@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import pickle
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from ppl.model.fingerprint import Fingerprint, checksum, data_keys, fingerprint,
 from ppl.model.joint.joint import FrozenModel
 from ppl.model.usage import is_used_by_position
 from ppl.model.variables import DataContainer
+from ppl.trace.pickling import dump_likelihood, load_likelihood
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Origin:
         likelihood, why = self.likelihood, self.why_no_likelihood
         if isinstance(likelihood, bytes):
             try:
-                likelihood = pickle.loads(likelihood)
+                likelihood = load_likelihood(likelihood)
             except Exception as error:
                 likelihood, why = None, f"its likelihood could not be unpickled ({error})"
         if likelihood is None:
@@ -135,7 +135,7 @@ class Origin:
         if self.likelihood is None or isinstance(self.likelihood, bytes):
             return self.__dict__
         try:
-            return self.__dict__ | {"likelihood": pickle.dumps(self.likelihood)}
+            return self.__dict__ | {"likelihood": dump_likelihood(self.likelihood)}
         except Exception as error:  # pickle raises many types, and so can a user's __reduce__
             why = f"its likelihood could not be pickled with it ({error})"
             return self.__dict__ | {"likelihood": None, "why_no_likelihood": why}
