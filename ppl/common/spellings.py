@@ -164,8 +164,6 @@ OLD_NAMES: dict[str, str] = {
     "T": "StudentT",
     "ElemwiseCategoricalStep": "ElemwiseCategorical",
     "trace_cov": "compat.functions.trace_cov",
-    "quantiles": "compat.functions.quantiles",
-    "Point": "compat.functions.Point",
     "SMC": "inference.smc_step.SMC",
     "_log": "common.old_keywords.log",
     # Until 3.1, these were not under `pm.math`.
@@ -244,6 +242,8 @@ MISSING: dict[str, str] = {
     "plot_violin": "pm.plot_forest(kind='ridgeplot')",
     **dict.fromkeys(["plot_khat", "plot_elpd", "psislw"], "pareto_k and loo_i of pm.loo(trace)"),
     **dict.fromkeys(["plot_bpv", "plot_loo_pit", "loo_pit"], "pm.plot_ppc"),
+    "Point": "a dict",
+    "quantiles": "np.percentile(trace[name], q, axis=0)",
     "sample_vp": "pm.fit().sample(draws)",
     "glm": "pm.GLM.from_formula",
     "get_default_varnames": "the names that do not end in '__'",

@@ -124,9 +124,9 @@ def test_small_functions(fit):
     trace = fit[1]
     expected = np.cov(np.column_stack([trace["a"], np.log(trace["s"])]).T)
     np.testing.assert_allclose(pm.trace_cov(trace), expected)
-    assert pm.quantiles(np.arange(101))[25] == 25
-    assert pm.quantiles(trace)[1]["s"][50] == pytest.approx(np.median(trace["s"][200:]))
-    assert list(pm.Point({"s": 1, "other": 2}, model=fit[0])) == ["s"]
+    for name, advice in ("Point", "a dict"), ("quantiles", "np.percentile"):
+        with pytest.raises(AttributeError, match=f"Use {advice}"):
+            getattr(pm, name)
 
 
 def test_dist_math_writes_a_binomial():
