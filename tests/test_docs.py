@@ -3,12 +3,17 @@ import re
 import subprocess
 import sys
 import textwrap
+import tomllib
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import stats
+
+from ppl.compiler.loops.formulas import FORMULAS
+from ppl.graph.op import OPS
+from ppl.structure import recipe
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
@@ -23,13 +28,14 @@ def python_blocks(page):
     ]
 
 
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in MANUAL if python_blocks(page)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_of_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(recipe, "REPAIRS", recipe.REPAIRS)  # CONTRIBUTING.md adds to these tables
     namespace = {"__name__": "__main__"}
     try:
         with plt.rc_context():
@@ -37,6 +43,7 @@ def test_code_of_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
                 exec(compile(source, str(page), "exec"), namespace)
     finally:
         plt.close("all")
+        FORMULAS.pop(OPS.pop("cbrt", None), None)
 
 
 def anchors(page):
@@ -51,6 +58,21 @@ def test_links_of_a_page_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_paths_that_a_page_names_exist(page):
+    paths = re.findall(r"`([\w.-]+/[\w./-]*)`", (ROOT / page).read_text("utf-8"))
+    assert len(paths) > 20 and not [path for path in paths if not (ROOT / path).exists()]
+
+
+def test_the_architecture_lists_every_package_in_the_order_of_the_layers():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    rows = re.findall(
+        r"^\| (`ppl/.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M
+    )
+    assert [" | ".join(re.findall(r"ppl/(\w+)/", row)) for row in rows] == layers[::-1]
 
 
 def test_coin_example_finds_the_exact_posterior_and_saves_its_figures(tmp_path):
