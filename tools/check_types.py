@@ -15,7 +15,7 @@ FIRST_MODEL = Path(__file__).parents[1] / "docs" / "first-model.md"
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 CHECKERS = [["mypy"], ["pyright", "--pythonpath", sys.executable]]
 TYPOS = {  # the word that the error must name: the right code, and the wrong
-    "smaple": ("pm.sample(", "pm.smaple("),
+    "sumary": ("pm.summary(", "pm.sumary("),
     "expp": ("pm.math.exp(", "pm.math.expp("),
     "summ": ("level + slope", "level.summ() + slope"),
     "sigmaa": ("sigma=0.1", "sigmaa=0.1"),

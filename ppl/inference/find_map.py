@@ -31,7 +31,7 @@ def find_MAP(
 def find_MAP(
     *args: Any, return_raw: Literal[True], **kwargs: Any
 ) -> tuple[dict[str, np.ndarray], Any]: ...
-@old_keywords
+@old_keywords  # type: ignore[misc]
 def find_MAP(
     start: dict[Any, Any] | None = None,
     vars: Any = None,

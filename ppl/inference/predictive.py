@@ -33,7 +33,7 @@ def sample_prior_predictive(
 ) -> Predictive: ...  # fmt: skip
 @overload
 def sample_prior_predictive(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
-@old_keywords
+@old_keywords  # type: ignore[misc]
 def sample_prior_predictive(
     samples: int | None = None,
     model: Model | None = None,
@@ -86,7 +86,7 @@ def sample_posterior_predictive(
 ) -> Predictive: ...  # fmt: skip
 @overload
 def sample_posterior_predictive(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
-@old_keywords
+@old_keywords  # type: ignore[misc]
 def sample_posterior_predictive(
     trace: Any,
     samples: int | None = None,

@@ -50,7 +50,7 @@ def sample(
 ) -> Trace: ...  # fmt: skip
 @overload
 def sample(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
-@old_form(with_smc_step)
+@old_form(with_smc_step)  # type: ignore[misc]
 @old_keywords
 def sample(
     draws: int = 1000,

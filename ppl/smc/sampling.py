@@ -44,7 +44,7 @@ def sample_smc(
 ) -> Trace: ...  # fmt: skip
 @overload
 def sample_smc(*args: Any, return_inferencedata: bool, **kwargs: Any) -> Any: ...
-def sample_smc(
+def sample_smc(  # type: ignore[misc]
     draws: int = 2000,
     kernel: str = "metropolis",
     n_steps: int = 25,

@@ -202,13 +202,15 @@ class Trace(Grouped):
             return self.dataset(name)
         raise missing("variable or statistic", name, [*self.varnames, *sorted(self.stat_names)])
 
-    def __getattr__(self, name: str) -> Any:
-        if "_shown" in self.__dict__ and name in self:
-            return self[name]
-        raise AttributeError(
-            f"The trace has no variable, statistic, group or attribute {name!r}. For all of an "
-            "InferenceData's methods, use pm.to_inference_data(trace)."
-        )
+    if not TYPE_CHECKING:  # or a checker would pass any misspelt method
+
+        def __getattr__(self, name: str) -> Any:
+            if "_shown" in self.__dict__ and name in self:
+                return self[name]
+            raise AttributeError(
+                f"The trace has no variable, statistic, group or attribute {name!r}. For all of "
+                "an InferenceData's methods, use pm.to_inference_data(trace)."
+            )
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._ipython_key_completions_(), *self.groups()]

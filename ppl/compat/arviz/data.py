@@ -47,7 +47,7 @@ class InferenceData(Grouped):
     def __getattr__(self, name: str) -> Any:
         if name in MISSING and name not in self.groups():
             raise AttributeError(f"ppl's InferenceData has no {name!r}. Use {MISSING[name]}.")
-        return super().__getattr__(name)
+        return super().__getattr__(name)  # type: ignore[misc]
 
     def __delattr__(self, name: str) -> None:
         del self._added[name]
