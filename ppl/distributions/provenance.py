@@ -16,7 +16,8 @@ _of_variables: WeakValueDictionary[int, Expr] = WeakValueDictionary()
 
 def noted(density: Expr, value: Expr) -> Expr:
     """`density`, which is remembered as that of `value`."""
-    (_of_variables if is_random(value) else _of_data)[density.serial] = density
+    if density.inputs:  # equal constants are one node, so a -inf would mark every other
+        (_of_variables if is_random(value) else _of_data)[density.serial] = density
     return density
 
 

@@ -83,3 +83,19 @@ def test_a_constraint_that_is_never_met_is_named():
         pm.Potential("far", pm.math.switch(pm.Normal("x") > 30, 0, -np.inf))
         with pytest.raises(ValueError, match="no draw meets the Potential 'far'"):
             pm.sample_prior_predictive(10)
+
+
+def test_a_density_that_is_constant_makes_no_constraint_a_likelihood():
+    impossible = pm.Exponential.dist(1).logp(-1.0)
+    with pm.Model():
+        pm.Potential("far", pm.math.switch(pm.Normal("x") > 30, 0, impossible))
+        with pytest.raises(ValueError, match="no draw meets the Potential 'far'"):
+            pm.sample_prior_predictive(10)
+
+
+def test_a_weighted_smoothness_penalty_is_no_likelihood():
+    with pm.Model():
+        level = pm.Normal("level", shape=4)
+        pm.Potential("smooth", -(DATA * (level[1:] - level[:-1]) ** 2).sum())
+        with pytest.raises(ValueError, match="'smooth' reweights 'level'"):
+            pm.sample_prior_predictive(10)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from ppl.distributions.provenance import is_density_of_data
-from ppl.graph import Expr, Shared, constant_value, leaves, ops, toposort
+from ppl.graph import Expr, Shared, constant_value, leaves, ops, substitute, toposort
 from ppl.model import Model, ObservedVariable
 from ppl.model.joint.ancestral import Simulation
 from ppl.model.variables import PotentialTerm, RandomVariable, TransformedVariable, ancestry
@@ -53,6 +53,12 @@ def _variables_in(potential: Expr) -> set[Expr]:
     return {x for x in found if isinstance(x, RandomVariable)}
 
 
+def _mirrored(potential: PotentialTerm) -> dict[str, Expr]:
+    """The term with the sign of one array of effects changed, for each such array."""
+    effects = [x for x in _variables_in(potential) if x.size > 1 and x.dtype.kind == "f"]
+    return {f"-{x.name}": substitute(potential.inputs, {x: -x})[0] for x in effects}
+
+
 def _is_constraint(
     potential: PotentialTerm, model: Model, plan: Plan, rows: np.ndarray | None, count: int
 ) -> bool:
@@ -63,13 +69,17 @@ def _is_constraint(
     is_likelihood = _holds_data(potential, model)
     some = np.arange(_PROBED_DRAWS) % count
     try:
-        simulation = plan({name: potential})
+        simulation = plan({name: potential, **_mirrored(potential)})
         rng = np.random.default_rng(0)
-        terms = simulation.run(rng, len(some), some if rows is None else rows[some])[name]
+        probed = simulation.run(rng, len(some), some if rows is None else rows[some])
     except ValueError:
         if not is_likelihood:
             raise
     else:
+        terms = probed.pop(name)
+        # Responses tell effects from their negatives. A penalty's weights and differences do not.
+        is_even = any(np.allclose(x, terms, 1e-12, 0) for x in probed.values())
+        is_likelihood = is_likelihood and (is_density_of_data(potential) or not is_even)
         allowed = terms[terms > _EXCLUDED]
         is_step = np.unique(terms[~(terms > _EXCLUDED)]).size <= 2
         if is_step and (allowed == allowed[:1]).all() and (allowed.size or not is_likelihood):
