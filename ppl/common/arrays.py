@@ -70,6 +70,13 @@ def axes_of(data: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     return (), ()
 
 
+def is_numbered(data: Any) -> bool:
+    """Whether it is a Series or table with pandas' default index, or a node made from one."""
+    if hasattr(type(data), "iloc"):
+        return _is_default(data.index)
+    return hasattr(type(data), "is_numbered") and data.is_numbered is True
+
+
 def _is_default(index: Any) -> bool:
     is_range = type(index).__name__ == "RangeIndex" and index.name is None
     return is_range and index.start == 0 and index.step == 1

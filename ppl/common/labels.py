@@ -80,6 +80,20 @@ def is_row_numbers(labels: Any) -> bool:
     return getattr(labels, "name", "") is None and labels.dtype.kind in "iu"
 
 
+def is_shuffled_numbering(labels: Any) -> bool:
+    """Whether it is all of pandas' default index, in another order."""
+    return is_row_numbers(labels) and permutation(labels, range(len(labels))) is not None
+
+
+def shuffled_numbering_error(what: str, other: str) -> ValueError:
+    """The default index may be that of the same rows, or of the shuffled ones numbered anew."""
+    return ValueError(
+        f"{what} and {other} have the index 0, 1, 2, ... in different orders, so it is unclear "
+        "whether their rows pair by label or by position. Call .sort_index() on the shuffled one "
+        "for the first, or .to_numpy() for the second"
+    )
+
+
 def _among(labels: Any, within: Any) -> np.ndarray:
     return label_positions(labels, within.unique()) >= 0
 

@@ -44,7 +44,7 @@ class Design:
 
     def complete(self, what: str, value: Any) -> Any:
         """A value that is given for each row of the table, for the rows that are kept."""
-        value = along_rows(what, value, self.index, "the table")
+        value = along_rows(what, value, self.index, "the table", is_column=True)
         if np.shape(value) != (len(self.index),):
             return value
         if hasattr(value, "op"):

@@ -43,7 +43,7 @@ def as_column(name: str, value: Any, rows: Any) -> Any:
         if type(value.dtype).__name__ == "Enum":
             return pd.Categorical(value.to_list(), value.dtype.categories.to_list())
         return pd.array(value.to_list()) if value.dtype.is_integer() else value.to_numpy()
-    value = along_rows(f"The column {name!r}", value, rows, "the table")
+    value = along_rows(f"The column {name!r}", value, rows, "the table", is_column=True)
     if isinstance(value, pd.Series):
         return value.array
     if np.ma.isMaskedArray(value):

@@ -16,10 +16,24 @@ _alive: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
 class LabelledConstant(Expr):
     """A constant like any other, except that a model reads its labels when it is declared."""
 
+    is_numbered = False
+
     def __init__(self, plain: Expr, labels: Sequence[Any]) -> None:
         super().__init__(plain.op, (), plain.attrs, plain.shape, plain.dtype)
         self.labels = tuple(labels)  # for each axis, or None
         _alive[self.serial] = self
+
+
+class _NumberedConstant(Expr):
+    is_numbered = True
+
+
+def numbered(node: Expr) -> Expr:
+    """The constant `node`, marked as having had pandas' default index."""
+    if not isinstance(node, LabelledConstant):
+        return _NumberedConstant(node.op, (), node.attrs, node.shape, node.dtype)
+    node.is_numbered = True
+    return node
 
 
 def with_labels(plain: Expr, labels: Sequence[Any]) -> Expr:

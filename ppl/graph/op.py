@@ -11,9 +11,9 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import box_types, getval
 
-from ppl.common.arrays import axes_of, read_array, read_labelled
+from ppl.common.arrays import axes_of, is_numbered, read_array, read_labelled
 from ppl.graph.expr import FLOAT, INT, Expr, Shape
-from ppl.graph.labelled import LabelledConstant, folded_labels, out_of_order, with_labels
+from ppl.graph.labelled import LabelledConstant, folded_labels, numbered, out_of_order, with_labels
 from ppl.graph.lengths import Length, Live, key_of, live_numbers, plain, recomputed, sources_of
 from ppl.graph.size import Size, new_node
 from ppl.graph.traits import Traits
@@ -206,7 +206,8 @@ def own_constant(array: np.ndarray) -> Expr:
 def constant(value: Any) -> Expr:
     """A constant that holds a copy of `value`."""
     array, labels, _ = read_labelled("The data", value)
-    return with_labels(own_constant(array), labels)
+    node = with_labels(own_constant(array), labels)
+    return numbered(node) if is_numbered(value) else node
 
 
 def constant_value(node: Expr) -> np.ndarray | None:

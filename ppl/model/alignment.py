@@ -14,8 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.arrays import Labelled, axes_of, read_labelled
-from ppl.common.labels import permutation, share_labels
+from ppl.common.arrays import Labelled, axes_of, is_numbered, read_labelled
+from ppl.common.labels import (
+    is_shuffled_numbering,
+    permutation,
+    share_labels,
+    shuffled_numbering_error,
+)
 from ppl.distributions import Distribution
 from ppl.graph import Expr, Shared, as_expr, compact, constant_value, own_constant, toposort
 from ppl.graph.labelled import LabelledConstant, with_labels
@@ -57,6 +62,7 @@ class Alignment:
         if self.dims:
             parameters = _mapped(parameters, lambda x: self._placed(x, is_scalar))
         roots = self._roots([observed, parameters], made)
+        self._check_row_numbers(roots, list(_flat([observed, parameters])))
         new = dict(zip(roots, self.expressions(roots), strict=True))
         if self._moved:
             self._check_nothing_unlabelled(list(_plain_arrays([observed, parameters])))
@@ -92,6 +98,15 @@ class Alignment:
         aligned = self._align(roots, own, is_top=True)
         self._check_nothing_unlabelled(aligned)
         return aligned
+
+    def _check_row_numbers(self, roots: Sequence[Expr], given: list[Any]) -> None:
+        """Refuse a shuffled index that meets pandas' default one."""
+        near = self._regions.summarised().around(roots)
+        rows = [x.labels[0] for x in near if getattr(x, "labels", ())]
+        if shuffled := {len(x) for x in rows if is_shuffled_numbering(x)}:
+            for x in (*given, *self._regions.around(roots)):
+                if is_numbered(x) and x.shape[0] in shuffled:
+                    raise shuffled_numbering_error("one Series or table in it", "another")
 
     def _observations(self, observed: Any) -> Expr:
         given = read_labelled("the observed data", observed)

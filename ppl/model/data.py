@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ppl.common.arrays import Labelled, read_labelled
+from ppl.common.arrays import Labelled, is_numbered, read_labelled
 from ppl.common.errors import naming
 from ppl.common.labels import permutation
 from ppl.graph.expr import TensorLike
@@ -55,7 +55,7 @@ def Data(
         container.was_reordered = (
             bool(dims and data.labels) and ordered.labels[0] is not data.labels[0]
         )
-        container.model = model
+        container.model, container.is_numbered = model, is_numbered(value)
         model.register(container)
     except (ValueError, TypeError):
         model.coords.clear()

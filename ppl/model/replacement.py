@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.common.arrays import Labelled, read_labelled
-from ppl.common.labels import is_row_numbers, label_order, permutation, share_labels
+from ppl.common.arrays import Labelled, is_numbered, read_labelled
+from ppl.common.labels import (
+    is_row_numbers,
+    is_shuffled_numbering,
+    label_order,
+    permutation,
+    share_labels,
+    shuffled_numbering_error,
+)
 from ppl.graph import Expr, constant_value, replace_values, toposort
 from ppl.model import labels as rules
 from ppl.model.coords import Coords, new_dimensions, read_labels
@@ -47,9 +55,21 @@ def replace_data(
             order = _order(model, (container, axis), new, model.coords | labels)
             new[container] = rules.reordered(new[container], axis, order)
     _check_order_is_clear(as_given, new, values)
+    for first, second in itertools.permutations(values, 2):
+        is_pair = (
+            is_numbered(values[first])
+            and new[first].values.shape[:1] == new[second].values.shape[:1]
+        )
+        if (
+            is_pair
+            and is_shuffled_numbering(new[second].labels[0])
+            and _belong_together((first, 0), (second, 0))
+        ):
+            raise shuffled_numbering_error(f"'{first.name}'", f"'{second.name}'")
 
     replace_values({container: container.converted(x.values) for container, x in new.items()})
     for container, data in new.items():
+        container.is_numbered = is_numbered(values.get(container))
         container.labels = _kept_labels(container, data, model.coords | labels)
     for dim in coords:
         if not any(dim in (container.dims or ()) for container in new):

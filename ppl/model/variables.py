@@ -180,6 +180,7 @@ class DataContainer(Shared):
     mutable = True
     model: Model
     labels: tuple[Any, ...] = ()  # those of its value, or None, for each axis
+    is_numbered = False  # whether its value came with pandas' default index
     was_reordered = False  # whether its rows were declared in another order than their dimension
 
     @property

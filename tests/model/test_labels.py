@@ -386,3 +386,32 @@ def test_the_order_in_which_labelled_data_come_does_not_matter(seed):
                 pm.set_data({f"{name}_data": mixed(table, name) for name in held})
             exact = np.array([0.5, -1])[table.g] + 2 * table.x + 4 * table.z
             assert_allclose(model.logp(a=[0.5, -1], b=2), normal(table.y, exact, table.s))
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda x, y: pm.Normal("y", pm.Flat("b") * x, observed=y),
+        lambda x, y: pm.Normal("y", pm.Flat("b") * pm.Data("x", x), observed=y),
+        lambda x, y: pm.Normal("y", x, pm.HalfNormal("s"), observed=y),
+        lambda x, y: pm.GLM(x.to_frame("x"), y),
+    ],
+)
+def test_a_shuffled_index_beside_the_default_one_is_refused(declare):
+    x = pd.Series([1.0, 2.0, 4.0, 8.0])
+    mixed = x.iloc[[2, 0, 3, 1]]
+    for pair in (x, mixed), (mixed, x):
+        with pm.Model(), pytest.raises(ValueError, match="sort_index"):
+            declare(*pair)
+    for pair in (mixed, mixed), (x, mixed.sort_index()), (x, mixed.to_numpy()):
+        with pm.Model():
+            declare(*pair)
+
+
+def test_new_data_with_a_shuffled_index_beside_the_default_one_are_refused():
+    x = pd.Series([1.0, 2.0, 4.0, 8.0])
+    with pm.Model():
+        pm.Normal("y", pm.Flat("b") * pm.Data("x", x), observed=pm.Data("seen", x))
+        pm.set_data({"x": x[::-1], "seen": x[::-1]})
+        with pytest.raises(ValueError, match="'seen' and 'x' have the index"):
+            pm.set_data({"x": x[::-1], "seen": x})
