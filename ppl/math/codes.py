@@ -2,23 +2,69 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ppl.graph import INT, Expr, Op, Shared, constant_value, ops
+from ppl.graph import (
+    INT,
+    Expr,
+    Op,
+    Placeholder,
+    Shared,
+    constant_value,
+    leaves,
+    ops,
+    substitute,
+    toposort,
+)
 from ppl.graph.escapes import all_codes, refuse_missing_code
 from ppl.graph.walk import names_under
 
+_unguarded: WeakValueDictionary[int, Expr] = WeakValueDictionary()
 
-def check_codes(given: Any, index: Expr, x: Expr, axis: int) -> None:
-    """Refuse -1 in an index into that axis of `x`, if what the user has `given` holds groups."""
+
+class Unguarded(Placeholder):
+    """`x[codes]` with the code -1. It has no value, unless a `switch` discards those rows."""
+
+    def __init__(self, picked: Expr, codes: Expr, fault: str) -> None:
+        super().__init__(f"{picked!r}, whose index holds -1", picked.shape, picked.dtype)
+        self.picked, self.codes, self.fault = picked, codes, fault
+        _unguarded[self.serial] = self
+
+    def default_value(self) -> NoReturn:
+        raise ValueError(self.fault)
+
+
+def check_codes(given: Any, index: Expr, x: Expr, axis: int, picked: Expr) -> Expr:
+    """`picked` from that axis of `x`, unless what the user has `given` is groups and holds -1."""
     values = constant_value(index)
     if values is None:
         _check_data(index, repr(x))
     elif values.min(initial=0) == -1 and _are_codes(given, values, x.shape[axis]):
         name = getattr(given, "name", None)
-        refuse_missing_code(values, f"The column {name!r}" if name else "An array", repr(x))
+        try:
+            refuse_missing_code(values, f"The column {name!r}" if name else "An array", repr(x))
+        except ValueError as error:
+            if picked.shape != index.shape:
+                raise
+            return Unguarded(picked, index, str(error))
+    return picked
+
+
+def guarded(branch: Any, condition: Expr, is_taken_if: bool) -> Any:
+    """A branch of `switch`, with a value for each `x[codes]` whose -1 it never chooses."""
+    if not _unguarded or not isinstance(branch, Expr) or constant_value(condition) is None:
+        return branch
+    mixing = [x for x in toposort([branch]) if x.inputs and not x.op.is_elementwise]
+    safe = {}
+    for x in set(leaves([branch])) - set(leaves(mixing)):
+        if isinstance(x, Unguarded):
+            is_read = constant_value((x.codes == -1) & ((condition != 0) == is_taken_if))
+            if is_read is not None and not is_read.any():
+                safe[x] = x.picked
+    return substitute([branch], safe)[0] if safe else branch
 
 
 def _are_codes(given: Any, values: np.ndarray, length: int) -> bool:

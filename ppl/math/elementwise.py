@@ -14,6 +14,7 @@ from ppl.graph.expr import TensorLike
 from ppl.graph.op import holds_nodes
 from ppl.graph.ops.special import side
 from ppl.math.casts import holds_data, whole_like
+from ppl.math.codes import guarded
 
 _LOG_TWO = math.log(2)
 
@@ -96,7 +97,8 @@ def switch(condition: TensorLike, a: TensorLike, b: TensorLike) -> Expr:
     >>> pm.math.switch([True, False], 1, 2).eval()
     array([1, 2])
     """
-    return ops.where(as_expr(condition), a, b)
+    condition = as_expr(condition)
+    return ops.where(condition, guarded(a, condition, True), guarded(b, condition, False))
 
 
 @implements(np.clip)

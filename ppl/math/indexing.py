@@ -25,7 +25,7 @@ from ppl.graph import (
 from ppl.graph.expr import TensorLike
 from ppl.graph.walk import read_length
 from ppl.math.axes import along, count, one_axis, positions, whole_number
-from ppl.math.codes import check_codes
+from ppl.math.codes import Unguarded, check_codes
 from ppl.math.shapes import expand_dims, flatten, moveaxis
 
 # Its shape depends on the values of a mask made of `pm.Data`, so it is gone once data are frozen.
@@ -42,8 +42,7 @@ def getitem(x: Expr, index: Any) -> Expr:
     """`x[index]`."""
     given = index if isinstance(index, tuple) else (index,)
     entries = tuple([_entry(e, x) for e in given])
-    result = select(x, entries)
-    _check_codes(x, given, entries)
+    result = _check_codes(x, given, entries, select(x, entries))
     if constant_value(result) is not None:
         # Equal constants are one node, but zeros[0] and zeros[1] are different targets.
         result = Expr(result.op, (), result.attrs, result.shape, result.dtype)
@@ -56,6 +55,8 @@ def getitem(x: Expr, index: Any) -> Expr:
 
 def origin(part: Any) -> tuple[Expr, tuple[Any, ...]] | None:
     """The `x` and the entries for `select` of which `part` was made, if it is `x[index]`."""
+    if isinstance(part, Unguarded):
+        raise ValueError(part.fault)
     found = _origins.get(part.serial) if isinstance(part, Expr) else None
     return None if found is None else found[1:]
 
@@ -81,12 +82,13 @@ def _entry(entry: Any, x: Expr) -> Any:
     return index.astype(INT) if index.dtype == FLOAT else index
 
 
-def _check_codes(x: Expr, given: tuple[Any, ...], entries: tuple[Any, ...]) -> None:
+def _check_codes(x: Expr, given: tuple[Any, ...], entries: tuple[Any, ...], picked: Expr) -> Expr:
     axis, spare = 0, x.ndim - sum(map(_axes_used, entries))
     for one, entry in zip(given, entries, strict=True):
         if isinstance(entry, Expr) and entry.dtype == INT and entry.ndim:
-            check_codes(one, entry, x, axis)
+            picked = check_codes(one, entry, x, axis, picked)
         axis += spare if entry is Ellipsis else _axes_used(entry)
+    return picked
 
 
 def _axes_used(entry: Any) -> int:
@@ -212,9 +214,8 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Expr:
     x, axis = (flatten(x), 0) if axis is None else (as_expr(x), axis)
     index = _entry(indices, x)
     index, axis = index.astype(INT) if isinstance(index, Expr) else index, one_axis(axis, x)
-    if isinstance(index, Expr):
-        check_codes(indices, index, x, axis)
-    return select(x, (*[ops.ALL] * axis, index))
+    picked = select(x, (*[ops.ALL] * axis, index))
+    return check_codes(indices, index, x, axis, picked) if isinstance(index, Expr) else picked
 
 
 @implements(np.take_along_axis)

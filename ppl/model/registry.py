@@ -10,6 +10,7 @@ from ppl.graph import Expr, Placeholder, Shape, Shared, leaves, toposort
 from ppl.graph.escapes import enter_model, refuse_stale
 from ppl.graph.lengths import derive, sources_of
 from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
+from ppl.math.codes import Unguarded
 from ppl.model.errors import MAX_GRAPH_NODES
 from ppl.model.variables import RandomVariable
 
@@ -39,6 +40,8 @@ class GraphRegistry:
                 f"is {MAX_GRAPH_NODES:,}. Use arrays or pm.scan in place of a Python loop"
             )
         for x in fresh:
+            if isinstance(x, Unguarded):
+                raise ValueError(x.fault)
             if isinstance(x, Placeholder) and x not in own and x not in root:
                 raise ValueError(
                     f"it depends on '{x.name}', which belongs to another model. Declare "

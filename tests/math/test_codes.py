@@ -35,7 +35,27 @@ ROUTES = {
 @pytest.mark.parametrize("name", CODES)
 def test_a_missing_category_is_refused(name, route):
     with pm.Model(), pytest.raises(ValueError, match=r"holds -1 .* pandas' code"):
-        ROUTES[route](pm.Normal("level", shape=3), CODES[name])
+        pm.Normal("y", ROUTES[route](pm.Normal("level", shape=3), CODES[name]))
+
+
+@pytest.mark.parametrize("codes", [np.array([2, -1, 0, 0]), pd.Series([2, -1, 0, 0], list("dcba"))])
+def test_a_switch_may_discard_the_rows_without_a_category(codes):
+    with pm.Model() as model:
+        level = pm.Normal("level", shape=3)
+        picked, switch = level[codes], pm.math.switch
+        for bad in (
+            switch(codes > 0, 0, picked),
+            switch(codes >= 0, picked - picked.mean(), 0),
+            switch(codes >= 0, picked, 0) + picked,
+        ):
+            with pytest.raises(ValueError, match="holds -1"):
+                pm.Deterministic("bad", bad)
+        with pytest.raises(ValueError, match="holds -1"):
+            pm.math.set_subtensor(picked, 0)
+        total = switch(codes >= 0, 2 * picked, 0) + np.where(codes == -1, 1, picked)
+        pm.Normal("y", total, observed=np.zeros(4))
+    assert_array_equal(total.eval({level: LEVELS}), [90, 1, 30, 30])
+    assert_array_equal(model.dlogp()({"level": LEVELS}), [-190, -20, -300])
 
 
 def test_new_data_with_an_unknown_category_are_refused():

@@ -175,3 +175,18 @@ def test_a_gradient_follows_the_length_of_an_argument():
     dx, db = theano.function([x, b], theano.grad(cost, [x, b]))(NINE, 3.0)
     assert_allclose(dx, 20 * NINE)
     assert_allclose(db, 6 * NINE @ NINE)
+
+
+def test_a_length_that_is_only_shown_or_checked_may_change(capsys):
+    with pm.Model():
+        rain = pm.Data("rain", FOUR)
+        print(len(rain), f"rows, {len(rain)}")
+        assert len(rain) == len(FOUR)
+        total = pm.Deterministic("total", rain.sum())
+        pm.set_data({"rain": NINE})
+        assert_allclose(total.eval(), NINE.sum())
+        print(n := len(rain))
+        pm.Deterministic("mean", total / n)
+        with pytest.raises(ValueError, match="'rain' cannot take this value"):
+            pm.set_data({"rain": FOUR})
+    assert capsys.readouterr().out == "4 rows, 4\n9\n"
