@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import numbers
 from collections.abc import Callable
@@ -60,7 +59,7 @@ def rejection_sample(
         raise ValueError(f"{draws:,} draws need more than {MAX_DRAW_BYTES >> 30} GiB.")
 
     points, values = ratio.explore()
-    ratio.warn_of_missed_support(points)
+    ratio.check_support(points)
     for _ in range(5):
         peak, height = ratio.climb(points, values)
         if log_bound is not None and height > log_bound:
@@ -184,19 +183,19 @@ class _Ratio:
             )
         return peak, height
 
-    def warn_of_missed_support(self, points: np.ndarray) -> None:
-        """A logp often holds only on the proposal's support, so this cannot be an error."""
-        probes = points[:256] + self._steps(points, (len(points[:256]),), smallest=-1)
-        probes = probes[self._log_q(probes) == -np.inf]
+    def check_support(self, points: np.ndarray) -> None:
+        """Refuse a proposal that cuts off weight, unless `logp` is no density beyond it."""
+        near, steps = points[:256], self._steps(points, (len(points[:256]),), smallest=-1)
+        probes = [x[self._log_q(x) == -np.inf] for x in (near + steps, near + 1000 * steps)]
         try:
-            missed = probes[np.isfinite(self._at(probes, np.zeros(len(probes))))]
+            inside, outside, far = (self._at(x, np.zeros(len(x))) for x in (points, *probes))
         except (ValueError, IndexError):
             return
-        if len(missed):
-            logging.getLogger("ppl").warning(
-                "logp is finite at %s, which the proposal never draws. The draws follow the "
-                "target cut down to the proposal's support.",
-                missed[0],
+        least = inside.max() + math.log(1e-3)
+        if len(missed := probes[0][outside > least]) and np.sum(far > least) <= len(far) / 10:
+            raise ValueError(
+                f"The target has weight at {missed[0]}, which the proposal never draws. Widen the "
+                "proposal, or let logp return -inf where the density is 0."
             )
 
     def _steps(self, points: np.ndarray, shape: tuple[int, ...], smallest: int) -> np.ndarray:

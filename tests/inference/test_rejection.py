@@ -73,9 +73,9 @@ def test_a_spike_that_the_search_missed_restarts_the_sampling():
     assert 45 < np.sum(np.abs(result.draws - 0.123) < 2e-6) < 120  # Poisson, with mean 80
 
 
-def test_a_proposal_that_cuts_the_target_is_pointed_out(caplog):
-    pm.rejection_sample(bell, stats.uniform(-1, 2), 10, random_seed=1)
-    assert "never draws" in caplog.text
+def test_a_proposal_that_cuts_the_target_is_refused():
+    with pytest.raises(ValueError, match="never draws"):
+        pm.rejection_sample(bell, stats.uniform(-1, 2), 10, random_seed=1)
 
 
 @pytest.mark.parametrize(
@@ -96,3 +96,8 @@ def test_a_proposal_that_cuts_the_target_is_pointed_out(caplog):
 def test_refusals_give_the_reason(logp, proposal, bound, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pm.rejection_sample(logp, proposal, 1000, bound, random_seed=1)
+
+
+def test_a_logp_may_hold_only_on_the_support_of_the_proposal():
+    result = pm.rejection_sample(lambda x: -2 * x, stats.expon(), 2000, random_seed=1)
+    assert stats.kstest(result.draws, stats.expon(scale=0.5).cdf).pvalue > 1e-3
