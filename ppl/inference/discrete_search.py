@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -38,7 +39,8 @@ class DiscreteSearch:
         tops = [self._settle(state)]
         free = [x for x in self._variables if x.values is not None and x.slot.name not in given]
         if tops[0].end is not End.EXHAUSTED:
-            tops += map(self._settle, self._other_starts(state, free))
+            with self._ascent.briefly() if self._ascent else contextlib.nullcontext():
+                tops += map(self._settle, self._other_starts(state, free))
         return _best(tops)
 
     def _other_starts(self, state: np.ndarray, free: list[_Variable]) -> Iterator[np.ndarray]:
@@ -51,6 +53,7 @@ class DiscreteSearch:
                 moved[variable.slot.slice] = rng.choice(variable.values, variable.slot.size)
             if math.isfinite(self._whole.logp(moved)):
                 yield moved
+                yield from self._pulled_apart(moved, free, rng)
         for variable in free if self._profiles else ():
             assert variable.values is not None
             places = np.unique(np.linspace(0, len(variable.values) - 1, _GRID).round().astype(int))
@@ -58,6 +61,17 @@ class DiscreteSearch:
                 top = _best(self._refit(_moved(state, index, x)) for x in variable.values[places])
                 if top.end is End.MODE:
                     yield top.state
+
+    def _pulled_apart(
+        self, state: np.ndarray, free: list[_Variable], rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        """Random labels give components that are alike. Scatter those, and choose labels anew."""
+        if self._ascent is not None and (top := self._refit(state)).end is End.MODE:
+            for moved in itertools.islice(self._ascent.scattered(top.state, rng), 1, 3):
+                if math.isfinite(self._whole.logp(moved)):
+                    for variable in free:
+                        moved = variable.improve(moved)
+                    yield moved
 
     def _refit(self, state: np.ndarray, leave_saddles: bool = False) -> Top:
         if not math.isfinite(logp := self._whole.logp(state)):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +92,14 @@ class MapOptimiser:
         self._limit = self.evaluations + self.maxeval
         top = self._ascend(state)
         rng, failures = np.random.default_rng(0), 0
+        if leave_saddles and not self.is_limited and top.end is End.MODE and self._is_tied(top):
+            # Equal components of a mixture lie on a ridge, from which a nudge may empty one.
+            limit = self._limit
+            with self.briefly():
+                others = [self.run(x, False) for x in self.scattered(top.state, rng)]
+            self._limit = limit
+            modes = [x for x in others if x.end is End.MODE and gains(x.logp, top.logp + 1e-6)]
+            top = max(modes, key=lambda x: x.logp, default=top)
         # The gradient also vanishes at saddles and minima, and symmetric starts lead to those.
         # A nudge undoes them; it takes one each way to undo a point of inflection.
         while leave_saddles and not self.is_limited and top.end in (End.MODE, End.STALLED):
@@ -103,6 +113,27 @@ class MapOptimiser:
             elif (failures := failures + 1) == (2 if self.density.size <= 50 else 1):
                 break
         return top
+
+    def scattered(self, state: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """`state`, with its unbounded arrays moved by ever more standard deviations."""
+        is_array = np.repeat([x.size > 1 for x in self._slots], [x.size for x in self._slots])
+        scale = self._measure(state) * (is_array & ~self._is_transformed)
+        for width in (3.0, 10.0, 30.0, 100.0) if scale.any() else ():
+            moved, step = state.copy(), rng.normal(size=scale.size)
+            moved[self.density.indices] += width * scale * step
+            yield moved
+
+    def _is_tied(self, top: Top) -> bool:
+        """Whether an array is the same all along its first axis, and yet has left zero."""
+        rows = [top.state[x.slice].reshape(x.shape) for x in self._slots if x.size > 1]
+        return any(len(x) > 1 and x.any() and np.allclose(x, x[0], 1e-6, 0) for x in rows)
+
+    @contextlib.contextmanager
+    def briefly(self) -> Iterator[None]:
+        """Give up early on further starts: an ascent may crawl along a constraint for ever."""
+        maxeval, self.maxeval = self.maxeval, min(self.maxeval, 1000 + 2 * self.evaluations)
+        yield
+        self.maxeval = maxeval
 
     def _ascend(self, state: np.ndarray) -> Top:
         self._state, self._best = state.copy(), self.density.logp(state)

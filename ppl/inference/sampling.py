@@ -15,7 +15,7 @@ from ppl.graph import toposort
 from ppl.inference.arguments import Arguments
 from ppl.inference.methods import choose_steps
 from ppl.inference.smc_step import with_smc_step
-from ppl.inference.starts import start_states
+from ppl.inference.starts import climb_from_far, start_states
 from ppl.model import Joint, Model
 from ppl.model.joint.points import by_name
 from ppl.native import single_threaded_blas
@@ -173,6 +173,8 @@ def _start(
 
         starts = advi_starts(model, starts, seeds, arguments.given.n_init)
     states = start_states(plan.joint, starts, seeds, jittered)
+    if arguments.tune:
+        climb_from_far(plan.joint, plan.steps, states, plan.backend)
     storage, executor = _storage(arguments, plan, resources), _executor(arguments, plan, resources)
     run = Run(arguments.options, storage, executor)
     run.start(plan, states, seeds, arguments.tune)

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from ppl.common.seeds import branch
+from ppl.graph import without_gradient
 from ppl.model import Joint
+from ppl.model.joint.start import TOLERATED_LOSS
+from ppl.steps.climb import climb
 from ppl.trace import Trace
 
 log = logging.getLogger("ppl")
@@ -88,3 +91,14 @@ def start_states(
         return joint.start_states(starts)
     rngs = [np.random.Generator(np.random.SFC64(branch(seed, 1))) for seed in seeds]
     return joint.start_states(starts, rngs, jittered)
+
+
+def climb_from_far(joint: Joint, steps: Sequence[Any], states: np.ndarray, backend: str) -> None:
+    """Move starts that a random walk would not leave in time. NUTS does so in its own warm-up."""
+    walked = [v for step in steps if step.walks for v in step.vars if not v.is_discrete]
+    far = [state for state in states if walked and joint.logp_at(state) < -TOLERATED_LOSS]
+    if far and not without_gradient([joint.logp(slots := joint.layout.select(walked))]):
+        density = joint.density(slots, backend=backend)
+        for state in far:
+            if (climbed := climb(density, state)).was_far:
+                state[:] = climbed.state

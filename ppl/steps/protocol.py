@@ -50,6 +50,7 @@ class StepMethod:
     stats: Mapping[str, type] = {}  # the name and type of each number reported with a draw
     needs_gradient = False
     continuous_only = False
+    walks = False  # whether it takes small blind steps, and so needs a start near the posterior
     libraries: tuple[
         Library, ...
     ] = ()  # of a native step, so that a first run builds them together

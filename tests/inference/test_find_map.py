@@ -270,3 +270,23 @@ def test_a_density_with_poles_at_its_bounds_has_no_mode(caplog):
         assert pm.find_MAP()["p"] == 0.5
     assert "no mode" in caplog.text
     caplog.clear()
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_equal_components_of_a_mixture_are_pulled_apart(has_labels):
+    y = np.array([9.0, 10.0, 11.0, 19.0, 20.0, 21.0])
+    with pm.Model():
+        means = pm.Normal("means", 0, 100, shape=2)
+        if has_labels:
+            pm.Normal("y", means[pm.Categorical("z", [0.5, 0.5], shape=6)], observed=y)
+        else:
+            pm.NormalMixture("y", pm.Dirichlet("w", [1, 1]), means, 1, observed=y)
+        assert_allclose(np.sort(pm.find_MAP()["means"]), [10, 20], atol=0.01)
+
+
+def test_a_count_whose_default_start_is_impossible_is_found():
+    counts = np.arange(60)
+    exact = stats.poisson.logpmf(counts, 5) + stats.binom.logpmf(15, counts, 0.5)
+    with pm.Model():
+        pm.Binomial("y", pm.Poisson("n", 5), 0.5, observed=15)
+        assert pm.find_MAP()["n"] == exact.argmax()

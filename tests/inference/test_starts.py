@@ -170,3 +170,13 @@ def test_a_step_for_an_empty_variable_does_nothing(method):
         )
         pm.Normal("other", 4, 1)
         assert_moments(sample(step=method([none]))["other"], 4, 1)
+
+
+@pytest.mark.parametrize("method", [pm.Metropolis, pm.Slice, pm.DEMetropolisZ])
+def test_walks_reach_a_far_level_and_a_narrow_slope(method):
+    with pm.Model():
+        pm.Normal("y", pm.Normal("level", 0, 1e9), pm.HalfNormal("s"), observed=5e7 + NOISE)
+        pm.Normal("z", pm.Normal("slope") * 1e7 * X, 1, observed=2 * X)
+        trace = sample(step=method(), chains=8)
+    assert_moments(trace["level"], 5e7 + NOISE.mean(), NOISE.std(ddof=1) / np.sqrt(58))
+    assert_moments(trace["slope"], 2e-7, 1e-7 / np.linalg.norm(X))

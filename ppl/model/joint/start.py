@@ -29,16 +29,29 @@ def checked_start(
     """A state of finite density; with `rng`, jittered where `start` says nothing."""
     _check_edges(joint)
     state = joint.start_state(start)
-    if rng is not None:
-        given = by_name(start)
-        slots = [
-            slot
-            for slot in joint.layout.select(jitter_vars)
-            if not slot.is_discrete and slot.name not in given and slot.natural_name not in given
-        ]
-        if slots and (moved := _jittered(joint, state, slots, given, rng)) is not None:
+    given, chosen = by_name(start), set(joint.layout.select(jitter_vars))
+    unnamed = [x for x in joint.layout if x.name not in given and x.natural_name not in given]
+    slots = [x for x in unnamed if x in chosen and not x.is_discrete]
+    if rng and slots and (moved := _jittered(joint, state, slots, given, rng)) is not None:
+        return moved
+    if not joint.is_finite(state):
+        slots = [x for x in unnamed if x in chosen or (x.is_discrete and rng is not None)]
+        state = _possible(joint, state, slots, given, rng or np.random.default_rng(0))
+        check_state(joint, state, start)
+    return state
+
+
+def _possible(
+    joint: Joint, state: np.ndarray, slots: list[Slot], given: Point, rng: np.random.Generator
+) -> np.ndarray:
+    """Further out from an impossible default, such as a number of trials below the data."""
+    for width in np.repeat([2.0, 4.0, 8.0, 16.0], 4 * JITTER_TRIES):
+        moved = state.copy()
+        for slot in slots:
+            step = rng.uniform(-width, width, slot.size)
+            moved[slot.slice] += rng.integers(2) * np.rint(2**step) if slot.is_discrete else step
+        if joint.is_finite(moved := joint.state(given, default=moved) if given else moved):
             return moved
-    check_state(joint, state, start)
     return state
 
 
@@ -60,11 +73,6 @@ def _jittered(
     if -TOLERATED_LOSS < logp < math.inf:
         return moved
     if not math.isfinite(base := joint.logp_at(state)):
-        # The default is impossible, as for a number of trials below the data: look further out.
-        for width in np.repeat([2.0, 4.0, 8.0, 16.0], JITTER_TRIES):
-            if math.isfinite(logp):
-                break
-            logp = joint.logp_at(moved := shifted(state, joint.layout.indices(slots), width))
         return moved if math.isfinite(logp) else None
     lowest = base - TOLERATED_LOSS - 100 * abs(base)
     if lowest < logp < math.inf:

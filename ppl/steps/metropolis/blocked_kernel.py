@@ -115,7 +115,8 @@ def differential(chain_memory: Memory, memory: Memory) -> int:
     if status != OK:
         return status
     for i in range(state.size):
-        state.x[i] += state.scaling * symmetric_draw(chain.rng, state.kind, state.spread[i])
+        spread = state.spread[i] * min(state.scouting[i], 1.0)  # or it swamps a narrow element
+        state.x[i] += state.scaling * symmetric_draw(chain.rng, state.kind, spread)
     if state.stored > 1:
         first, second = (
             random.below(chain.rng, state.stored),

@@ -41,6 +41,7 @@ class DEMetropolisZ(StepMethod):
     """
 
     continuous_only = True
+    walks = True
     libraries = (BLOCKED_KERNELS,)
     stats = {"accept": float, "accepted": bool, "tune": bool, "scaling": float, "lambda": float}
 

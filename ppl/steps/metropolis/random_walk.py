@@ -54,6 +54,7 @@ class Metropolis(StepMethod):
     >>> trace = pm.sample(10_000, step=pm.Metropolis())
     """
 
+    walks = True
     libraries = (KERNELS,)
 
     def __init__(

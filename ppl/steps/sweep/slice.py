@@ -32,6 +32,7 @@ class Slice(StepMethod):
     """
 
     continuous_only = True
+    walks = True
     libraries = (KERNELS,)
 
     def __init__(
