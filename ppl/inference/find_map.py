@@ -15,6 +15,7 @@ from ppl.inference.map_optimiser import End, MapOptimiser, Top
 from ppl.model import Joint, Model, SamplingError, Slot, modelcontext
 from ppl.model.joint.points import by_name
 from ppl.structure.hierarchy import scaled_priors
+from ppl.trace.origin import FittedPoint, Origin
 
 _log = logging.getLogger("ppl")
 
@@ -96,7 +97,7 @@ def find_MAP(
         _log.info("find_MAP: logp = %.6g after %d evaluations", top.logp, ascent.evaluations)
     hidden = () if include_transformed else set(joint.transforms.values())
     values = joint.expand(_converted(state, searched, joint))
-    point = {name: x for name, x in values.items() if name not in hidden}
+    point = FittedPoint({k: x for k, x in values.items() if k not in hidden}, Origin.of(model))
     return (point, top.result) if return_raw else point
 
 

@@ -62,9 +62,9 @@ def constant_arrays(contents: FrozenModel) -> dict[Expr, str]:
     return {x: checksum(value) for x, value in values.items() if value.size > 1}
 
 
-def has_other_constants(fitted: Fingerprint, contents: FrozenModel) -> bool:
+def has_other_constants(fitted: Fingerprint, constants: Iterable[str]) -> bool:
     """Whether an array of the fit has given way to another of its shape."""
-    then, now = set(fitted["constants"]), set(constant_arrays(contents).values())
+    then, now = set(fitted["constants"]), set(constants)
     gone, come = ({text.rpartition(" ")[0] for text in x} for x in (then - now, now - then))
     return not gone.isdisjoint(come)
 

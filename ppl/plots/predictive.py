@@ -20,7 +20,7 @@ from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
-from ppl.trace.pairing import are_labels, in_order_of, paired_with
+from ppl.trace.pairing import are_labels, paired_with
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -221,7 +221,7 @@ def _observed_and_predicted(
             "Use data_pairs if they go by other names."
         )
     pairs = [(v, predicted[name]) for v, name in zip(seen, names, strict=True) if name in predicted]
-    return [(v, in_order_of(draws, v.coords)) for v, draws in pairs]
+    return [(v, draws.arranged(draws.dims, v.coords)) for v, draws in pairs]
 
 
 @old_keywords

@@ -11,7 +11,6 @@ from ppl.stats.observations import Observed
 from ppl.trace import Draws, Trace, groups, select
 from ppl.trace.export import origin_under
 from ppl.trace.grouped import Group, Grouped, has_groups, read_group
-from ppl.trace.pairing import in_model_order
 from ppl.trace.selection import choose_names
 
 if TYPE_CHECKING:
@@ -47,9 +46,9 @@ class Likelihood:
             if model is not None:
                 self._data = _observed_data(Grouped(origin))
             posterior = select(data, include_transformed=True)
-            self._arrays = {
-                k: in_model_order(draws, origin).source for k, draws in posterior.items()
-            }
+            self._arrays = {k: origin.arranged(draws).source for k, draws in posterior.items()}
+            if not posterior:
+                raise ValueError("The trace has no variables, so there are no draws to score.")
             names = choose_names(self._snapshot.observed_names, var_name, None, False)
             first = self._snapshot.log_likelihood(
                 {k: v[:1, :1] for k, v in self._arrays.items()}, names

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.labels import as_index, label_positions, same_labels
+from ppl.common.labels import permutation, same_labels
 from ppl.trace import Draws
 from ppl.trace.draws import is_numbering
 
@@ -34,7 +34,7 @@ class Observed:
                 values, [*map(data.dims.index, terms.dims)], range(len(terms.dims))
             )
             for axis, dim in enumerate(terms.dims):
-                if (order := _label_order(data.coords[dim], terms.coords[dim])) is not None:
+                if (order := permutation(data.coords[dim], terms.coords[dim])) is not None:
                     values = values.take(order, axis)
         if values.shape[: len(terms.shape)] == terms.shape:
             return cls(terms.coords, everything, values.reshape(terms.size, -1))
@@ -131,21 +131,12 @@ def _by_label(a: Observed, b: Observed) -> np.ndarray | None:
     grid.reshape(-1)[b.places] = np.arange(len(b.places))
     grid = grid.transpose([list(b.coords).index(dim) for dim in dims])
     for axis, (dim, wanted) in enumerate(zip(dims, a.coords.values(), strict=True)):
-        order = _label_order(b.coords[dim], wanted)
-        if order is None:
+        if (order := permutation(b.coords[dim], wanted)) is not None:
+            grid = grid.take(order, axis)
+        elif not same_labels(b.coords[dim], wanted):
             return None
-        grid = grid.take(order, axis)
     found = grid.reshape(-1)[a.places]
     return found if (found >= 0).all() else None
-
-
-def _label_order(given: Any, wanted: Any) -> np.ndarray | None:
-    if same_labels(given, wanted):
-        return np.arange(len(given))
-    if len(given) != len(wanted) or not (as_index(given).is_unique and as_index(wanted).is_unique):
-        return None
-    order = label_positions(wanted, given)
-    return order if (order >= 0).all() else None
 
 
 def _agree(a: np.ndarray, b: np.ndarray) -> np.ndarray:

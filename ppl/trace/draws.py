@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.labels import permutation
+
 SAMPLE_DIMS = ("chain", "draw")
 
 
@@ -104,6 +106,18 @@ class Draws:
     def size(self) -> int:
         """The number of elements in one draw."""
         return math.prod(self.shape)
+
+    def arranged(self, dims: Sequence[Any], coords: Mapping[str, Any]) -> Draws:
+        """With its axes and their labels in the order of these, where they are the same ones."""
+        draws = self
+        if tuple(dims) != self.dims and sorted(map(str, dims)) == sorted(self.dims):
+            axes = [2 + self.dims.index(dim) for dim in dims]
+            draws = Draws(self.name, self.values.transpose(0, 1, *axes), dims, self.coords)
+        for axis, (dim, given) in enumerate(draws.coords.items(), 2):
+            if (order := permutation(given, coords.get(dim, given))) is not None:
+                values = draws.values.take(order, axis)
+                draws = Draws(self.name, values, draws.dims, draws.coords | {dim: coords[dim]})
+        return draws
 
     def columns(self) -> np.ndarray:
         """The values as `(chains, draws, size)`."""

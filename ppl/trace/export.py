@@ -17,7 +17,6 @@ from ppl.trace.datasets import DATA_GROUPS, to_tree
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group
 from ppl.trace.origin import Origin
-from ppl.trace.pairing import in_model_order
 from ppl.trace.selection import as_numbers, choose_names, select
 from ppl.trace.trace import Trace
 from ppl.trace.warmup import warmup_length
@@ -176,7 +175,7 @@ def origin_under(model: Model, data: Any) -> Origin:
     else:
         held = {
             group: {
-                name: in_model_order(draws, own).values[0, 0]
+                name: own.arranged(draws).values[0, 0]
                 for name, draws in read_group(data, group).items()
             }
             for group in DATA_GROUPS

@@ -12,13 +12,14 @@ from ppl.model.fingerprint import Fingerprint, checksum, checksum_of_labels
 from ppl.trace.datasets import DATA_GROUPS
 from ppl.trace.draws import Draws
 from ppl.trace.grouped import FINGERPRINT, Grouped, has_groups
+from ppl.trace.origin import origin_of_points
 from ppl.trace.selection import groups, select
 
 
 class Fitted:
     """The data of a trace or an InferenceData, and the fingerprint that a Dataset has too.
 
-    A list of points has neither, and then nothing counts as changed.
+    A list of plain dicts has neither, and then nothing counts as changed.
     """
 
     def __init__(self, trace: Any) -> None:
@@ -49,6 +50,8 @@ class Fitted:
 
 
 def _fingerprint_of(trace: Any) -> Fingerprint | None:
+    if isinstance(trace, list | tuple):
+        return origin_of_points(trace).fingerprint
     if isinstance(trace, Grouped):
         if trace.origin.fingerprint is not None or not trace.stores("posterior"):
             return trace.origin.fingerprint

@@ -10,10 +10,18 @@ import numpy as np
 
 from ppl.common.labels import same_labels
 from ppl.model import Model, Snapshot
-from ppl.model.fingerprint import Fingerprint, checksum, data_keys, fingerprint, has_other_constants
+from ppl.model.fingerprint import (
+    Fingerprint,
+    checksum,
+    constant_arrays,
+    data_keys,
+    fingerprint,
+    has_other_constants,
+)
 from ppl.model.joint.joint import FrozenModel
 from ppl.model.usage import is_used_by_position
 from ppl.model.variables import DataContainer
+from ppl.trace.draws import Draws
 from ppl.trace.pickling import dump_likelihood, load_likelihood
 
 
@@ -54,6 +62,10 @@ class Origin:
         noted["unrecorded"] = [name for name in noted["free"] if name not in names]
         return dataclasses.replace(self, fingerprint=noted)
 
+    def arranged(self, draws: Draws) -> Draws:
+        """Draws whose named axes may have been sorted or transposed, as the model has them."""
+        return draws.arranged(self.dims.get(draws.name, ()), self.coords)
+
     def checksums(self) -> dict[str, str]:
         """Of the data and the observations, by name."""
         if self.fingerprint is not None:
@@ -69,6 +81,9 @@ class Origin:
         for dim, labels in self.coords.items():
             if not same_labels(labels, other.coords.get(dim, labels)):
                 return f"other labels of '{dim}'"
+        then, now = self.fingerprint, other.fingerprint
+        if then and now and has_other_constants(then, now["constants"]):
+            return "other arrays in its model, such as predictors"
         return None
 
     def contents_of(self, model: Model) -> FrozenModel:
@@ -96,7 +111,8 @@ class Origin:
         for name, value in (held | snapshot.observed_data).items():
             if name in ours and ours[name] != checksum(value):
                 why = f"it was fitted to other values of '{name}' than its model has"
-        if self.fingerprint is not None and has_other_constants(self.fingerprint, fitted):
+        constants = constant_arrays(fitted).values()
+        if self.fingerprint is not None and has_other_constants(self.fingerprint, constants):
             why = "its model was built on other arrays, such as predictors, than it was fitted to"
         for dim, labels in model.coords.items():
             is_relabelled = not same_labels(labels, self.coords.get(dim, labels))
@@ -142,3 +158,17 @@ class Origin:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Origin:
         return self
+
+
+class FittedPoint(dict[str, Any]):
+    """A point that knows the labels and the data of its fit, so that a list of them does too."""
+
+    def __init__(self, values: Any = (), origin: Origin | None = None) -> None:
+        super().__init__(values)
+        full = origin or Origin()
+        self.origin = Origin(full.dims, full.coords, fingerprint=full.fingerprint)
+
+
+def origin_of_points(points: Any) -> Origin:
+    """That of the first point; empty for plain dicts."""
+    return points[0].origin if isinstance(points[0], FittedPoint) else Origin()

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ppl.common.arrays import axes_of
-from ppl.common.labels import as_index, label_order, same_labels, share_labels
-from ppl.trace.draws import SAMPLE_DIMS, Draws, is_numbering
-from ppl.trace.origin import Origin
+from ppl.common.labels import as_index, label_order, share_labels
+from ppl.trace.draws import SAMPLE_DIMS, is_numbering
 from ppl.trace.selection import as_numbers
 
 _OF_DRAWS = (*SAMPLE_DIMS, "sample", "__sample__")
@@ -37,27 +34,6 @@ def paired_with(reference: Any, name: str, values: Any, axis: int | None = None)
             order = label_order(name, given[place], labels, "the values that it is paired with")
             array = array if order is None else array.take(order, place)
     return array
-
-
-def in_model_order(draws: Draws, origin: Origin) -> Draws:
-    """Draws whose named axes may have been sorted or transposed, as the model has them."""
-    dims = origin.dims.get(draws.name, ())
-    if dims != draws.dims and len(dims) == len(draws.dims) and set(dims) == set(draws.dims):
-        values = draws.values.transpose(0, 1, *(2 + draws.dims.index(str(dim)) for dim in dims))
-        draws = Draws(draws.name, values, dims, draws.coords)
-    return in_order_of(draws, origin.coords)
-
-
-def in_order_of(draws: Draws, coords: Mapping[str, Any]) -> Draws:
-    """`draws`, with each axis that has the labels in `coords` in another order put in theirs."""
-    for axis, (dim, given) in enumerate(draws.coords.items(), 2):
-        wanted = coords.get(dim, given)
-        if len(wanted) == len(given) and not same_labels(wanted, given):
-            with contextlib.suppress(ValueError):  # other labels: nothing to match
-                order: Any = label_order(draws.name, given, wanted, dim)
-                values = draws.values.take(order, axis)
-                draws = Draws(draws.name, values, draws.dims, draws.coords | {dim: wanted})
-    return draws
 
 
 def are_labels(labels: Any) -> bool:

@@ -14,6 +14,7 @@ from ppl.model import Model
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, group_names, has_groups, read_dataset, read_group
+from ppl.trace.origin import origin_of_points
 from ppl.trace.trace import Trace
 from ppl.trace.warmup import after_warmup
 
@@ -112,11 +113,13 @@ def _read(data: Any, group: str) -> Group:
     return {name: _as_draws(name, v) for name, v in zip(names, data.values(), strict=True)}
 
 
-def _stack_points(points: Any) -> dict[str, np.ndarray]:
+def _stack_points(points: Any) -> Group:
     for name in points[0]:
         if not all(isinstance(point, Mapping) and name in point for point in points):
             raise ValueError(f"{name!r} is in the first point, but not in all of them.")
-    return {name: as_numbers(name, [p[name] for p in points])[None] for name in points[0]}
+    origin = origin_of_points(points)
+    stacked = {name: as_numbers(name, [p[name] for p in points])[None] for name in points[0]}
+    return {k: Draws(k, x, origin.dims.get(k), origin.coords) for k, x in stacked.items()}
 
 
 def _as_draws(name: str, values: Any) -> Draws:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.common.labels import label_order, same_labels
 from ppl.trace import display
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of, read_only
 from ppl.trace.grouped import Group, Grouped
-from ppl.trace.origin import Origin
+from ppl.trace.origin import FittedPoint, Origin
 from ppl.trace.report import Report
 from ppl.trace.warmup import after_warmup, with_warmup
 
@@ -165,7 +163,8 @@ class Trace(Grouped):
         row = self.nchains - 1 if chain is None else self.rows(chain)[0]
         if not -len(self) <= idx < len(self):
             raise IndexError(f"No draw {idx}: each chain has {len(self)}.")
-        return {name: np.array(each[row, idx])[()] for name, each in self._variables().items()}
+        values = {name: np.array(each[row, idx])[()] for name, each in self._variables().items()}
+        return FittedPoint(values, self.origin)
 
     def points(self, chains: int | Iterable[int] | None = None) -> Iterator[Point]:
         """Every point of every chain, or of those named."""
@@ -291,7 +290,7 @@ class Trace(Grouped):
         """Add or replace whole groups. A new posterior must have the same chains and draws."""
         others = dict(groups)
         if posterior := others.pop("posterior", None):
-            posterior = {name: self._as_fitted(draws) for name, draws in posterior.items()}
+            posterior = {name: self.origin.arranged(draws) for name, draws in posterior.items()}
             hidden = {name: v for name, v in self._variables().items() if is_hidden(name)}
             values = hidden | {
                 name: with_warmup(self, draws.source, self._values.get(name))
@@ -338,27 +337,11 @@ class Trace(Grouped):
             variable = dataset.variables[name]
             if variable.data is self._shown.get(name) or not set(SAMPLE_DIMS) <= set(variable.dims):
                 continue
-            draws = self._as_fitted(from_data_array(name, dataset[name]))
+            draws = self.origin.arranged(from_data_array(name, dataset[name]))
             self._values[name] = with_warmup(self, draws.source, self._values.get(name))
             self._shown[name] = variable.data
             self.origin = self.origin.relabelled({name: draws.dims}, draws.coords)
         return self._values
-
-    def _as_fitted(self, draws: Draws) -> Draws:
-        """Sorted or transposed draws, back in the order of the trace's data and likelihood."""
-        dims = self.dims.get(draws.name, ())
-        order = [dim for dim in dims if dim]
-        if dims != draws.dims and len(order) == len(dims) and sorted(order) == sorted(draws.dims):
-            axes = [2 + draws.dims.index(dim) for dim in order]
-            draws = Draws(draws.name, draws.values.transpose(0, 1, *axes), dims, draws.coords)
-        for dim, labels in draws.coords.items():
-            fitted = self.coords.get(dim, labels)
-            if len(fitted) == len(labels) and not same_labels(fitted, labels):
-                with contextlib.suppress(ValueError):  # other labels rename the dimension's
-                    places = label_order(draws.name, labels, fitted, dim)
-                    values = np.take(draws.values, places, 2 + draws.dims.index(dim))  # type: ignore[arg-type]
-                    draws = Draws(draws.name, values, draws.dims, draws.coords | {dim: fitted})
-        return draws
 
     def _replace_values(self, values: dict[str, Any]) -> None:
         self._values = values

@@ -405,3 +405,27 @@ def test_weights_go_to_traces_by_name_and_predictions_by_label():
         pm.sample_posterior_predictive_w(traces, weights={"low": 1, "mid": 1})
     with pytest.raises(ValueError, match="different values of 'y'"):
         pm.sample_posterior_predictive_w([traces["low"], constant_fit([1, 2], np.log([5, 6]))])
+
+
+@pytest.mark.parametrize("source", ["points", "pickled", "mode"])
+def test_points_of_a_fit_keep_no_latent_values_of_other_rows(source):
+    with pm.Model() as model:
+        x = pm.Data("x", X)
+        pm.Normal("y", pm.Normal("latent", x, 0.01, shape=x.shape[0]), 0.01, observed=X)
+        points = [pm.find_MAP()] if source == "mode" else list(trace_at(model, latent=X).points())
+        points = pickle.loads(pickle.dumps(points)) if source == "pickled" else points
+        assert_allclose(predict(points)[0], X, atol=0.1)
+        pm.set_data({"x": X + 100})
+        assert_allclose(predict(points)[0], X + 100, atol=0.1)
+
+
+def test_a_trace_is_not_continued_on_other_predictors():
+    def sample(x, **options):
+        with pm.Model():
+            pm.Normal("y", pm.Normal("slope") * x, observed=X)
+            return pm.sample(10, tune=10, chains=1, compute_convergence_checks=False, **options)
+
+    trace = sample(X)
+    assert len(sample(X.copy(), trace=trace)) == 20
+    with pytest.raises(ValueError, match="other arrays"):
+        sample(2 * X, trace=trace)

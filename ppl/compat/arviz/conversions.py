@@ -134,8 +134,8 @@ def _check_same_data(first: Group, second: Group) -> None:
 
 def _in_order_of(first: Draws, second: Draws) -> np.ndarray:
     """The values of `second`, with the axes and labels of `first`."""
-    dims = first.dims if set(first.dims) == set(second.dims) else second.dims
-    values = second.values.transpose(0, 1, *(2 + second.dims.index(dim) for dim in dims))
+    second = second.arranged(first.dims, {})
+    values, dims = second.values, second.dims
     for axis, (dim, wanted) in enumerate(zip(dims, first.coords.values(), strict=False), 2):
         given = second.coords[dim]
         if dim in first.dims or not (is_numbering(given) or is_numbering(wanted)):
