@@ -1,4 +1,4 @@
-"""Writing a file so that a failure or a crash leaves the earlier one whole."""
+"""Atomic file writes: a failure or a crash leaves the earlier file whole."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ PARTIAL = re.compile(r".*\.[0-9a-f]{16}\.partial")  # the name of a file that is
 
 @contextlib.contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[Path]:
-    """An empty file to fill, which takes the place of `path` once it is whole and on the disk.
+    """A temporary file to fill, which atomically replaces `path` once it is synced to disk.
 
     It has the permissions `mode` less the umask; by default, those of the file that it replaces.
     """

@@ -1,4 +1,4 @@
-"""Matching one sequence of labels to another."""
+"""Index alignment: matching one sequence of labels to another."""
 
 from __future__ import annotations
 

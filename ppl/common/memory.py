@@ -1,4 +1,4 @@
-"""How much memory a result may take."""
+"""The memory limit on results, and errors for those that exceed it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a module answers for a name that it does not define: today's object, or advice."""
+"""A module's `__getattr__` for PyMC3's names: today's object, or an error with what to use."""
 
 from __future__ import annotations
 

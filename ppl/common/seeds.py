@@ -82,7 +82,7 @@ def seeds_from_text(texts: Sequence[str]) -> list[SeedSequence]:
 
 
 def branch(seed: SeedSequence, number: int) -> SeedSequence:
-    """An independent seed; unlike `spawn`, always the same for a number."""
+    """A child seed; unlike `SeedSequence.spawn`, always the same for a number."""
     return SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, number))
 
 

@@ -1,4 +1,4 @@
-"""Threads that lend spare cores to functions whose long loops run in blocks."""
+"""Within-chain parallelism: a pool of spare cores for the blocks of long loops."""
 
 from __future__ import annotations
 

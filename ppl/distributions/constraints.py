@@ -1,4 +1,4 @@
-"""Sets that values and parameters must lie in.
+"""Constraints: the supports of distributions and the domains of their parameters.
 
 One declaration gives the default transform, the check of arguments and data, the mask that
 makes a density -inf, and inputs for tests:
@@ -301,7 +301,7 @@ def every(condition: Expr, ndim: int) -> Expr:
 
 
 def checked(name: str, value: Any, constraint: Constraint, masked: bool = False) -> Expr:
-    """A parameter as an expression; a fault if it is a constant that breaks the constraint.
+    """A parameter as an expression; an error if it is a constant that breaks the constraint.
 
     Where faults are collected, invalid numbers become NaN, and so does what is derived from them.
     A `masked` parameter stays as it is, since its distribution tests it again.

@@ -1,4 +1,4 @@
-"""What the open `with` blocks of a thread have set: its models, and where faults are sent."""
+"""The thread-local stack of open models, and the collector of invalid-parameter errors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A distribution's log-density and tails, masked outside its support."""
+"""A distribution's `logp`, `logcdf` and `logsf`, masked outside its support."""
 
 from __future__ import annotations
 

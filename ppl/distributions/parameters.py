@@ -1,4 +1,4 @@
-"""What a distribution holds: its parameters, shape, transform and start."""
+"""A distribution's parameters, shape, transform and initial value."""
 
 from __future__ import annotations
 

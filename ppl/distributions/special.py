@@ -1,4 +1,4 @@
-"""Pieces of densities that stay accurate where the obvious formula does not."""
+"""Numerically stable building blocks of log-densities."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ def log_odds(p: Expr) -> Expr:
 
 
 def is_huge(x: Expr) -> bool:
-    """Whether `x` holds, or observes, numbers that need a density's dearer form."""
+    """Whether `x` holds, or observes, numbers so large that a density needs its costlier form."""
     data = getattr(x, "observations", x)
     value = data.value if isinstance(data, Shared) else constant_value(data)
     return value is not None and bool(np.any(value > HUGE))

@@ -1,4 +1,4 @@
-"""Maps from a variable's support to the whole real line, where samplers work.
+"""Transforms (bijectors) from a variable's support to the unconstrained scale of samplers.
 
 A free variable `v` with transform `t` is sampled as `v_{t.name}__`. The default follows from
 the support; `transform=` chooses another, and `transform=None` none:
@@ -37,7 +37,7 @@ __all__ = [
 
 
 class Transform:
-    """A bijection between natural and unconstrained values.
+    """A bijection between constrained (natural) and unconstrained values.
 
     A subclass sets `name` and defines the three maps. `event_ndim` counts the last axes whose
     elements it mixes.
@@ -51,11 +51,11 @@ class Transform:
     bounds: Any = None  # of the natural values, if it maps each element onto an interval
 
     def forward(self, x: Any) -> Expr:
-        """Natural to unconstrained."""
+        """Constrained to unconstrained."""
         raise NotImplementedError
 
     def backward(self, u: Any) -> Expr:
-        """Unconstrained to natural."""
+        """Unconstrained to constrained."""
         raise NotImplementedError
 
     def jacobian_det(self, u: Any) -> Expr:
@@ -77,7 +77,7 @@ class Transform:
         return x
 
     def reaches(self, x: Expr) -> Expr:
-        """Whether each element or event of `x` is among the natural values."""
+        """Whether each element or event of `x` is in the range of `backward`."""
         missed = ops.isnan(self.forward(x))
         return ~pmath.any(missed, axis=tuple(range(x.ndim - self.event_ndim, missed.ndim)))
 

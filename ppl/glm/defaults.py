@@ -1,4 +1,4 @@
-"""Default priors, which are wide on the scale of the data, whatever their units."""
+"""Weakly informative default priors, scaled to the data whatever their units."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def spread(values: np.ndarray, is_centred: bool = True) -> float:
 
 
 class Scales:
-    """What the columns `x` and the response `y` say of the size of the parameters.
+    """The scales of the parameters, estimated from the predictors `x` and the response `y`.
 
     `link` maps the predictor to the mean of `y`. Without one, the predictor may be either on the
     scale of `y`, or of order one, as log-odds are.
@@ -82,7 +82,7 @@ class Scales:
         return Flat.dist(initval=self._predictor[0])
 
     def coefficient(self, column: int) -> Distribution:
-        """Flat where the data give no scale."""
+        """The default prior of a coefficient: flat where the data give no scale."""
         if self.x is None or not self._predictor[1] or not len(self.x):
             return Flat.dist()
         return Normal.dist(0.0, WIDTH * self._predictor[1] / self._own_spreads[column])

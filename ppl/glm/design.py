@@ -34,7 +34,7 @@ _DAYS = "__days"
 
 @dataclass(frozen=True)
 class Design:
-    """`x` and `y` hold the `rows` of the table that have no gap; `index` labels all of its rows."""
+    """A design matrix `x` and response `y`, of the complete `rows`; `index` labels all rows."""
 
     x: np.ndarray
     y: np.ndarray | None

@@ -1,4 +1,4 @@
-"""What covariance functions share: their columns, and their sums, products and powers."""
+"""The base of covariance functions (kernels): active columns, sums, products and powers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Processes whose values are variables of the model, so that any likelihood can use them."""
+"""Latent Gaussian processes, whose values are sampled, so that any likelihood can use them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Processes observed with Gaussian noise, whose values are integrated out."""
+"""Gaussian process regression by the marginal likelihood, exact or with inducing points."""
 
 from __future__ import annotations
 

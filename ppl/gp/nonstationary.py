@@ -1,4 +1,4 @@
-"""Covariance functions that depend on where two points are, not only on their distance."""
+"""Non-stationary covariance functions."""
 
 from __future__ import annotations
 

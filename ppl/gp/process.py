@@ -1,4 +1,4 @@
-"""What the processes share: their two functions, their sums, and Gaussian conditioning."""
+"""The base of Gaussian processes: mean and covariance functions, sums, and conditioning."""
 
 from __future__ import annotations
 

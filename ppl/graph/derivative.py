@@ -1,4 +1,4 @@
-"""Gradients as graphs: autograd's own backward pass, run on symbolic values."""
+"""Reverse-mode automatic differentiation: autograd's backward pass, run on symbolic values."""
 
 from __future__ import annotations
 

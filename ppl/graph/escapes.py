@@ -1,4 +1,4 @@
-"""Lengths and values of data that have become plain numbers, which cannot follow new data.
+"""Symbolic lengths and data that were read as plain numbers, which `set_data` must not outdate.
 
 Nothing can trace a plain number. So whatever is built after one has escaped may hold it, and is
 refused with data that would give another number. What was built before is not affected.

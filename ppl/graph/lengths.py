@@ -55,7 +55,7 @@ class Arithmetic:
 
 
 class Live(Arithmetic):
-    """A number that follows data, as does arithmetic on it: `x.shape[0] - 1`, `1 / x.shape[0]`."""
+    """A symbolic number that follows `set_data`: `x.shape[0] - 1`, `1 / x.shape[0]`."""
 
     key: int
     operation: Callable[..., Any]

@@ -1,4 +1,4 @@
-"""Nodes with a name and an identity of their own."""
+"""Named nodes: placeholders, shared arrays and aliases. Each is equal only to itself."""
 
 from __future__ import annotations
 

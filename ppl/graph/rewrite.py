@@ -1,4 +1,4 @@
-"""A pass: a named set of rules, each a pure function of one node, applied bottom-up."""
+"""Graph rewriting: a pass is a named set of rules, each of one node, applied bottom-up."""
 
 from __future__ import annotations
 

@@ -161,7 +161,7 @@ def neutral_operand(node: Expr) -> Expr | None:
 
 @stabilise.rule(e.mul_left_zero_wins)
 def known_weight(node: Expr) -> Expr | None:
-    """A constant weight settles whether zero wins."""
+    """Simplify a zero-wins product whose weight is constant."""
     weight, x = node.inputs
     if single_value(weight) == 0:
         return as_expr(0.0)

@@ -168,7 +168,7 @@ def describe(node: Expr, depth: int = 3) -> str:
 
 @implements("pickle")
 def _flatten(root: Expr) -> tuple[Any, ...]:
-    """Pickle a graph as a table, so that its depth is no matter."""
+    """Pickle a graph as a flat table, so that a deep one does not overflow the stack."""
     if root.op is CONSTANT:
         return _broadcast_constant, (compact(root.attrs["value"]), root.shape)
     order = toposort([root], stop=_NamedNodes())

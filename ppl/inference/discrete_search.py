@@ -1,4 +1,4 @@
-"""The mode of discrete variables, by moving each element to its best value."""
+"""MAP estimates of discrete variables, by iterated conditional modes."""
 
 from __future__ import annotations
 

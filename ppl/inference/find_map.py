@@ -1,4 +1,4 @@
-"""The posterior mode."""
+"""`find_MAP`: the maximum a posteriori estimate."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The curvature of the posterior at a point."""
+"""`find_hessian`: the Hessian of the log-posterior at a point."""
 
 from __future__ import annotations
 

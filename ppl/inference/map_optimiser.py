@@ -1,4 +1,4 @@
-"""Climbing to a mode of the continuous variables."""
+"""The optimiser behind `find_MAP`, for the continuous variables."""
 
 from __future__ import annotations
 

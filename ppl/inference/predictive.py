@@ -1,4 +1,4 @@
-"""Simulated data, from the prior and from the posterior."""
+"""Prior and posterior predictive sampling."""
 
 from __future__ import annotations
 

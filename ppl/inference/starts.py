@@ -1,4 +1,4 @@
-"""Where chains begin: `init`, `start`, and a trace that is continued."""
+"""Initial values of chains: `init`, `start`, and a trace that is continued."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How a chain's distribution changes with time."""
+"""n-step distributions and mixing times."""
 
 from __future__ import annotations
 

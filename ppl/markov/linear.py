@@ -1,4 +1,4 @@
-"""The linear system of a well-connected chain that is stopped at one state."""
+"""The fundamental matrix of a chain that is absorbed at one state."""
 
 from __future__ import annotations
 

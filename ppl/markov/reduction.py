@@ -1,4 +1,4 @@
-"""Stationary distributions and hitting times by state reduction.
+"""Stationary distributions and hitting times by state reduction (the GTH algorithm).
 
 Watching a chain only on some of its states gives another chain, whose rates are sums of products
 of the old ones. Nothing is subtracted, so slow mixing costs neither time nor accuracy, and in

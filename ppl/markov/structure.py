@@ -1,4 +1,4 @@
-"""What follows from a chain's transition graph: classes, period and reversibility."""
+"""Communicating classes, period and reversibility, from a chain's transition graph."""
 
 from __future__ import annotations
 

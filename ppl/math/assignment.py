@@ -1,4 +1,4 @@
-"""Theano's way to assign to part of an array, which gives a changed copy."""
+"""`set_subtensor` and `inc_subtensor`: assignment to part of an array, on a copy."""
 
 from __future__ import annotations
 

@@ -44,7 +44,7 @@ def whole_like(value: Expr, *sources: Expr) -> Expr:
 
 
 def _may_become_float(x: Expr) -> bool:
-    """Whether `x` is whole numbers made of `pm.Data` alone, so that rounding it is not idle."""
+    """Whether `x` is integers made of `pm.Data` alone, which `set_data` may turn into floats."""
     found = [] if x.dtype == FLOAT else leaves([x])
     return bool(found) and all(isinstance(leaf, Shared) for leaf in found)
 

@@ -1,4 +1,4 @@
-"""Arrays made of copies of another's elements, as gathers."""
+"""`tile`, `repeat` and `roll`, as gathers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Other names for the same functions, from PyMC3 and NumPy."""
+"""Aliases of the same functions, from PyMC3 and NumPy."""
 
 from ppl.math.elementwise import abs_, power, round, sgn, softplus, sqr, switch
 from ppl.math.products import kron

@@ -1,4 +1,4 @@
-"""Why data or parameters cannot be right, said in the user's terms."""
+"""Validation of observations and parameters, with errors in the user's terms."""
 
 from __future__ import annotations
 

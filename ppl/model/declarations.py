@@ -1,4 +1,4 @@
-"""The half of a model that collects its variables."""
+"""The base of `Model` that registers its variables, coordinates and data."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _NOT_PARAMETERS = {"shape", "size", "initval", "testval", "transform", "dtype", 
 
 
 class Declarations:
-    """Named variables in the order of their declaration. A refused one leaves no trace."""
+    """Named variables in the order of their declaration. A failed declaration changes nothing."""
 
     _has_labelled_data = False
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Fingerprint(TypedDict):
-    """Plain JSON, so that it can go wherever the draws go."""
+    """Checksums of a model's variables and data, as JSON that is kept with the draws."""
 
     free: list[str]
     unrecorded: list[str]  # free variables that the sampler was told to leave out
@@ -32,7 +32,7 @@ _known: weakref.WeakKeyDictionary[FrozenModel, Fingerprint] = weakref.WeakKeyDic
 
 
 def fingerprint(model: Model) -> Fingerprint:
-    """Of the model as it is now."""
+    """The fingerprint of the model as it is now."""
     contents, snapshot = model.contents(), model.snapshot()
     if contents not in _known:
         free = [x for x in contents.variables if isinstance(x, FreeVariable)]

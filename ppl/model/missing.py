@@ -1,4 +1,4 @@
-"""Missing observations, which become the free variable `<name>_missing`."""
+"""Imputation of missing observations, which become the free variable `<name>_missing`."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def has_point_masses(distribution: Distribution) -> bool:
 
 
 def check_imputable(distribution: Distribution, transform: Transform | None) -> None:
-    """Refuse gaps that a sampler could not fill correctly by moving one element at a time."""
+    """Refuse missing values that a sampler could not impute one element at a time."""
     kind = type(distribution).__name__
     tied = distribution.support.event_ndim > 0 and distribution.discrete
     if tied or (transform is not None and transform.event_ndim > 0):

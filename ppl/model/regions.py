@@ -1,4 +1,4 @@
-"""The parts of a graph in which arrays meet entry by entry, so that their labels must agree."""
+"""Subgraphs in which arrays combine elementwise, so that their labels must agree."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is known of a model's graph so far, and whether more can join it."""
+"""The nodes that a model already holds, and checks of those that are added."""
 
 from __future__ import annotations
 

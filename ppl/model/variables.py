@@ -79,7 +79,7 @@ class RandomVariable(Placeholder):
 
 
 class FreeVariable(RandomVariable):
-    """An unknown. With a transform, samplers move `transformed` in its place.
+    """An unobserved variable, or parameter. With a transform, samplers move `transformed`.
 
     >>> pm.HalfNormal("sigma").transformed  # sigma_log__
     """

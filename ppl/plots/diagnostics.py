@@ -1,4 +1,4 @@
-"""Plots of how well chains mix: autocorrelation, ranks and energy."""
+"""MCMC diagnostic plots: autocorrelation, ranks and energy."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Density estimates and histograms of finite draws, as numbers.
+"""Kernel density estimates (KDE) and histograms of finite draws, as numbers.
 
 arviz-stats has a KDE, but importing it takes seconds, which every first plot would pay.
 """

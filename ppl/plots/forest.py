@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class _Tree(NamedTuple):
+class _Interval(NamedTuple):
     """One interval: of a chain, or of all the chains of a model."""
 
     y: float
@@ -81,7 +81,7 @@ def plot_forest(
     notes, limit = Notes(), ("max_rows", max_rows)
     rows = align_elements(datasets, var_names, filter_vars, coords, limit, notes, transform)
     regions = by_element(rope, "rope", (2,), [next(iter(row.values())) for row in rows.values()])
-    trees, centres, most_in_a_row = _plant(rows, palette, combined, notes)
+    trees, centres, most_in_a_row = _lay_out(rows, palette, combined, notes)
 
     columns = 1 + bool(ess) + bool(r_hat)
     if ax is None:
@@ -132,10 +132,10 @@ def plot_forest(
     return axes
 
 
-def _plant(
+def _lay_out(
     rows: dict[str, dict[int, Element]], palette: Sequence[Any], combined: bool, notes: Notes
-) -> tuple[list[_Tree], list[tuple[float, Any, Element]], int]:
-    """Every interval's place, each element's mean place, and the most intervals in one row."""
+) -> tuple[list[_Interval], list[tuple[float, Any, Element]], int]:
+    """The layout: each interval's place, each element's mean place, and the most in one row."""
     trees, centres, most = [], [], 1
     for row, (label, elements) in enumerate(rows.items()):
         count = sum(1 if combined else len(element.values) for element in elements.values())
@@ -144,7 +144,7 @@ def _plant(
         for model, element in elements.items():
             pooled = finite_draws(element.values, label, notes)
             chains = [pooled] if combined else element.values
-            own = [_Tree(next(places), palette[model], c[np.isfinite(c)]) for c in chains]
+            own = [_Interval(next(places), palette[model], c[np.isfinite(c)]) for c in chains]
             trees += [tree for tree in own if tree.values.size]
             centres.append((float(np.mean([tree.y for tree in own])), palette[model], element))
     return trees, centres, most
@@ -152,7 +152,7 @@ def _plant(
 
 def _draw_intervals(
     ax: Axes,
-    trees: Sequence[_Tree],
+    trees: Sequence[_Interval],
     probability: float,
     quartiles: bool,
     linewidth: float,
@@ -173,7 +173,7 @@ def _draw_intervals(
 
 def _draw_ridges(
     ax: Axes,
-    trees: Sequence[_Tree],
+    trees: Sequence[_Interval],
     probability: float | None,
     height: float,
     alpha: float,

@@ -1,4 +1,4 @@
-"""Sequential Monte Carlo: a population of particles, led from the prior to the posterior."""
+"""Sequential Monte Carlo: a population of particles, tempered from the prior to the posterior."""
 
 from ppl.smc.sampling import sample_smc
 

@@ -1,4 +1,4 @@
-"""A model's density as two factors: one that can be drawn from, and the rest."""
+"""The tempering path: a model's density as a prior that can be drawn from, and a likelihood."""
 
 from __future__ import annotations
 

@@ -19,7 +19,9 @@ MAX_STAGES = 2000
 MAX_DENSE = 100
 SPREADING_MOVES = 4  # of a population that few draws of the prior gave rise to
 TARGET_ACCEPT = 0.75
-FORGOTTEN = 0.1  # the correlation with where they were, below which particles have moved enough
+MOST_CORRELATION = (
+    0.1  # the correlation with where they were, below which particles have moved enough
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Settings:
 
 
 class Population:
-    """Particles that follow `prior * likelihood**beta`, and the log of that product's integral.
+    """Particles of `prior * likelihood**beta`, and the log of its normalising constant.
 
     `stop[0]` ends the run early; it is set here if a Python function in the model raises.
     """
@@ -117,7 +119,7 @@ class Population:
             raise Stopped
 
     def _temper(self) -> None:
-        """Raise `beta` as far as leaves `threshold` of the possible particles' sample size."""
+        """Adaptive tempering: raise `beta` until the ESS is `threshold` of the live particles."""
         likelihoods = np.where(np.isfinite(self.densities[:, 1]), self.densities[:, 1], -np.inf)
         gaps = likelihoods - likelihoods.max()
         wanted = self.settings.threshold * np.isfinite(gaps).sum()
@@ -148,13 +150,13 @@ class Population:
         self.particles, self.densities = self.particles[rows], self.densities[rows]
 
     def _move(self) -> None:
-        """Sweep until the particles have forgotten where they were."""
+        """Mutation: MCMC sweeps until the particles are decorrelated from where they were."""
         moves, settings = self._moves, self.settings
         self._guides[:] = self.particles
         moves["beta"] = self.beta
         if moves["n_smooth"]:
             moves["scale"] = _scale(self.particles[:, : moves["n_smooth"]], moves["dense"])
-        memory = _Memory(self._features())
+        correlation = _Autocorrelation(self._features())
         for _ in range(settings.n_steps):
             self._call("sweep")
             factor = math.exp(1.5 * (moves["acceptance"] / settings.draws - TARGET_ACCEPT))
@@ -163,7 +165,7 @@ class Population:
             if (
                 settings.tune_steps
                 and moved >= settings.p_acc_rate
-                and memory.is_lost(self._features())
+                and correlation.is_negligible(self._features())
             ):
                 break
 
@@ -175,8 +177,8 @@ class Stopped(Exception):
     """Another population has failed, or the user has interrupted."""
 
 
-class _Memory:
-    """Columns as they were, with their far tails clipped."""
+class _Autocorrelation:
+    """The particles' values before a move, with far tails clipped, to measure autocorrelation."""
 
     def __init__(self, columns: np.ndarray) -> None:
         self._limits = np.quantile(columns, [0.02, 0.98], axis=0, method="nearest")
@@ -188,10 +190,10 @@ class _Memory:
         clipped -= clipped.mean(axis=0)
         return clipped / (np.linalg.norm(clipped, axis=0) + 1e-300)
 
-    def is_lost(self, columns: np.ndarray) -> bool:
+    def is_negligible(self, columns: np.ndarray) -> bool:
         correlations = np.einsum("ij,ij->j", self._before, self._standardised(columns))
         chance = math.sqrt(2 * math.log(columns.shape[1]) / len(columns))
-        return bool(correlations.max() < FORGOTTEN + chance)
+        return bool(correlations.max() < MOST_CORRELATION + chance)
 
 
 def _scale(x: np.ndarray, dense: bool) -> np.ndarray:

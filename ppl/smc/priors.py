@@ -1,4 +1,4 @@
-"""Which terms of a model belong to its prior, and whether that prior has an integral."""
+"""Which terms of a model belong to its prior, and whether that prior is proper."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _is_truth(node: Expr) -> bool:
 
 
 def flat_cause(joint: Joint) -> str | None:
-    """The flat prior or flat start that gives the evidence an arbitrary factor, if there is one."""
+    """The improper flat prior or `init` that leaves the marginal likelihood undefined, if any."""
     for term in joint.terms:
         if term.distribution is None:
             continue

@@ -45,11 +45,11 @@ class Chains:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        """The halves, with each value replaced by the normal score of its rank."""
+        """The rank-normalised split chains."""
         return _normal_scores(*self._ranking).reshape(self.halves.shape)
 
     def folded_scores(self, centre: np.ndarray | None = None) -> np.ndarray:
-        """The scores of the distance from `centre`, by default the halves' median."""
+        """The rank-normalised distances from `centre`, by default the median: for folded R-hat."""
         ordered, positions = self._ranking
         centre = median(ordered) if centre is None else centre
         # From an infinite centre, the distances would be NaN and so never tie.
@@ -94,12 +94,12 @@ class Chains:
         return np.sqrt(variance / self.mean_ess())
 
     def sd_mcse(self) -> np.ndarray:
-        """By the delta method, from the error of the mean squared deviation."""
+        """The MCSE of the standard deviation, by the delta method."""
         squares = self.squared_deviations.reshape(self.pooled.shape)
         return np.sqrt(squares.var(axis=1) / self.sd_ess() / squares.mean(axis=1) / 4)
 
     def quantile_mcse(self, prob: float) -> np.ndarray:
-        """Half the span of the order statistics within one sd of the quantile's rank."""
+        """A quantile's MCSE: half the span of the order statistics within one sd of its rank."""
         ess, size = self.quantile_ess(prob), self.pooled.shape[1]
         low, high = (betaincinv(ess * prob + 1, ess * (1 - prob) + 1, p) for p in ONE_SIGMA)
         first = np.floor(np.fmax(low * size - 1, 0)).astype(int)
@@ -115,7 +115,7 @@ class Chains:
 
 
 def split(values: np.ndarray) -> np.ndarray:
-    """Each chain as two, so that a drift within a chain shows as a difference between them."""
+    """Split chains: each as two, so that a drift within a chain shows as a difference."""
     parameters, chains, draws = values.shape
     if draws % 2:
         values = np.delete(values, draws // 2, axis=2)
@@ -137,7 +137,7 @@ def quantile(ordered: np.ndarray, prob: float) -> np.ndarray:
 
 
 def plain_rhat(values: np.ndarray) -> np.ndarray:
-    """Gelman and Rubin's ratio for the chains as given."""
+    """The Gelman-Rubin R-hat of the chains as given."""
     draws = values.shape[2]
     means = values.mean(axis=2)
     centred = (values - means[:, :, None]).reshape(len(values), -1)
@@ -178,7 +178,7 @@ def autocovariance(centred: np.ndarray, pool: bool = False) -> np.ndarray:
 def _correlation_time(
     covariances: np.ndarray, between: np.ndarray, draws: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Geyer's initial monotone sequence estimate, and whether these lags were enough for it."""
+    """The integrated autocorrelation time (Geyer), and whether these lags were enough for it."""
     variance = covariances[:, :1]
     rho = 1 - (variance * draws / (draws - 1) - covariances) / (variance + between[:, None])
     rho[:, 0] = 1

@@ -1,4 +1,4 @@
-"""Ranking and weighting models by their predictive accuracy."""
+"""Model comparison: ranking by ELPD, with stacking or pseudo-BMA weights."""
 
 from __future__ import annotations
 

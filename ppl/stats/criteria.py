@@ -1,4 +1,4 @@
-"""How well a model would predict new data: PSIS-LOO and WAIC."""
+"""Information criteria: PSIS-LOO and WAIC."""
 
 from __future__ import annotations
 

@@ -57,7 +57,7 @@ def rhat(
     filter_vars: str | None = None,
     coords: Mapping[str, Any] | None = None,
 ) -> Any:
-    """How far the chains are from agreeing: 1 if they do, and suspect above 1.01.
+    """R-hat, the potential scale reduction: 1 if the chains agree, and suspect above 1.01.
 
     The default is the rank-normalised split R-hat, the larger of its values for location and
     spread. `method` may also be `split`, `folded`, `z_scale` or `identity` (the unsplit ratio

@@ -21,7 +21,7 @@ PRIOR_WEIGHT, PRIOR_SHAPE = 10, 0.5
 def leave_one_out(
     blocks: Iterable[np.ndarray], samples: int, reff: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each observation's log density left out, its log density left in, and its Pareto k.
+    """Each observation's leave-one-out and in-sample log predictive density, and its Pareto k.
 
     `blocks` are log-likelihoods `(observations, draws)` that together hold `samples` draws.
     """

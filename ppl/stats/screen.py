@@ -1,4 +1,4 @@
-"""A cheap look at every parameter, to find the few that are worth the exact diagnostics.
+"""Approximate R-hat and ESS of every parameter, to find the few that need the exact ones.
 
 Ranking draws is what costs time. Here each draw is only compared with five quantiles, and the
 answers are counted in stretches of each half chain. Sums of those counts stand in for

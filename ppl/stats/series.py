@@ -1,4 +1,4 @@
-"""Statistics of a chain as a time series."""
+"""Autocorrelation and Geweke's diagnostic."""
 
 from __future__ import annotations
 

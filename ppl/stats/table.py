@@ -1,4 +1,4 @@
-"""The summary table."""
+"""`pm.summary`: the table of estimates and diagnostics."""
 
 from __future__ import annotations
 

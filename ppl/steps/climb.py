@@ -1,4 +1,4 @@
-"""The native climb from a bad start, for callers outside a chain."""
+"""L-BFGS from poor initial values, for callers outside a chain."""
 
 from __future__ import annotations
 

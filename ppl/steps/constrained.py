@@ -1,4 +1,4 @@
-"""A chain's position on the natural scale, for steps that call a user's Python functions."""
+"""A chain's position on the constrained scale, for steps that call a user's Python functions."""
 
 from __future__ import annotations
 

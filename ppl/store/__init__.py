@@ -1,4 +1,4 @@
-"""Traces on disk, as Zarr stores. `docs/long-runs.md` describes the format."""
+"""Traces on disk, as Zarr stores. `docs/store-format.md` describes the format."""
 
 from ppl.store.files import StoreError
 from ppl.store.loading import load_trace

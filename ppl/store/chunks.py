@@ -118,7 +118,7 @@ class Chunks:
         return np.full(self._shape, blank, self._dtype)
 
     def _load(self, path: Path, draws: int) -> np.ndarray:
-        """A chunk whose first `draws` draws are proven."""
+        """A chunk whose first `draws` draws match their checksum."""
         chunk = self._decode(path)
         if self._seals is not None:
             seal = next((x for x in self._seals.get(path.name, ()) if x[0] >= draws), None)
@@ -162,7 +162,7 @@ def _stated_checksum(path: Path) -> int | None:
 
 
 def _thinned(seals: list[list[int]]) -> list[list[int]]:
-    """Bound the manifest: of the older seals, drop the one whose neighbours are closest."""
+    """Bound the manifest: of the older checksums, drop the one whose neighbours are closest."""
     if len(seals) > _MOST_SEALS:
         older = range(1, len(seals) - _LATEST_SEALS)
         del seals[min(older, key=lambda i: seals[i + 1][0] - seals[i - 1][0])]

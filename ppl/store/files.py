@@ -1,4 +1,4 @@
-"""A store's directory: writes that survive a crash, and one writer at a time."""
+"""A store's directory: atomic writes, and the lock of its one writer."""
 
 from __future__ import annotations
 

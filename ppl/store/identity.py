@@ -116,7 +116,7 @@ def other_release(stored: Mapping[str, Any]) -> str | None:
 
 
 def _is_setting(value: Any) -> bool:
-    """A list of numbers, such as `scaling=[1, 2]`, is; what a user's step keeps notes in is not."""
+    """Whether a step's attribute is a setting, such as `scaling=[1, 2]`, and not mutable state."""
     if isinstance(value, list | tuple | Mapping):
         entries = value.values() if isinstance(value, Mapping) else value
         return bool(value) and all(map(_is_setting, entries))

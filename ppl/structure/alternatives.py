@@ -1,4 +1,4 @@
-"""Expressions with a discrete variable set to one value, or to many along a new first axis."""
+"""Enumeration: expressions with a discrete variable at one value, or at many along a new axis."""
 
 from __future__ import annotations
 

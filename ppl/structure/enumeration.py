@@ -1,4 +1,4 @@
-"""One finite variable summed out of some terms, and its exact draw given all else.
+"""Marginalising one finite discrete variable by enumeration, and its exact conditional draw.
 
 Elements that share a row of the log-density form a group. Groups are independent, so they all
 go through their configurations side by side, and the work is that of the largest group.

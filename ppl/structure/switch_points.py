@@ -1,4 +1,4 @@
-"""A sum over N rows for each of K switch points in N + K operations, not N times K.
+"""Marginalising K change points over N rows in N + K operations, not N times K.
 
 It applies where the rows see the variable only through comparisons with data, such as
 `year > switch`. Each row then has one value before some switch point, its cut, and another from

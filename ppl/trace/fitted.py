@@ -1,4 +1,4 @@
-"""What draws were fitted to, as far as their holder can tell."""
+"""The data and model fingerprint that draws were fitted to, as far as they record them."""
 
 from __future__ import annotations
 

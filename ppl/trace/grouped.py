@@ -1,4 +1,4 @@
-"""Results that answer like an InferenceData: named groups of labelled variables."""
+"""InferenceData-style groups of labelled variables, for traces and predictive draws."""
 
 from __future__ import annotations
 

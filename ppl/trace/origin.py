@@ -1,4 +1,4 @@
-"""What a result remembers of the model that made it."""
+"""The coordinates, data and likelihood that a trace keeps of its model."""
 
 from __future__ import annotations
 

@@ -92,7 +92,7 @@ def to_plain(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_plain(state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes again."""
+    """The attributes of a result, from its pickled state."""
     from ppl.trace.origin import Origin
 
     if "_added" in state:  # the first release pickled the attributes themselves
@@ -118,7 +118,7 @@ def from_plain(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _report(fields: dict[str, Any]) -> Report:
-    """With the defaults of any fields that are newer than the pickle."""
+    """A report, with the defaults of any fields that are newer than the pickle."""
     report = Report()
     vars(report).update(fields)
     return report

@@ -1,4 +1,4 @@
-"""Whether an approximation is near the posterior.
+"""Diagnostics of a variational approximation against the posterior.
 
 Markov chains that start from draws of the posterior keep its distribution. So short chains are run
 from draws of the approximation, and their quantiles are compared with its own.
@@ -32,7 +32,7 @@ RESTARTS, RESTART_ITERATIONS = 4, 40
 def faults_of(
     joint: Joint, target: Target, mean: np.ndarray, scale: np.ndarray, evaluations: float
 ) -> list[str]:
-    """How the approximation is off. `evaluations` of the whole `target` are affordable."""
+    """Warnings about the approximation, from at most `evaluations` of the whole `target`."""
     rng = np.random.default_rng(0)
     nodes = toposort(term.logp for term in joint.terms)
     cost = sum(node.size for node in nodes if constant_value(node) is None)
@@ -119,7 +119,7 @@ def _errors(own: np.ndarray, true: np.ndarray, chance: float) -> tuple[np.ndarra
 def _other_mode(
     target: Target, mean: np.ndarray, scale: np.ndarray, rng: np.random.Generator
 ) -> int | None:
-    """The element that differs most in a mode of like weight across a valley, if one is found."""
+    """The element that differs most in another mode of similar mass, if one is found."""
     sd = scale if scale.ndim == 1 else np.linalg.norm(scale, axis=1)
 
     def searched(start: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Newton steps for a Gaussian approximation, each kept only if it raises the bound."""
+"""Newton steps for a Gaussian approximation, each kept only if it raises the ELBO."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ GRADIENTS = 4000  # for one Hessian; it is averaged over as many draws as these 
 
 
 class _Bound:
-    """The evidence lower bound, less a constant, on fixed draws."""
+    """The evidence lower bound (ELBO), less a constant, on fixed draws."""
 
     def __init__(self, target: Target, rng: np.random.Generator, pairs: int) -> None:
         self.target, (self.noise, self.given) = target, target.mirrored(rng, pairs)
@@ -31,7 +31,7 @@ class _Bound:
 def correlated(
     target: Target, mean: np.ndarray, scale: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """A Cholesky factor of the inverse of the density's mean curvature around `mean`.
+    """A Cholesky factor of the inverse of the mean negative Hessian around `mean`.
 
     It is exact for a Gaussian posterior, however narrow its ridges.
     """

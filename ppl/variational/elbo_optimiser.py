@@ -1,4 +1,4 @@
-"""The optimisation of a Gaussian's evidence lower bound, on flat vectors."""
+"""Maximising a Gaussian's evidence lower bound (ELBO), on flat vectors."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ class ElboOptimiser:
         return values[: state["size"]], values[state["size"] :].reshape(self._shape)
 
     def plan(self, iterations: int) -> None:
-        """Have the default rule average the second half of so many iterations."""
+        """Set Polyak averaging, by the default rule, over the second half of so many iterations."""
         if self.is_natural and self._state["iteration"] <= self._state["settle"]:
             self._state["settle"] = self._state["iteration"] + iterations // 2
 

@@ -1,4 +1,4 @@
-"""`fit`: from a model to an approximation."""
+"""`pm.fit` and ADVI: automatic differentiation variational inference."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ class Inference:
                 if search:
                     ascent.search(min(n // 2, MAX_SEARCH), run.record)
                     if run.done and not run.stopped and isinstance(approx, FullRank):
-                        _take_up_curvature(ascent)
+                        _newton_steps(ascent)
                 run.iterate()
             except KeyboardInterrupt:
                 log.warning("The fit was interrupted after %d of %d iterations.", run.done, n)
@@ -150,8 +150,8 @@ class Inference:
         return self.approx
 
 
-def _take_up_curvature(ascent: ElboOptimiser) -> None:
-    """Stochastic steps would take too long to find narrow ridges."""
+def _newton_steps(ascent: ElboOptimiser) -> None:
+    """Newton steps on the mean and covariance: stochastic ones are slow to find narrow ridges."""
     mean, scale = ascent.result()
     scale = correlated(ascent.target, mean, scale, ascent.rng)
     ascent.move_to(centred(ascent.target, mean, scale, ascent.rng), scale)
@@ -235,7 +235,7 @@ def _convergence_warnings(
 
 
 def _is_falling(losses: np.ndarray) -> bool:
-    """Along a narrow ridge the gradient is small, but the loss still falls."""
+    """Whether the loss still falls, as it does along a narrow ridge with a small gradient."""
     if len(losses) < 200:
         return False
     before, after = np.array_split(losses[len(losses) // 2 :], 2)

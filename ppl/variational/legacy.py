@@ -1,4 +1,4 @@
-"""The function that PyMC3 had before `fit`."""
+"""`pm.variational.advi`, which PyMC3 had before `fit`."""
 
 from __future__ import annotations
 

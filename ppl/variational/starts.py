@@ -1,4 +1,4 @@
-"""Starts for Markov chains from a short fit: what `init="advi"` does."""
+"""Initial values of chains from a short ADVI fit: what `init="advi"` does."""
 
 from __future__ import annotations
 

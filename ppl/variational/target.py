@@ -50,7 +50,7 @@ class Target:
         )
 
     def mirrored(self, rng: np.random.Generator, pairs: int) -> tuple[np.ndarray, np.ndarray]:
-        """Standard normals followed by their negatives, and what is given with each."""
+        """Antithetic draws: standard normals and their negatives, and what is given with each."""
         noise, given = rng.standard_normal((pairs, len(self.is_angle))), self.given
         if self.is_batched:
             given = np.tile(rng.integers(self.lengths, size=(pairs, len(given))), (2, 1))

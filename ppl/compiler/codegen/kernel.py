@@ -22,7 +22,7 @@ _TWO_VECTORS_FROM = 512  # rows; under it the longer compilation is not repaid
 class KernelWriter:
     def __init__(self, scope: Scope, kernel: Kernel, width: int) -> None:
         self.scope, self.kernel, self.assembly = scope, kernel, scope.assembly
-        self.lanes = Lanes(scope.assembly, 2 * width if _waits_on_itself(kernel) else width)
+        self.lanes = Lanes(scope.assembly, 2 * width if _is_latency_bound(kernel) else width)
         self.names: dict[Value, str] = {}
         self.index, self.mask = "0", ""
         self._strides: dict[int, str] = {}
@@ -112,7 +112,7 @@ class KernelWriter:
         return loop.updated[: len(totals)]
 
     def _across(self, combine: str, vector: str) -> str:
-        """The sum or maximum of a vector's lanes."""
+        """A horizontal reduction: the sum or maximum of a vector's lanes."""
         operand, suffix = (self.lanes.real, vector), self.lanes.suffix
         if combine == "max":
             return self.assembly.call("double", f"llvm.vector.reduce.fmaximum.{suffix}", operand)
@@ -230,8 +230,8 @@ class KernelWriter:
         return assembly.let(f"phi {lanes.real} [{fast}, %{before}], [{mended}, %{inside}]")
 
 
-def _waits_on_itself(kernel: Kernel) -> bool:
-    """Whether two vectors a turn pay: in `exp` and `log`, each step waits for the one before."""
+def _is_latency_bound(kernel: Kernel) -> bool:
+    """Whether to unroll by two vectors: `exp` and `log` are bound by latency."""
     return kernel.domain[-1] >= _TWO_VECTORS_FROM and any(
         value.op in ("exp", "decay", "log") and value not in kernel.reloads
         for value in kernel.values

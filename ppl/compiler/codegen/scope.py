@@ -93,7 +93,7 @@ class Scope:
         return self.assembly.let(f"call double {callee}({listed})")
 
     def moved(self, pointer: str, index: Value, name: str, stride: int) -> str:
-        """`pointer` moved on by a scalar index."""
+        """`pointer` offset by a scalar index."""
         let = self.assembly.let
         whole = name if holds_indices(index) else let(f"fptosi double {name} to i64")
         return self.assembly.offset(pointer, let(f"mul i64 {whole}, {self.size(stride)}"))

@@ -51,7 +51,7 @@ def is_shared(step: Step | KernelInBlocks) -> bool:
 
 
 def _can_cut(kernel: Kernel) -> bool:
-    """Blocks must not write to the same place."""
+    """Whether a loop may run in parallel blocks, which must not write to the same place."""
     return kernel.domain[-1] >= TALL and all(store.target.strides[-1] for store in kernel.stores)
 
 

@@ -1,4 +1,4 @@
-"""Each elementwise operation in terms of the few that the code generator knows.
+"""Lowering of each elementwise operation to the code generator's primitives.
 
 Composite functions are spelt out here, so that a value and its derivative share their parts.
 """

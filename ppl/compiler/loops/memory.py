@@ -31,7 +31,7 @@ class Buffer:
 
     @property
     def is_ours(self) -> bool:
-        """Whether a vector load may run past its end."""
+        """Whether ppl allocated the buffer, so that a vector load may run past its end."""
         return self.region in ("data", "work")
 
 

@@ -76,7 +76,7 @@ def schedule(program: Program) -> list[Step]:
 
 
 def _share_values(program: Program, kernels: list[Kernel]) -> None:
-    """Find each kernel's values, passing dear ones on through memory."""
+    """Find each kernel's values; expensive ones are stored, not recomputed."""
     computed_in: dict[Value, Kernel] = {}
     stored: dict[Value, View] = {}
     for kernel in kernels:

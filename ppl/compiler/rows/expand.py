@@ -51,7 +51,7 @@ class Graph:
 
 
 class Descent:
-    """Visits nodes after all their users, with the weights of equal multipliers added up."""
+    """A reverse topological walk, in which the weights of equal multipliers are added up."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

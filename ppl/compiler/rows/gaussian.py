@@ -213,7 +213,7 @@ def _reduce(
         return None
     if not keys and len(design.columns) > _WORTHWHILE * view.count:
         return None
-    if len(rows) < view.count and _hides_a_fault(design, weight, weights, view):
+    if len(rows) < view.count and _hides_nan(design, weight, weights, view):
         return None
     blocks = _factorise(design, weights, rows, keys, scale_keys)
     if blocks is None or sum(len(matrix) for matrix, _ in blocks) > _WORTHWHILE * view.count:
@@ -229,8 +229,8 @@ def _reduce(
     return terms
 
 
-def _hides_a_fault(design: Design, weight: Weight, weights: np.ndarray, view: RowView) -> bool:
-    """Whether a row that is multiplied by zero has data that are not finite, and so gives NaN."""
+def _hides_nan(design: Design, weight: Weight, weights: np.ndarray, view: RowView) -> bool:
+    """Whether a row with weight zero has data that are not finite, and so gives NaN."""
     zero = weights == 0 if weight.live is None else (weights == 0) & view.table(weight.live)[:, 0]
     return not all(np.isfinite(column[zero]).all() for column in design.columns)
 

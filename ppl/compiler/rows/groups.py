@@ -1,4 +1,4 @@
-"""Finding the rows that agree in all their keys."""
+"""Group-by: finding the rows that agree in all their keys."""
 
 from __future__ import annotations
 

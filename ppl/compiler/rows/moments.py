@@ -31,10 +31,10 @@ def _degree(factors: Factors, view: RowView, keys: Keys) -> float:
     return sum(math.inf if degree and role is not Role.TIMES else degree for role, degree in own)
 
 
-def _made_up_rows(
+def _sigma_points(
     columns: list[np.ndarray], weights: np.ndarray, groups: Groups, spread: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each group's mean, and pairs of rows either side of it; their weights; their groups."""
+    """Sigma points: each group's mean and pairs of rows around it; their weights; their groups."""
     totals = np.add.reduceat(weights[groups.rows], groups.starts)
     if len(groups) == 1:
         mean, steps = centred_factor(columns, weights)
@@ -56,7 +56,7 @@ def _made_up_rows(
 
 
 def through_moments(term: Summand, view: RowView, keys: Keys) -> Summand | None:
-    """`term` on made-up rows, if it is at most quadratic in its data and that pays."""
+    """`term` on moment-matching rows, if it is at most quadratic in its data and that pays."""
     data = {place: key for place, key in keys.items() if not key.indexes}
     indices = [key for key in keys.values() if key.indexes]
     widths = [key.table.shape[1] for key in data.values()]
@@ -71,7 +71,7 @@ def through_moments(term: Summand, view: RowView, keys: Keys) -> Summand | None:
     if len(groups) * (1 + 2 * sum(widths) * (degree == 2)) > view.count / 2:
         return None
     columns = [line for key in data.values() for line in key.table.T]
-    rows, shares, owners = _made_up_rows(columns, weights, groups, spread=degree == 2)
+    rows, shares, owners = _sigma_points(columns, weights, groups, spread=degree == 2)
     if not (np.isfinite(rows).all() and np.isfinite(shares).all()):
         return None
     tables = {place: key.table[groups.first[owners]] for place, key in keys.items()}

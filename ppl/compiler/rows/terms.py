@@ -123,7 +123,7 @@ def shape_of(factors: Factors) -> Shape:
 
 
 def plain(array: np.ndarray) -> Any:
-    """A float where that says it all, since arithmetic on small arrays is slow."""
+    """A float for an array of one element, since arithmetic on small arrays is slow."""
     return float(array.item()) if array.size == 1 else array.astype(FLOAT, copy=False)
 
 

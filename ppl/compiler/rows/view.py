@@ -76,7 +76,7 @@ class RowView:
         return order
 
     def keys(self, factors: Iterable[Factor]) -> Keys | None:
-        """What sets the rows apart; None if each has a parameter of its own."""
+        """The data that distinguish the rows; None if each has a parameter of its own."""
         keys: Keys = {}
         for place in self.walk(factors):
             node, sources = place[0], self.sources(place)

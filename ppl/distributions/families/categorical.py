@@ -1,4 +1,4 @@
-"""A choice among categories that are numbered from 0."""
+"""Categorical and ordinal distributions, with categories numbered from 0."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Draws from the components that labels choose, at a cost of rows + components."""
+"""Mixture draws given the component assignments, at a cost of rows + components."""
 
 from __future__ import annotations
 

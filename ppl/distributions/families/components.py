@@ -1,4 +1,4 @@
-"""What distributions that are built from other distributions share."""
+"""Component distributions of mixtures, truncations and time series: checks and shapes."""
 
 from __future__ import annotations
 

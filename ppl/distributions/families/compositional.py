@@ -1,4 +1,4 @@
-"""Distributions of proportions that sum to 1, and of counts that sum to `n`."""
+"""Dirichlet, Multinomial and DirichletMultinomial: vectors with a fixed sum."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Counts with no upper limit."""
+"""Poisson, NegativeBinomial and other counts with no upper limit."""
 
 from __future__ import annotations
 

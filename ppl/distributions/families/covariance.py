@@ -1,4 +1,4 @@
-"""Priors for correlation and covariance matrices."""
+"""LKJ and Wishart priors for correlation and covariance matrices."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Stochastic differential equations in discrete time."""
+"""Stochastic differential equations, by the Euler-Maruyama scheme."""
 
 from __future__ import annotations
 

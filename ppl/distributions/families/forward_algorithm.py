@@ -1,4 +1,4 @@
-"""The recursions of a hidden Markov model, as graphs.
+"""The forward algorithm and backward sampling of a hidden Markov model, as graphs.
 
 Arrays have time first and states last. `evidence[t, ..., k]` is the log-density of the value at
 `t` in state `k`, and at time 0 includes the log probability of starting there. `P` has one
@@ -72,7 +72,7 @@ def prior_states(log_initial: Expr, P: Expr, gumbel: Expr) -> Expr:
 
 
 def posterior_states(evidence: Expr, P: Expr, gumbel: Expr) -> Expr:
-    """A path given the values: the last state, then each given the one after it."""
+    """Forward filtering, backward sampling: the last state, then each given the one after it."""
     scores = _log_joint(evidence, P) + gumbel
     return _path(scores[::-1], ops.swap_last(ops.log(P))[::-1])[::-1]
 

@@ -1,4 +1,4 @@
-"""Series that switch between distributions by a Markov chain, with its states summed out."""
+"""Hidden Markov models (regime switching), with the states marginalised out."""
 
 from __future__ import annotations
 
@@ -91,12 +91,12 @@ class HiddenMarkov(TimeSeries):
         return {message: every(holds, holds.ndim) for message, holds in conditions.items()}
 
     def _moves(self) -> Expr:
-        """`P` with a first axis of the moves between times, or of length one."""
+        """The transition matrix `P`, with a first axis of time steps or of length one."""
         P = at_least(self.params["P"], self.event_ndim - self.step_ndim + 2)
         return P[derive(min, P.shape[0] - 1, 1) :]
 
     def _evidence(self, x: Expr) -> Expr:
-        """As the forward algorithm takes it."""
+        """The emission log-densities, as the forward algorithm takes them."""
         densities = self._any_state.component_logps(x)
         if isinstance(densities, list):
             densities = pmath.stack(pmath.broadcast_arrays(*densities), axis=-1)
@@ -164,7 +164,7 @@ def _read_initial(initial: Any, P: Expr) -> Expr:
 
 
 def _stationary(P: Expr) -> Expr:
-    """The `p` for which `p @ P == p` and `sum(p) == 1`, and so `p @ (I - P + 1) == 1`."""
+    """The stationary distribution: `p @ P == p` and `sum(p) == 1`, so `p @ (I - P + 1) == 1`."""
     if P.ndim > 2:
         raise ValueError(f"initial='stationary' needs a single matrix P, not shape {P.shape}")
     system = (1.0 - P + np.eye(len(P))).T

@@ -1,4 +1,4 @@
-"""Lifetimes, sizes and distances."""
+"""Weibull, Pareto, Wald and Rice: lifetimes, sizes and distances."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Priors that integrate to less than 1, by an amount that may depend on their parents.
+"""Unnormalised priors, whose normalising constant may depend on their parents.
 
 `Bound`, and a transform that reaches only part of a support, cut a density without renormalising
 it. In the model's joint density, parents that leave more of it therefore weigh more.
@@ -20,7 +20,7 @@ from ppl.graph import Placeholder, evaluate_batch
 
 
 def may_weigh_parents(distribution: Distribution) -> bool:
-    """Whether the integral of a free variable's density may vary with its parameters."""
+    """Whether a free variable's normalising constant may vary with its parameters."""
     return not distribution.is_normalised or _cutting_transform(distribution) is not None
 
 

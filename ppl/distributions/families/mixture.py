@@ -1,4 +1,4 @@
-"""Finite mixtures, with the labels summed out."""
+"""Finite mixtures, with the component assignments marginalised out."""
 
 from __future__ import annotations
 
@@ -203,7 +203,7 @@ class Mixture(Distribution):
         return self._masked(pmath.minimum(total, 0.0), x)
 
     def start(self, w: Expr) -> Expr:
-        """That of the heaviest component: the mean may lie where no component has any mass."""
+        """The heaviest component's initial value: the mean may lie where no component has mass."""
         heaviest = pmath.argmax(w, axis=-1)[..., *[None] * self.event_ndim]
         if self._is_batched:
             starts = list(
@@ -216,7 +216,7 @@ class Mixture(Distribution):
 
     @property
     def _axis(self) -> int:
-        """Of the components, in the shape of a batched `comp_dists`."""
+        """The axis of the components, in the shape of a batched `comp_dists`."""
         return -1 - self.event_ndim
 
     def _with_component_axis(self) -> Distribution:

@@ -1,4 +1,4 @@
-"""Series whose steps are independent."""
+"""Random walks: time series with independent increments."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Student's t and the Cauchy, whole and halved."""
+"""Student's t and the Cauchy, and their half distributions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Densities that are constant on their support."""
+"""Uniform, flat and constant distributions."""
 
 from __future__ import annotations
 

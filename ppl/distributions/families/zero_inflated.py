@@ -1,4 +1,4 @@
-"""Counts with extra zeros."""
+"""Zero-inflated count distributions."""
 
 from __future__ import annotations
 

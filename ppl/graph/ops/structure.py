@@ -202,7 +202,7 @@ def _infer_take(x: Expr, index: Expr) -> tuple[Shape, np.dtype]:
 
 
 def _locate(index: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Indices made safe for an axis of length `n`, and which of them were in range."""
+    """Indices clipped to an axis of length `n`, and which of them were in range."""
     index = np.asarray(index)
     wrapped = np.where(index < 0, index + n, index)
     return np.clip(wrapped, 0, n - 1).astype(INT, copy=False), (wrapped >= 0) & (wrapped < n)

@@ -1,1 +1,1 @@
-"""What inference reads of a model: its log-density, its flat state, and forward draws."""
+"""What inference reads of a model: its log-density, its flat state, and ancestral draws."""

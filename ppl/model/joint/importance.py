@@ -1,4 +1,4 @@
-"""Forward draws of the parents of variables whose densities are not normalised.
+"""Rejection sampling of the parents of variables whose densities are not normalised.
 
 Such a variable weighs its parents by the mass that they leave it, so they are drawn by rejection.
 """
@@ -69,7 +69,7 @@ def draw_weighted(
     rng: np.random.Generator,
     rows: np.ndarray,
 ) -> dict[Expr, np.ndarray]:
-    """Draws of `parents`, weighed by the mass of `children`, for these rows of `given`."""
+    """Draws of `parents`, weighted by the mass of `children`, for these rows of `given`."""
     steps = [*parents, *children]
     graphs = [x for step in steps for x in step.arguments.values()]
     stable = dict(zip(graphs, stabilise(graphs), strict=True))

@@ -1,4 +1,4 @@
-"""A model frozen with its data: what inference works on."""
+"""The joint log-density of a model, frozen with its data: what inference works on."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The log-likelihood of each observation, with the discrete labels of its row summed out.
+"""The pointwise log-likelihood, with each row's discrete latent variables marginalised out.
 
 An observation that is left out takes its label with it. Given the label, its density would
 depend on a draw that was fitted to that observation, which no reweighting undoes. So
@@ -176,7 +176,7 @@ def _labels_of_rows(
 
 
 def _colours(touched: Sequence[Any], size: int, most: int) -> np.ndarray | None:
-    """A number below `most` for each row, which differs between rows whose labels share a term."""
+    """Graph colouring: a number below `most` for each row, distinct where labels share a term."""
     terms_of: dict[int, list[set[int]]] = {}
     for matrix in touched:
         for element in np.flatnonzero(np.diff(matrix.indptr) > 1):

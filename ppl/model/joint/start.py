@@ -1,4 +1,4 @@
-"""Where chains start, and what to say when the density is not finite there."""
+"""Initial values and their jitter, and the error when the density is not finite there."""
 
 from __future__ import annotations
 

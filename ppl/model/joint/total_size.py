@@ -1,4 +1,4 @@
-"""How often a likelihood counts: `total_size`, and the minibatches that it is given for."""
+"""Scaling of a minibatch likelihood by `total_size`."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Learnt centring of hierarchical priors and random walks."""
+"""Partially non-centred parameterisations of hierarchies and random walks, learnt in warm-up."""

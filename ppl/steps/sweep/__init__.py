@@ -1,1 +1,1 @@
-"""Element-by-element updates, which Metropolis, Gibbs and slice sampling share."""
+"""Single-site updates, which Metropolis, Gibbs and slice sampling share."""

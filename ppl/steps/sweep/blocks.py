@@ -1,4 +1,4 @@
-"""What steps that update element by element share: blocks of colours, run in sequence."""
+"""Chromatic sweeps: blocks of conditionally independent elements, updated in sequence."""
 
 from __future__ import annotations
 
