@@ -34,7 +34,7 @@ _DAYS = "__days"
 
 @dataclass(frozen=True)
 class Design:
-    """`x` and `y` hold the `rows` of the table that have no gap; `index` labels all of its rows."""
+    """A design matrix `x` and response `y`, of the complete `rows`; `index` labels all rows."""
 
     x: np.ndarray
     y: np.ndarray | None
@@ -44,7 +44,7 @@ class Design:
 
     def complete(self, what: str, value: Any) -> Any:
         """A value that is given for each row of the table, for the rows that are kept."""
-        value = along_rows(what, value, self.index, "the table")
+        value = along_rows(what, value, self.index, "the table", is_column=True)
         if np.shape(value) != (len(self.index),):
             return value
         if hasattr(value, "op"):
