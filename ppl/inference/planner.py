@@ -82,7 +82,8 @@ def plan_steps(
     recipe: Any = Recipe(moved, _allowed(switches, step, groups, settings))
     own = [x.target(joint) for x in steps if isinstance(x, HamiltonianStep)]
     decisions = [decision for target in own for decision in target.decisions]
-    first, restore = [], ExactDraw
+    first: list[StepMethod] = []
+    restore = ExactDraw
     if (block := recipe.target(joint).block) is not None:
         from ppl.steps.latent import choice
 
@@ -90,7 +91,9 @@ def plan_steps(
             with single_threaded_blas():
                 fitted = choice.fit_block(model, recipe, needs_nuts)
         except choice.NoStructure as reason:
-            decisions.append(declined(block, str(reason))._replace(repair=LatentGaussianBlock))
+            decisions.append(
+                declined(joint, block, str(reason))._replace(repair=LatentGaussianBlock)
+            )
             recipe = recipe._replace(switches=recipe.switches - {LatentGaussianBlock.switch})
         else:
             if isinstance(fitted, StepMethod):

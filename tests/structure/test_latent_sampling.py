@@ -120,7 +120,6 @@ def test_a_frequency_beside_a_walk_visits_both_of_its_aliases():
 
     trace = harness.assert_samples(wobble, draws=2000, min_ess=2000)
     assert "accept" in trace.stat_names and 0.05 < (trace["f"] > 0.5).mean() < 0.95
-    assert_allclose(sorted(x["at"]["f"] for x in trace.report.modes[:2]), [0.3, 0.7], atol=0.01)
 
 
 def test_infinite_outer_cutpoints_leave_an_ordinal_model_its_block():

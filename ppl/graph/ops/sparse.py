@@ -81,7 +81,7 @@ sparse_cholesky = Op(
     lambda matrix, pattern: _call("cholesky", [matrix], pattern, np.empty(pattern.size)),
     [lambda g, factor, matrix, pattern: sparse_cholesky_adjoint(factor, g, pattern=pattern)],
 )
-sparse_cholesky_adjoint = Op(
+sparse_cholesky_adjoint: Op = Op(
     "sparse_cholesky_adjoint",
     _as_last,
     lambda *arrays, pattern: _call("cholesky_adjoint", arrays, pattern, np.empty(pattern.size)),

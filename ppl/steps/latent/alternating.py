@@ -14,7 +14,7 @@ from ppl.model import Density, Joint, Model
 from ppl.native import Library
 from ppl.native.struct import Borrowed
 from ppl.steps.chain import Chain
-from ppl.steps.latent.laplace import Laplace
+from ppl.steps.latent.laplace import Laplace, Part
 from ppl.steps.latent.state import ALTERNATING, STATS
 from ppl.steps.protocol import StepMethod, Transition
 from ppl.steps.student_mixture import StudentMixture
@@ -35,7 +35,7 @@ class Tuning:
     proposals: int = 1
     walk_scale: float = 0.5
     step_size: float = 1.0
-    masses: np.ndarray | None = None  # of the modes
+    masses: Any = ()  # of the modes
 
 
 class Stages:
@@ -93,6 +93,12 @@ class LatentGaussian(StepMethod):
     def __init__(self, model: Model, recipe: Recipe, laplace: Laplace, tuning: Tuning) -> None:
         super().__init__(sorted(recipe.target(model.joint()).moved), model)
         self._recipe, self._laplace, self._tuning = recipe, laplace, tuning
+
+    @property
+    def hyperparameter_modes(self) -> list[Part]:
+        """With their masses as the trial run weighed them."""
+        weighed = zip(self._laplace.modes, self._tuning.masses, strict=True)
+        return [mode._replace(mass=float(mass)) for mode, mass in weighed]
 
     def prepare(self, joint: Joint, backend: str) -> Stages:
         return stages_of(joint, self._recipe, self._laplace)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from ppl.graph import Expr, calls_python, dependents, ops, toposort
+from ppl.model import Joint
 from ppl.structure.hierarchy import scaled_priors
 from ppl.structure.latent.block import SHORTEST_VECTOR, Block, find_block
 from ppl.structure.repair import Decision, Repair, Target, listed
@@ -66,25 +67,29 @@ class LatentGaussianBlock(Repair):
         return dataclasses.replace(target, block=dataclasses.replace(found, rival=gradients))
 
     def explain(self) -> Decision:
-        return declined(self._block, self._reason) if self._reason else accepted(self._block)
+        if self._reason:
+            return declined(self.joint, self._block, self._reason)
+        return accepted(self.joint, self._block)
 
 
-def _names(leaves: list) -> str:
-    return listed([leaf.name for leaf in leaves])
+def _names(joint: Joint, leaves: list) -> str:
+    return listed([joint.layout[leaf.name].natural_name for leaf in leaves])
 
 
-def accepted(block: Block) -> Decision:
+def accepted(joint: Joint, block: Block) -> Decision:
+    names = _names(joint, block.latents or block.hyperparameters)
     if not block.size:
-        done = f"Sampling {_names(block.hyperparameters)} without a gradient, which would be costly"
+        done = f"Sampling {names} without a gradient, which would be costly"
     elif block.is_quadratic:
-        done = f"Integrated out {_names(block.latents)}, to be drawn exactly with each draw"
+        done = f"Integrated out {names}, to be drawn exactly with each draw"
     else:
-        done = f"Standardised {_names(block.latents)} by their approximate conditional distribution"
+        done = f"Standardised {names} by their approximate conditional distribution"
     return Decision(f"{done}; latent_gaussian=False turns this off.")
 
 
-def declined(block: Block, reason: str) -> Decision:
-    what = f"treat {_names(block.latents)} as one block" if block.size else "go without a gradient"
+def declined(joint: Joint, block: Block, reason: str) -> Decision:
+    names = _names(joint, block.latents)
+    what = f"treat {names} as one block" if block.size else "go without a gradient"
     return Decision(f"Did not {what}: {reason}.", is_used=False)
 
 
