@@ -248,6 +248,7 @@ MISSING: dict[str, str] = {
     "glm": "pm.GLM.from_formula",
     "get_default_varnames": "the names that do not end in '__'",
     "gradient": "theano.grad of ppl.compat.theano",
+    "convert_to_dataset": "az.convert_to_inference_data(obj).posterior",
     "rc_context": "az.rcParams, and set it back afterwards",
     **dict.fromkeys(["isel", "rename", "assign_coords"], "a group's method, or idata.map"),
     "plot_dist_comparison": "pm.plot_trace(priors=...)",

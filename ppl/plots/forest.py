@@ -81,7 +81,7 @@ def plot_forest(
     notes, limit = Notes(), ("max_rows", max_rows)
     rows = align_elements(datasets, var_names, filter_vars, coords, limit, notes, transform)
     regions = by_element(rope, "rope", (2,), [next(iter(row.values())) for row in rows.values()])
-    trees, centres, most_in_a_row = _lay_out(rows, palette, combined, notes)
+    intervals, centres, most_in_a_row = _lay_out(rows, palette, combined, notes)
 
     columns = 1 + bool(ess) + bool(r_hat)
     if ax is None:
@@ -93,11 +93,11 @@ def plot_forest(
         axes = canvas.given_axes(ax, columns)
     main, top = axes[0], -0.6
     if kind == "forestplot":
-        _draw_intervals(main, trees, probability, quartiles, linewidth, markersize)
+        _draw_intervals(main, intervals, probability, quartiles, linewidth, markersize)
     else:
         height = ridgeplot_overlap / most_in_a_row
         cut_to = probability if ridgeplot_truncate else None
-        _draw_ridges(main, trees, cut_to, height, ridgeplot_alpha, linewidth)
+        _draw_ridges(main, intervals, cut_to, height, ridgeplot_alpha, linewidth)
         top -= height
         for _, _, element in () if ridgeplot_truncate else centres:
             if (values := element.values[np.isfinite(element.values)]).size:
@@ -136,7 +136,7 @@ def _lay_out(
     rows: dict[str, dict[int, Element]], palette: Sequence[Any], combined: bool, notes: Notes
 ) -> tuple[list[_Interval], list[tuple[float, Any, Element]], int]:
     """The layout: each interval's place, each element's mean place, and the most in one row."""
-    trees, centres, most = [], [], 1
+    intervals, centres, most = [], [], 1
     for row, (label, elements) in enumerate(rows.items()):
         count = sum(1 if combined else len(element.values) for element in elements.values())
         places = iter(row + 0.8 * ((np.arange(count) + 0.5) / count - 0.5))
@@ -145,23 +145,23 @@ def _lay_out(
             pooled = finite_draws(element.values, label, notes)
             chains = [pooled] if combined else element.values
             own = [_Interval(next(places), palette[model], c[np.isfinite(c)]) for c in chains]
-            trees += [tree for tree in own if tree.values.size]
-            centres.append((float(np.mean([tree.y for tree in own])), palette[model], element))
-    return trees, centres, most
+            intervals += [x for x in own if x.values.size]
+            centres.append((float(np.mean([x.y for x in own])), palette[model], element))
+    return intervals, centres, most
 
 
 def _draw_intervals(
     ax: Axes,
-    trees: Sequence[_Interval],
+    intervals: Sequence[_Interval],
     probability: float,
     quartiles: bool,
     linewidth: float,
     markersize: float,
 ) -> None:
-    if not trees:
+    if not intervals:
         canvas.say_empty(ax)
         return
-    y, colors, draws = zip(*trees, strict=True)
+    y, colors, draws = zip(*intervals, strict=True)
     low, high = np.transpose([stats.hdi(values, probability) for values in draws])
     first, median, third = np.transpose([np.quantile(v, [0.25, 0.5, 0.75]) for v in draws])
     ax.hlines(y, low, high, colors=colors, linewidth=linewidth)
@@ -173,13 +173,13 @@ def _draw_intervals(
 
 def _draw_ridges(
     ax: Axes,
-    trees: Sequence[_Interval],
+    intervals: Sequence[_Interval],
     probability: float | None,
     height: float,
     alpha: float,
     linewidth: float,
 ) -> None:
-    for y, color, values in trees:
+    for y, color, values in intervals:
         ends = (
             (values.min(), values.max()) if probability is None else stats.hdi(values, probability)
         )

@@ -19,9 +19,7 @@ MAX_STAGES = 2000
 MAX_DENSE = 100
 SPREADING_MOVES = 4  # of a population that few draws of the prior gave rise to
 TARGET_ACCEPT = 0.75
-MOST_CORRELATION = (
-    0.1  # the correlation with where they were, below which particles have moved enough
-)
+MOST_CORRELATION = 0.1  # with where they were, below which particles have moved enough
 
 
 @dataclass(frozen=True)

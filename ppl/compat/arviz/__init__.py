@@ -13,7 +13,6 @@ from ppl import plots, stats
 from ppl.common.old_names import old_name
 from ppl.compat.arviz.conversions import (
     concat,
-    convert_to_dataset,
     convert_to_inference_data,
     extract,
     from_dict,
@@ -46,7 +45,7 @@ __version__ = ppl.__version__
 
 __all__ = [
     "InferenceData", "_fast_kde", "autocorr", "autocov", "bfmi", "compare", "concat",
-    "convert_to_dataset", "convert_to_inference_data", "ess", "extract", "extract_dataset",
+    "convert_to_inference_data", "ess", "extract", "extract_dataset",
     "from_dict", "from_netcdf", "from_pymc3", "geweke", "hdi", "hpd", "kde", "loo", "mcse", "plots",
     "r2_score", "rcParams", "rhat", "stats", "style", "summary", "to_netcdf", "waic",
 ]  # fmt: skip

@@ -77,11 +77,6 @@ def convert_to_inference_data(
     return InferenceData.of({group: as_group(group, variables, dims, coords)})
 
 
-def convert_to_dataset(obj: Any, *, group: str = "posterior", **labels: Any) -> Any:
-    """One group of `convert_to_inference_data`."""
-    return convert_to_inference_data(obj, group=group, **labels)[group]
-
-
 def concat(*args: Any, dim: str | None = None, inplace: bool = False) -> Any:
     """Join different groups or, with `dim="chain"` or `"draw"`, more draws of the same groups.
 
