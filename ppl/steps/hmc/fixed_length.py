@@ -9,7 +9,7 @@ from ppl.native import Library
 from ppl.steps.chain import Chain
 from ppl.steps.climb import CLIMB
 from ppl.steps.hmc.hamiltonian import WARM_UP, HamiltonianStep, Prepared
-from ppl.steps.hmc.state import HMC
+from ppl.steps.hmc.state import HMC, HMC_STATS
 from ppl.steps.protocol import Transition
 
 KERNELS = Library("ppl.steps.hmc.fixed_length_kernel")
@@ -27,19 +27,7 @@ class HamiltonianMC(HamiltonianStep):
     """
 
     libraries = (CLIMB, WARM_UP, KERNELS)
-    stats = {
-        "step_size": float,
-        "n_steps": int,
-        "tune": bool,
-        "step_size_bar": float,
-        "accept": float,
-        "diverging": bool,
-        "energy_error": float,
-        "energy": float,
-        "path_length": float,
-        "accepted": bool,
-        "model_logp": float,
-    }
+    stats = HMC_STATS
 
     def __init__(
         self,

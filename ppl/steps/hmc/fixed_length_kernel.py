@@ -6,12 +6,14 @@ import math
 
 from ppl.native import random
 from ppl.native.kernel import Memory, export, record_of
+from ppl.native.struct import REAL
 from ppl.steps.hmc.integrator import begin, finish, jittered_step_size, leapfrog, point_at
-from ppl.steps.hmc.state import ENERGY, HMC, JACOBIAN, LOGP
+from ppl.steps.hmc.state import ENERGY, HMC, HMC_STATS, JACOBIAN, LOGP
 from ppl.steps.kernel_base import as_chain
 from ppl.steps.state import OK
 
 as_state = record_of(HMC)
+as_stats = record_of(dict.fromkeys(HMC_STATS, REAL))
 
 
 @export
@@ -40,16 +42,16 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     state.acceptance = state.symmetric_acceptance = chance
     state.informative = accepted
 
-    point, stats = end if accepted else start, state.stats
-    stats[0] = step_size
-    stats[1] = steps
-    stats[2] = chain.draw < chain.tune
-    stats[3] = state.step_size
-    stats[4] = chance
-    stats[5] = diverged
-    stats[6] = error if math.isfinite(error) else math.inf
-    stats[7] = point[ENERGY]
-    stats[8] = steps * step_size
-    stats[9] = accepted
-    stats[10] = point[LOGP] - point[JACOBIAN]
+    point, stats = end if accepted else start, as_stats(state.stats)
+    stats.step_size = step_size
+    stats.n_steps = steps
+    stats.tune = chain.draw < chain.tune
+    stats.step_size_bar = state.step_size
+    stats.accept = chance
+    stats.diverging = diverged
+    stats.energy_error = error if math.isfinite(error) else math.inf
+    stats.energy = point[ENERGY]
+    stats.path_length = steps * step_size
+    stats.accepted = accepted
+    stats.model_logp = point[LOGP] - point[JACOBIAN]
     return finish(chain, state, 1 - state.current if accepted else state.current)

@@ -47,20 +47,7 @@ class NUTS(HamiltonianStep):
     """
 
     libraries = (CLIMB, WARM_UP, KERNELS)
-    stats = {
-        "depth": int,
-        "step_size": float,
-        "tune": bool,
-        "mean_tree_accept": float,
-        "step_size_bar": float,
-        "tree_size": int,
-        "diverging": bool,
-        "energy_error": float,
-        "energy": float,
-        "max_energy_error": float,
-        "model_logp": float,
-        "reached_max_treedepth": bool,
-    }
+    stats = layout.NUTS_STATS
 
     def __init__(
         self,

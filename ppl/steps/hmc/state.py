@@ -80,5 +80,47 @@ NUTS = {
     "weights": DOUBLES,
 }
 
+# The trajectory of one NUTS transition, while it grows.
+TREE = {
+    "step_size": REAL,
+    "start_energy": REAL,
+    "refines": INTEGER,
+    "least_depth": INTEGER,
+    "leaves": INTEGER,
+    "acceptance": REAL,  # summed over the leaves, as is the next
+    "symmetric_acceptance": REAL,
+    "worst_error": REAL,
+    "diverged": INTEGER,
+    "turned": INTEGER,
+}
+
+NUTS_STATS = {
+    "depth": int,
+    "step_size": float,
+    "tune": bool,
+    "mean_tree_accept": float,
+    "step_size_bar": float,
+    "tree_size": int,
+    "diverging": bool,
+    "energy_error": float,
+    "energy": float,
+    "max_energy_error": float,
+    "model_logp": float,
+    "reached_max_treedepth": bool,
+}
 
 HMC = {**HAMILTONIAN, "path_length": REAL, "max_steps": INTEGER}
+
+HMC_STATS = {
+    "step_size": float,
+    "n_steps": int,
+    "tune": bool,
+    "step_size_bar": float,
+    "accept": float,
+    "diverging": bool,
+    "energy_error": float,
+    "energy": float,
+    "path_length": float,
+    "accepted": bool,
+    "model_logp": float,
+}
