@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl.distributions.arguments import as_shape, fits
+from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Placeholder, Shape, evaluate_batch, leaves
 
 Array = np.ndarray
 # For each leaf, its values along a leading axis of draws.
 Values = Mapping[Expr, np.ndarray]
+
+MAX_ROUNDS = 10_000
 
 
 def as_size(size: Any) -> Shape:
@@ -68,3 +71,26 @@ def off_zero(x: np.ndarray) -> np.ndarray:
 def off_zero_and_one(x: np.ndarray) -> np.ndarray:
     """Draws of a proportion, without those that rounded to an end."""
     return np.minimum(off_zero(x), np.nextafter(1.0, 0.0))
+
+
+def draw_within(
+    transform: Transform, draw: Callable[[], np.ndarray], values: Values, shape: Shape
+) -> np.ndarray:
+    """The results of `draw`, given that `transform` reaches them, by rejection."""
+    x = Placeholder("x", shape)
+    reached = transform.reaches(x)
+    result = np.array(draw())
+    for _ in range(MAX_ROUNDS):
+        (inside,) = evaluate_batch([reached], {**values, x: result}, len(result))
+        if inside.all():
+            return result
+        result[~inside] = draw()[~inside]
+    wanted = "in increasing order" if transform.sorts else f"that its {transform.name} transform"
+    raise ValueError(
+        f"its distribution almost never gives values {wanted}"
+        + (
+            "; give all its elements the same parameters, or means that lie further apart"
+            if transform.sorts
+            else " can reach"
+        )
+    )

@@ -11,8 +11,7 @@ from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
 from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import drawing
-from ppl.distributions.conditioning import draw_within
-from ppl.distributions.drawing import Values
+from ppl.distributions.drawing import Values, draw_within
 from ppl.distributions.parameters import Parametrised, components_in
 from ppl.distributions.transforms import Transform
 from ppl.distributions.user_random import draw_by_point

@@ -216,3 +216,28 @@ def say_empty(ax: Axes, text: str = "no finite draws") -> None:
 def check_count(name: str, value: Any) -> None:
     if not isinstance(value, int | np.integer) or value < 1:
         raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+
+
+def envelope(series: np.ndarray, most: int, notes: Notes) -> np.ndarray:
+    """Indices of about `most` points whose line covers the same pixels as the whole series."""
+    if series.size <= most:
+        return np.arange(series.size)
+    run = math.ceil(2 * series.size / most)
+    notes.add(f"Lines join the lowest and highest of every {run:,} draws.", logging.INFO)
+    runs = np.pad(series, (0, -series.size % run), mode="edge").reshape(-1, run)
+    finite, starts = np.isfinite(runs), np.arange(0, series.size, run)
+    lowest = starts + np.where(finite, runs, np.inf).argmin(axis=1)
+    highest = starts + np.where(finite, runs, -np.inf).argmax(axis=1)
+    return np.unique(np.r_[0, lowest, highest, series.size - 1])
+
+
+def scatter_subset(columns: np.ndarray, most: int, notes: Notes, what: str = "draws") -> np.ndarray:
+    """Indices of about `most` draws of (variables, draws), with each variable's two extremes."""
+    count = columns.shape[1]
+    if count <= most:
+        return np.arange(count)
+    finite = np.isfinite(columns)
+    lowest = np.where(finite, columns, np.inf).argmin(axis=1)
+    highest = np.where(finite, columns, -np.inf).argmax(axis=1)
+    notes.add(f"Showing {most:,} of {count:,} {what}, and the extremes.", logging.INFO)
+    return np.unique(np.r_[np.linspace(0, count - 1, most).astype(int), lowest, highest])

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written
+from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written, scatter_subset
 from ppl.plots.selection import (
     Coords,
     Transform,
@@ -17,7 +17,6 @@ from ppl.plots.selection import (
     finite_draws,
     named_datasets,
 )
-from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace.pairing import paired_with

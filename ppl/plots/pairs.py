@@ -10,7 +10,7 @@ import numpy as np
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
-from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.canvas import Notes, Options, Size, as_written, scatter_subset
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -21,7 +21,6 @@ from ppl.plots.selection import (
     finite_draws,
     fit_elements,
 )
-from ppl.plots.thinning import scatter_subset
 from ppl.stats.settings import check_choice
 
 if TYPE_CHECKING:

@@ -13,10 +13,9 @@ from ppl.common.labels import as_index
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import RandomSeed, generator
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.canvas import Notes, Options, Size, as_written, scatter_subset
 from ppl.plots.only_axes import indexable_axes
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
-from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.canvas import Notes, Options, Size, as_written, envelope, scatter_subset
 from ppl.plots.diagnostics import draw_ranks
 from ppl.plots.selection import (
     Coords,
@@ -25,7 +25,6 @@ from ppl.plots.selection import (
     for_elements,
     note_left_out,
 )
-from ppl.plots.thinning import envelope, scatter_subset
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 from ppl.trace.draws import is_hidden, name_of

@@ -13,8 +13,7 @@ from ppl.common.threads import Turn, others_may_run
 from ppl.model import Model
 from ppl.native import single_threaded_blas
 from ppl.runner.dispatch import Dispatcher
-from ppl.runner.pace import Pace
-from ppl.runner.recording import Recording
+from ppl.runner.recording import Pace, Recording
 from ppl.runner.run import Run
 from ppl.steps.chain import Chain, Plan
 from ppl.steps.hmc.hamiltonian import with_target_accept

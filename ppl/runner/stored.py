@@ -16,9 +16,8 @@ import numpy as np
 
 from ppl.common.memory import memory_limit
 from ppl.runner.callback import LengthSoFar
-from ppl.runner.pace import Pace
 from ppl.runner.probes import changed_function, probe
-from ppl.runner.recording import Recording
+from ppl.runner.recording import Pace, Recording
 from ppl.runner.run import Run
 from ppl.runner.storage import Storage
 from ppl.stats import convergence_warnings

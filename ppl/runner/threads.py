@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 from ppl.common.threads import others_may_run, thread_count
 from ppl.compiler.team import FUNCTIONS_IN_BLOCKS, spare_cores
 from ppl.runner.callback import call_back
-from ppl.runner.pace import Pace
-from ppl.runner.recording import Recording
+from ppl.runner.recording import Pace, Recording
 
 if TYPE_CHECKING:
     from ppl.runner.run import Run

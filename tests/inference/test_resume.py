@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import ppl as pm
-from ppl.runner import pace, stored
+from ppl.runner import recording, stored
 from ppl.store import StoreError
 from tests.inference.long_runs import CASES, QUIET, assert_same, contents, normal, schools, wall
 
@@ -32,7 +32,7 @@ def save_often(monkeypatch):
         def update(self, *measured):
             self.draws, self.seconds = draws, 0.0
 
-        monkeypatch.setattr(pace.Pace, "update", update)
+        monkeypatch.setattr(recording.Pace, "update", update)
 
     return every
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ppl.plots import estimates
-from ppl.plots.canvas import Notes
-from ppl.plots.thinning import envelope, scatter_subset
+from ppl.plots.canvas import Notes, envelope, scatter_subset
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from ppl.distributions.constraints import (
     real_vector,
 )
 from ppl.distributions.families.normal import Normal
+from ppl.distributions.families.random_walks import RandomWalk
 from ppl.distributions.families.series import DrivenByNoise, first_values_from, scan_rows
 from ppl.distributions.special import HALF_LOG_TWO_PI
 from ppl.graph import Expr, ops
@@ -163,3 +164,26 @@ class GARCH11(DrivenByNoise):
 def _linear_recurrence(first: Expr, added: Expr, factor: Expr) -> Expr:
     """`y[t] = added[t] + factor[t] * y[t - 1]`."""
     return scan_rows(lambda added, factor, last: added + factor * last, first, added, factor)
+
+
+def can_continue(distribution: Any, times: int) -> bool:
+    """Whether `continued` serves this distribution, from so many known times."""
+    return isinstance(distribution, RandomWalk | AR | AR1) and times >= distribution.order
+
+
+def continued(series: Any, drawn: Expr, known: Expr, times: int) -> Expr:
+    """The first `times` of `known`, and then the path that the noise in `drawn` gives from there.
+
+    These series are linear, so another past shifts a path by the response to the difference.
+    """
+    past, later = slice(times - series.order, times), drawn[times:]
+    if isinstance(series, RandomWalk):
+        shift = known[past] - drawn[past]
+    else:
+        params, silence = series.later_params(), ops.fill(later, 0.0)
+        for name, value in series.params.items():
+            if series._varies_in_time(name, value, series.event_ndim):
+                params[name] = value[times:]
+        paths = [series.respond(x[past], silence, **params) for x in (known, drawn)]
+        shift = paths[0] - paths[1]
+    return ops.concatenate(known[:times], later + shift, axis=0)

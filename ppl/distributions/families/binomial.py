@@ -10,7 +10,6 @@ from numpy.random import Generator
 
 from ppl.distributions.arguments import one_of
 from ppl.distributions.base import Discrete
-from ppl.distributions.conditioning import MAX_ROUNDS
 from ppl.distributions.constraints import (
     Integers,
     checked,
@@ -20,7 +19,7 @@ from ppl.distributions.constraints import (
     positive,
     unit_interval,
 )
-from ppl.distributions.drawing import Array, Values
+from ppl.distributions.drawing import MAX_ROUNDS, Array, Values
 from ppl.distributions.families.fractional_trials import (
     draw_binomial,
     log_shortfall,

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl.distributions.families.forecast import can_continue
+from ppl.distributions.families.autoregressive import can_continue
 from ppl.graph import Expr, Shared, leaves
 from ppl.graph.lengths import Length
 from ppl.inference.prediction.alignment import Alignment

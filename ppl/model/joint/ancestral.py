@@ -172,7 +172,7 @@ class Simulation:
         """A free variable from its known elements and `drawn`; a series goes on from its past."""
         if name not in self._fresh or distribution.event_ndim < drawn.ndim:
             return self._where_fresh(name, drawn)
-        from ppl.distributions.families.forecast import continued
+        from ppl.distributions.families.autoregressive import continued
 
         times = int(np.argmax(self._fresh[name].reshape(drawn.shape[0], -1)[:, 0]))
         known = self._take(name, drawn.dtype, drawn.shape)
