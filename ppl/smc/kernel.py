@@ -21,6 +21,7 @@ from ppl.native.kernel import (
     poll,
     record_of,
 )
+from ppl.native.vectors import copy
 from ppl.smc import state as layout
 
 as_moves = record_of(layout.MOVES)
@@ -58,12 +59,6 @@ def _accept(moves: Record, densities: Doubles, proposed: float, bonus: float) ->
 
 
 @kernel
-def _copy(target: Doubles, source: Doubles, size: int) -> None:
-    for i in range(size):
-        target[i] = source[i]
-
-
-@kernel
 def _kick(moves: Record, time: float) -> None:
     size, momentum = moves.n_smooth, moves.momentum
     for i in range(size):
@@ -94,7 +89,7 @@ def _hmc_move(moves: Record, particle: Doubles, densities: Doubles) -> None:
     """A Hamiltonian trajectory. Its step is random, so that narrow regions get short ones."""
     step = moves.step_size * 2.0 ** (0.5 - 2.0 * random.uniform(moves.rng))
     leapfrogs = min(1 + int(TRAJECTORY / step), MAX_LEAPFROGS)
-    _copy(moves.x, particle, moves.size)
+    copy(moves.x, particle, moves.size)
     kinetic = 0.0
     for i in range(moves.n_smooth):
         moves.momentum[i] = random.normal(moves.rng)
@@ -110,7 +105,7 @@ def _hmc_move(moves: Record, particle: Doubles, densities: Doubles) -> None:
     for i in range(moves.n_smooth):
         kinetic -= 0.5 * moves.momentum[i] ** 2
     if _accept(moves, densities, logp, kinetic):
-        _copy(particle, moves.x, moves.n_smooth)
+        copy(particle, moves.x, moves.n_smooth)
         moves.acceptance += 1.0
 
 
@@ -127,7 +122,7 @@ def _differential_move(moves: Record, particle: Doubles, densities: Doubles, sha
         step = share * (one[i] - other[i])
         moves.x[i] = particle[i] + (step if i < moves.n_real else np.rint(step))
     if _accept(moves, densities, _evaluate(moves, moves.x, layout.PRIOR), 0.0):
-        _copy(particle, moves.x, moves.size)
+        copy(particle, moves.x, moves.size)
 
 
 @kernel

@@ -21,6 +21,7 @@ from ppl.native.kernel import (
     record_of,
     stack,
 )
+from ppl.native.vectors import copy
 from ppl.steps.kernel_base import as_chain, evaluate
 from ppl.steps.state import (
     BEST_SCALE,
@@ -50,12 +51,6 @@ LEAST_SCALE = 1e-60  # below this the measurement may have stopped short, and th
 @inlined
 def _row(state: Record, number: int) -> Doubles:
     return state.climb_work + number * (state.size + 1)
-
-
-@kernel
-def _copy(out: Doubles, x: Doubles, count: int) -> None:
-    for i in range(count):
-        out[i] = x[i]
 
 
 @kernel
@@ -100,7 +95,7 @@ def _measure(chain: Record, state: Record) -> int:
     up, down, gradient = _row(state, TRIAL_OUT), _row(state, OTHER_OUT), _row(state, OUT) + 1
     limit = _row(state, DIRECTION)  # on a change of log-scale, with the sign of the last one
     for first in range(min(state.size, PROBES)):
-        _copy(trial, x, state.size)
+        copy(trial, x, state.size)
         for attempt in range(20):
             status = _probe(chain, state, first, 1.0, up)
             if status == OK:
@@ -209,8 +204,8 @@ def _round(chain: Record, state: Record) -> int:
         s[n] = _dot(s, y, n)
         count = count + 1 if s[n] > 0 else 0
         idle = idle + 1 if trial_out[0] - out[0] < 0.01 else 0
-        _copy(x, trial, n)
-        _copy(out, trial_out, n + 1)
+        copy(x, trial, n)
+        copy(out, trial_out, n + 1)
         if idle == 3 or (count and _dot(y, y, n) > (30 + n) * s[n]):
             break
     return OK
@@ -238,8 +233,8 @@ def climb(chain_memory: Memory, memory: Memory) -> int:
         idle += 1
         if is_first or mass > most + 1 + 0.05 * n:
             most, idle, is_first = mass, 0, False
-            _copy(best_x, x, n)
-            _copy(best_scale, scale, n)
+            copy(best_x, x, n)
+            copy(best_scale, scale, n)
             state.was_far = is_awkward or out[0] - start > FAR_GAIN + FAR_GAIN_EACH * n
         if status != OK or (idle > 2 * state.was_far and most > -math.inf):
             break

@@ -12,6 +12,7 @@ from ppl.compiler.kernels.arrays import fill
 from ppl.native.kernel import Doubles, call_void, export, inlined, integers, kernel, stack
 from ppl.native.lanes import add_up, load, splat, store
 from ppl.native.struct import LANES
+from ppl.native.vectors import copy
 
 _RIGHT, _LOWER, _UPPER, _PLAIN, _TRANSPOSED, _UNIT = b"RLUNTU"
 _LOW_HALF = 0xFFFFFFFF
@@ -26,12 +27,6 @@ def _dot(a: Doubles, b: Doubles, n: int) -> float:
     for j in range(i, n):
         rest += a[j] * b[j]
     return add_up(lanes) + rest
-
-
-@inlined
-def _copy(source: Doubles, n: int, target: Doubles) -> None:
-    for i in range(n):
-        target[i] = source[i]
 
 
 @kernel
@@ -198,7 +193,7 @@ def _is_singular(a: Doubles, n: int) -> bool:
 def solve_triangular(
     a: Doubles, b: Doubles, count: int, n: int, m: int, flip: int, dtrsm: int, out: Doubles
 ) -> None:
-    _copy(b, count * n * m, out)
+    copy(out, b, count * n * m)
     for k in range(count):
         if _is_singular(a + k * n * n, n):
             fill(out + k * n * m, n * m, math.nan)
@@ -228,7 +223,7 @@ def _decompose(a: Doubles, n: int, dgetrf: int, lu: Doubles) -> None:
             for j in range(i):
                 lu[i * n + j], lu[j * n + i] = lu[j * n + i], lu[i * n + j]
         return
-    _copy(a, n * n, lu)
+    copy(lu, a, n * n)
     for j in range(n):
         best = j
         for i in range(j + 1, n):
@@ -256,7 +251,7 @@ def solve(
     lu: Doubles,
     out: Doubles,
 ) -> None:
-    _copy(b, count * n * m, out)
+    copy(out, b, count * n * m)
     for k in range(count):
         x = out + k * n * m
         _decompose(a + k * n * n, n, dgetrf, lu)

@@ -19,6 +19,7 @@ from ppl.native.kernel import (
     kernel,
     record_of,
 )
+from ppl.native.vectors import clear, copy
 from ppl.steps.kernel_base import as_chain, evaluate
 from ppl.steps.metropolis.random_walk_kernel import symmetric_draw, tuning_factor
 from ppl.steps.state import OK
@@ -37,16 +38,14 @@ _SEARCH_SIZE = len(layout.SEARCH)
 def sequence(chain_memory: Memory, memory: Memory) -> int:
     """Run the parts, which add their statistics to the tally."""
     chain, state = as_chain(chain_memory), as_sequence(memory)
-    for k in range(state.n_stats):
-        state.tally[k] = 0.0
+    clear(state.tally, state.n_stats)
     for part in range(state.n_parts):
         if state.n_parts > 1:
             chain.stale = 1
         status = call_integer(state.program[2 * part], (chain_memory, state.program[2 * part + 1]))
         if status != OK:
             return status
-    for k in range(state.n_stats):
-        state.stats[k] = state.tally[k]
+    copy(state.stats, state.tally, state.n_stats)
     return OK
 
 
