@@ -12,6 +12,7 @@ from ppl.compiler.hoist import hoist_elementwise
 from ppl.compiler.loops.blocks import TALL
 from ppl.graph import Callback, Placeholder, as_expr, evaluate, gradient, ops, stabilise
 from ppl.native import emit_object, host, target_machine
+from tests.graph.recurrence import recurrence
 from tests.graph.strategies import flat, graphs, random_graph
 
 
@@ -174,7 +175,7 @@ def test_sorted_indices_with_long_runs():
 def test_code_for_a_scan_does_not_grow_with_its_length():
     def text(steps):
         a = Placeholder("a")
-        states = ops.recurrence(
+        states = recurrence(
             lambda s, y: ops.tanh(a * s + y), np.ones(1), [np.arange(steps) / steps]
         )
         outputs = [ops.total(states), *gradient(ops.total(states), [a])]

@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from ppl.graph import Placeholder, as_expr, ops
+from tests.graph.recurrence import recurrence
 
 # On both sides of each threshold in the compiler: unrolling, vector width, run-time sizes.
 LENGTHS = [1, 2, 3, 5, 8, 11, 37, 70, 131]
@@ -155,7 +156,7 @@ class GraphMaker:
         def step(state, row):
             return ops.tanh(ops.flip(state, 0) * weight + row * ops.total(state) / len(row))
 
-        return ops.recurrence(step, first, [rows])
+        return recurrence(step, first, [rows])
 
     def grow(self, steps):
         any_rank = [self.unary, self.unary, self.binary, self.binary, self.binary, self.widen]

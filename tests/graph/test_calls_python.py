@@ -4,7 +4,7 @@ import numpy as np
 
 from ppl.graph import Callback, Placeholder, calls_python, ops, without_gradient
 from ppl.graph.branch import only_if
-from ppl.graph.loop import recurrence
+from tests.graph.recurrence import recurrence
 
 
 def halved(x):
