@@ -6,12 +6,14 @@ import logging
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import matplotlib
 import numpy as np
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.colors import is_color_like
+from matplotlib.lines import Line2D
 
 logger = logging.getLogger("ppl")
 
@@ -26,8 +28,6 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 def as_written(*names: str) -> Keywords:
     """`LITERAL` if the names need it. A title or label keeps these properties when the user
     later gives it a formula, so they are not set otherwise."""
-    import matplotlib
-
     special = set("$\\_^%&#{}~<>") if matplotlib.rcParams["text.usetex"] else {"$"}
     return {} if all(map(special.isdisjoint, names)) else LITERAL
 
@@ -164,30 +164,21 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], **options: Any) -> 
 
 def line_sample(**style: Any) -> Any:
     """A line that is drawn only in a legend."""
-    from matplotlib.lines import Line2D
-
     return Line2D([], [], **style)
 
 
 def line_style(options: Options, **defaults: Any) -> dict[str, Any]:
     """`options` over `defaults`, with matplotlib's short names (`lw`, `c`) spelt out."""
-    from matplotlib.cbook import normalize_kwargs
-    from matplotlib.lines import Line2D
-
     return {**defaults, **normalize_kwargs(dict(options or {}), Line2D)}
 
 
 def foreground() -> Any:
     """The style's colour for text: black would vanish on a dark background."""
-    import matplotlib
-
     return matplotlib.rcParams["text.color"]
 
 
 def series_colors(colors: Any, count: int) -> list[Any]:
     """A colour for each series, from "cycle", one colour or a list of them."""
-    from matplotlib.colors import is_color_like
-
     if isinstance(colors, str) and colors == "cycle":
         return [f"C{index}" for index in range(count)]
     if is_color_like(colors):

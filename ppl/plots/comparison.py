@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.stats.settings import check_choice
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # What a unit of log predictive density is worth on each scale.
 _SCALE_FACTORS = {"log": 1, "negative_log": -1, "deviance": -2}

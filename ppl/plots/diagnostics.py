@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
@@ -22,9 +23,6 @@ from ppl.plots.selection import (
 from ppl.stats import autocorr
 from ppl.stats import bfmi as missing_information
 from ppl.stats.settings import check_choice
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @old_keywords

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
@@ -20,9 +21,6 @@ from ppl.plots.selection import (
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace.pairing import paired_with
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_RUG_MARKS = 2000
 

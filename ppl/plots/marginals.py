@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from ppl.plots import estimates
 from ppl.plots.canvas import Notes, Options, foreground, line_style
 from ppl.stats.settings import check_choice
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _CONTOUR_PROBABILITIES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.94)
 
@@ -70,8 +69,6 @@ def draw_bars(
 
 
 def whole_ticks(axis: Any) -> None:
-    from matplotlib.ticker import MaxNLocator
-
     axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates
@@ -22,9 +24,6 @@ from ppl.plots.selection import (
     fit_elements,
 )
 from ppl.stats.settings import check_choice
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_POINTS = 5000
 _MOST_LINES = 1000
@@ -181,8 +180,6 @@ def plot_parallel(
 
     >>> pm.plot_parallel(trace, var_names=["tau", "theta"], norm_method="normal")
     """
-    from matplotlib.collections import LineCollection
-
     check_choice("norm_method", norm_method, (None, "normal", "minmax", "rank"))
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 
 from ppl.common.arrays import axes_of
 from ppl.common.labels import share_labels
@@ -27,9 +29,6 @@ from ppl.plots.selection import (
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace.pairing import are_labels
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Format = Callable[[float], str]
 
@@ -231,8 +230,6 @@ def _draw_intervals(ax: Axes, intervals: np.ndarray, probability: float, number:
 
 def _make_headroom(ax: Axes, lines: int, textsize: float | None) -> float:
     """Clear a strip above the curve for lines of text. Returns the share of the axes under it."""
-    from matplotlib.font_manager import FontProperties
-
     line_pixels = 1.3 * FontProperties(size=textsize).get_size_in_points() * ax.figure.dpi / 72
     ceiling = max(0.4, 0.96 - lines * line_pixels / ax.bbox.height)
     if ax.dataLim.y1 > 0:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.arrays import axes_of
 from ppl.common.labels import as_index
@@ -20,9 +21,6 @@ from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
 from ppl.trace.pairing import are_labels, paired_with
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_POOLED_VALUES = 2_000_000
 _MOST_AVERAGED_CURVES = 200

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
@@ -28,9 +29,6 @@ from ppl.plots.selection import (
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 from ppl.trace.draws import is_hidden, name_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _CHAIN_DASHES = ("-", ":", "--", "-.")
 _MOST_POINTS_IN_A_LINE = 4000
