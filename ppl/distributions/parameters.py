@@ -31,6 +31,7 @@ class Parametrised:
     # Edges of the support at which the density is 0 or infinite, unless this parameter is 1.
     edge_powers: ClassVar[Mapping[float, str]] = {}
     takes_named_values: ClassVar[bool] = False  # whether it may observe a dict of arrays
+    is_categorical: ClassVar[bool] = False  # whether its values are labels, which Gibbs moves suit
     data_advice: ClassVar[str] = ""  # said when data are outside the support
 
     # The hooks. Their arguments are the subclass's own parameters.
@@ -41,6 +42,9 @@ class Parametrised:
     log_sf: Any = None
     draw: Any = None
     start: Any = None
+    # For learnt centring: the kind of noise, location, scale, and degrees of freedom or a series'
+    # slope on its last value. It is not inherited, as a subclass may change the density.
+    location_scale: Any = None
 
     given_shape: Shape | None = None
     initval: Any = None

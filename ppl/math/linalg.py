@@ -22,8 +22,7 @@ from ppl.math.shapes import flatten
 
 def _square(a: Any) -> Expr:
     a = as_expr(a)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise ValueError(f"Expected a square matrix, but {a!r} has shape {a.shape}.")
+    ops.square_shape(a)
     return a.astype(FLOAT)
 
 

@@ -6,7 +6,6 @@ import logging
 import math
 from collections.abc import Sequence
 
-from ppl.distributions import Bernoulli, Categorical, OrderedLogistic, OrderedProbit
 from ppl.graph import single_value, without_gradient
 from ppl.model import FreeVariable, Joint, Model
 from ppl.steps.gibbs.finite import BinaryGibbsMetropolis, CategoricalGibbsMetropolis
@@ -17,14 +16,12 @@ from ppl.steps.sweep.slice import Slice
 
 log = logging.getLogger("ppl")
 
-_LABELS = Bernoulli, Categorical, OrderedLogistic, OrderedProbit
-
 
 def default_method(variable: FreeVariable, has_gradient: bool) -> type[StepMethod]:
     """The step method that suits a variable."""
     if not variable.is_discrete:
         return NUTS if has_gradient else Slice
-    if not isinstance(variable.distribution, _LABELS):
+    if not variable.distribution.is_categorical:
         return Metropolis
     upper = variable.distribution.support.upper
     is_binary = upper is not None and single_value(upper) == 1

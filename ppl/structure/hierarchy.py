@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import graphlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
 from ppl import distributions
@@ -29,25 +29,6 @@ Family = Literal["normal", "student", "laplace", "series", "standardised"]
 # The family, location and scale, and then Student's degrees of freedom or a series' slope on its
 # last value.
 Form = tuple[Family, Any, Any, Any]
-
-
-def _autoregression(d: Any) -> Form | None:
-    if d.order > 1:
-        return None
-    return "series", d.rho[..., 0] if d.constant else 0.0, d.sigma, d.rho[..., -1]
-
-
-# For exactly these classes, as a subclass may change the density.
-_FORMS: dict[type, Callable[[Any], Form | None]] = {
-    distributions.Normal: lambda d: ("normal", d.mu, d.sigma, 0.0),
-    distributions.Lognormal: lambda d: ("normal", d.mu, d.sigma, 0.0),
-    distributions.StudentT: lambda d: ("student", d.mu, d.sigma, d.nu),
-    distributions.Cauchy: lambda d: ("student", d.alpha, d.beta, 1.0),
-    distributions.Laplace: lambda d: ("laplace", d.mu, d.b, 0.0),
-    distributions.GaussianRandomWalk: lambda d: ("series", d.mu, d.sigma, 1.0),
-    distributions.AR1: lambda d: ("series", 0.0, d.tau_e**-0.5, d.k),
-    distributions.AR: _autoregression,
-}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -137,9 +118,10 @@ def _candidates(
 def _form(unknown: Parameter) -> Form | None:
     kind = type(unknown.distribution)
     transform = transforms.Log if kind is distributions.Lognormal else type(None)
-    if kind not in _FORMS or unknown.gaps is not None or type(unknown.transform) is not transform:
+    hook = vars(kind).get("location_scale")
+    if hook is None or unknown.gaps is not None or type(unknown.transform) is not transform:
         return None
-    form = _FORMS[kind](unknown.distribution)
+    form = hook(unknown.distribution)
     is_too_short = form is not None and form[0] == "series" and unknown.leaf.shape[0] < 2
     return None if is_too_short or not unknown.leaf.size else form
 

@@ -71,6 +71,10 @@ class AR(DrivenByNoise):
         initial = {"initial": first if self.order > 1 else first[0], "taps": taps}
         return scan_rows(step, initial, sigma * noise, at_least(rho, noise.ndim + 1))
 
+    def location_scale(self: Any) -> tuple | None:
+        constant = self.rho[..., 0] if self.constant else 0.0
+        return None if self.order > 1 else ("series", constant, self.sigma, self.rho[..., -1])
+
 
 class AR1(DrivenByNoise):
     """`x[t] = k * x[t - 1] + Normal(0, tau=tau_e)`, with `x[0]` from its stationary distribution.
@@ -94,6 +98,9 @@ class AR1(DrivenByNoise):
 
     def respond(self, first: Expr, noise: Expr, k: Expr, tau_e: Expr) -> Expr:
         return _linear_recurrence(first[0], noise * tau_e**-0.5, at_least(k, noise.ndim))
+
+    def location_scale(self: Any) -> tuple:
+        return "series", 0.0, self.tau_e**-0.5, self.k
 
 
 class GARCH11(DrivenByNoise):

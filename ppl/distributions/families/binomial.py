@@ -70,6 +70,7 @@ class Bernoulli(Discrete):
     >>> pm.Bernoulli("switched", logit_p=a + b * distance, observed=switched)
     """
 
+    is_categorical = True
     domains = {"p": unit_interval, "logit_p": extended_real}
     support = Integers(0, 1)
 

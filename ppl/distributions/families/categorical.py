@@ -59,6 +59,7 @@ class Categorical(Discrete):
     >>> pm.Categorical("label", p=[0.2, 0.3, 0.5], shape=100)
     """
 
+    is_categorical = True
     domains = {"p": weights, "logit_p": Vector(extended_real)}
     data_advice = _FROM_ZERO
 
@@ -184,6 +185,7 @@ def _count_up_to(thresholds: Array, x: Array, rows: Array | None = None) -> Arra
 class _Ordinal(Discrete):
     """The number of cutpoints that lie below `eta` plus noise."""
 
+    is_categorical = True
     data_advice = _FROM_ZERO
 
     def __new__(cls, name: Any = None, *args: Any, compute_p: bool = False, **kwargs: Any) -> Any:

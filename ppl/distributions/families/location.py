@@ -56,6 +56,9 @@ class Laplace(Continuous):
     def start(mu: Expr, b: Expr) -> Expr:
         return mu
 
+    def location_scale(self: Any) -> tuple:
+        return "laplace", self.mu, self.b, 0.0
+
 
 class AsymmetricLaplace(Continuous):
     """`AsymmetricLaplace(b, kappa, mu=0)`: rate `b * kappa` above `mu` and `b / kappa` below.

@@ -67,6 +67,9 @@ class Normal(Continuous):
     def start(mu: Expr, sigma: Expr) -> Expr:
         return mu
 
+    def location_scale(self: Any) -> tuple:
+        return "normal", self.mu, self.sigma, 0.0
+
 
 class HalfNormal(Continuous):
     """`HalfNormal(sigma=1, tau)`: the absolute value of a normal with mean 0.
@@ -201,6 +204,7 @@ class Lognormal(Continuous):
     >>> pm.Lognormal("income", mu=10, sigma=0.8)
     """
 
+    location_scale = Normal.location_scale  # of its logarithm
     domains = {"mu": real, "sigma": positive}
     support = positive
     parametrise = staticmethod(_location_and_scale)

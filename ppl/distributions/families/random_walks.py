@@ -51,6 +51,9 @@ class GaussianRandomWalk(RandomWalk):
         sigma = scale_from(sigma=sigma, tau=tau)
         return {"mu": mu, "sigma": sigma, "init": first_values_from(init)}
 
+    def location_scale(self: Any) -> tuple:
+        return "series", self.mu, self.sigma, 1.0
+
 
 class MvGaussianRandomWalk(RandomWalk):
     """`x[t] = x[t - 1] + MvNormal(mu, cov)`, with shape (times, components).

@@ -62,6 +62,9 @@ class StudentT(Continuous):
     def start(nu: Expr, mu: Expr, sigma: Expr) -> Expr:
         return mu
 
+    def location_scale(self: Any) -> tuple:
+        return "student", self.mu, self.sigma, self.nu
+
 
 def _log_peak(nu: Expr) -> Expr:
     return ops.log_rising(0.5 * nu, 0.5) - 0.5 * (ops.log(nu) + LOG_PI)
@@ -144,6 +147,9 @@ class Cauchy(Continuous):
     @staticmethod
     def start(alpha: Expr, beta: Expr) -> Expr:
         return alpha
+
+    def location_scale(self: Any) -> tuple:
+        return "student", self.alpha, self.beta, 1.0
 
 
 class HalfCauchy(Continuous):
