@@ -14,6 +14,7 @@ import numpy as np
 
 from ppl.graph import FLOAT, Expr, as_expr, broadcast_shapes, implements, ops
 from ppl.graph.expr import TensorLike
+from ppl.graph.ops.linalg import check_square
 from ppl.math import reductions
 from ppl.math.axes import Axes, fixed_number, positions, some_axes
 from ppl.math.products import matmul, outer
@@ -22,7 +23,7 @@ from ppl.math.shapes import flatten
 
 def _square(a: Any) -> Expr:
     a = as_expr(a)
-    ops.square_shape(a)
+    check_square(a)
     return a.astype(FLOAT)
 
 

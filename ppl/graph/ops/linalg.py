@@ -79,14 +79,14 @@ def stacked_matmul(a: Any, b: Any) -> Any:
     return sum_(terms, axes=(stack + 1,))
 
 
-def square_shape(a: Expr) -> Shape:
+def check_square(a: Expr) -> Shape:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(f"Expected a square matrix, but {a!r} has shape {a.shape}.")
     return a.shape
 
 
 def _infer_solve(a: Expr, b: Expr, **attrs: Any) -> tuple[Shape, np.dtype]:
-    if square_shape(a)[:-1] != b.shape[:-1]:
+    if check_square(a)[:-1] != b.shape[:-1]:
         raise ValueError(f"Shapes do not match in `solve`: {a.shape} and {b.shape}.")
     return b.shape, FLOAT
 
@@ -116,7 +116,7 @@ def _cholesky_rule(g: Any, factor: Any, a: Any) -> Any:
 
 # The lower factor, from the lower triangle alone. It and the solvers take stacks of matrices.
 cholesky = Op(
-    "cholesky", lambda a: (square_shape(a), FLOAT), _cholesky, [_cholesky_rule], _cholesky
+    "cholesky", lambda a: (check_square(a), FLOAT), _cholesky, [_cholesky_rule], _cholesky
 )
 
 
@@ -180,7 +180,7 @@ def _log_abs_det_rule(g: Any, result: Any, a: Any) -> Any:
 
 
 def _infer_determinant(a: Expr) -> tuple[Shape, np.dtype]:
-    return square_shape(a)[:-2], FLOAT
+    return check_square(a)[:-2], FLOAT
 
 
 log_abs_det = Op("log_abs_det", _infer_determinant, _log_abs_det, [_log_abs_det_rule], _log_abs_det)
