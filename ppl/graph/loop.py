@@ -21,7 +21,7 @@ from ppl.graph.escapes import escaped
 from ppl.graph.evaluator import apply, evaluate, evaluate_batch, run
 from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.named import Placeholder
-from ppl.graph.op import CONSTANT, Op, as_expr, constant_value, shape_of
+from ppl.graph.op import CONSTANT, Op, constant_value, shape_of
 from ppl.graph.ops.elementwise import add, mul_zero_wins, where
 from ppl.graph.ops.linalg import matmul
 from ppl.graph.ops.structure import concatenate, reshape, slice_, slice_axis, sum_, total, zeros
@@ -127,21 +127,6 @@ scan = _Scan(
     batch=lambda *inputs, **attrs: step_through(evaluate_batch, 1, inputs, **attrs),
     backward_in=EVERY,
 )
-
-
-def recurrence(step: Callable[..., Any], first: Any, sequences: Sequence[Any]) -> Expr:
-    """The states `step(state, *rows)`, one for each row of `sequences`, as a matrix.
-
-    States are flat float vectors, and `first` is not among the result. `step` may use any outer
-    expression.
-    """
-    first, sequences = as_expr(first).astype(FLOAT), [as_expr(x) for x in sequences]
-    state = Placeholder("state", first.shape)
-    rows: dict[Expr, Expr] = {Placeholder("row", x.shape[1:], x.dtype): x for x in sequences}
-    next_state = as_expr(step(state, *rows)).astype(FLOAT)
-    if next_state.shape != state.shape:
-        raise ValueError(f"A step turned a state of shape {state.shape} into {next_state.shape}.")
-    return iterate(state, next_state, first, rows)[0]
 
 
 def iterate(

@@ -64,25 +64,25 @@ class Dispatcher:
         self._running: dict[Any, _Task] = {}
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._own_pools = contextlib.ExitStack()
-        self._parcel: Any = None
-        self._carriers: float = usable_cores()  # tasks that bring the job without being asked
+        self._payload: Any = None
+        self._unasked_sends: float = usable_cores()  # tasks that bring the job without being asked
         if isinstance(executor, futures.ThreadPoolExecutor):
             return
         try:
-            self._parcel = _dumps(job)
+            self._payload = _dumps(job)
         except Exception as error:  # pickle raises many types
             raise TypeError(f"{what} cannot be sent to the executor's workers: {error}") from error
         if hasattr(executor, "get_executor"):
             # Dask passes a result from worker to worker, and makes it again if they all die.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._parcel = executor.submit(bytes, self._parcel, key=f"ppl-{self._token}")
-            self._executor, self._carriers = executor.get_executor(pure=False), float("inf")
+                self._payload = executor.submit(bytes, self._payload, key=f"ppl-{self._token}")
+            self._executor, self._unasked_sends = executor.get_executor(pure=False), float("inf")
 
     def add(self, key: int, *arguments: Any) -> None:
         """Ask for `job(*arguments)`; also while `results` is being read."""
-        self._waiting.append(_Task(key, arguments, sends_job=self._carriers > 0))
-        self._carriers -= 1
+        self._waiting.append(_Task(key, arguments, sends_job=self._unasked_sends > 0))
+        self._unasked_sends -= 1
 
     def results(self, report: Callable[[], None]) -> Iterator[tuple[int, Any]]:
         """Each task's key and its result or exception, as they finish."""
@@ -111,7 +111,7 @@ class Dispatcher:
                 task.sends_job = True
                 (self._suspects if task.is_alone else self._waiting).appendleft(task)
             else:
-                yield task.key, _unpacked(answer) if self._parcel is not None else answer
+                yield task.key, _unpacked(answer) if self._payload is not None else answer
 
     def cancel(self) -> None:
         """Forget all tasks. Those that have begun run to their end."""
@@ -123,7 +123,7 @@ class Dispatcher:
     def close(self) -> None:
         self.cancel()
         self._own_pools.close()
-        self._parcel = None
+        self._payload = None
 
     def _submit_more(self) -> None:
         if self._lost and not self._running:
@@ -142,10 +142,10 @@ class Dispatcher:
     def _submit(self, task: _Task, is_alone: bool) -> None:
         task.is_alone = is_alone
         try:
-            if self._parcel is None:
+            if self._payload is None:
                 future = self._executor.submit(_outcome, self._job, task.arguments)
             else:
-                payload = self._parcel if task.sends_job else None
+                payload = self._payload if task.sends_job else None
                 call = _perform, self._token, payload, _dumps(task.arguments)
                 try:
                     future = self._executor.submit(*call)
@@ -158,7 +158,7 @@ class Dispatcher:
             if isinstance(error, futures.BrokenExecutor):
                 future.set_exception(error)
             else:  # the arguments do not pickle, or the executor is closed
-                future.set_result(error if self._parcel is None else _packed(error))
+                future.set_result(error if self._payload is None else _packed(error))
         self._running[future] = task
         future.add_done_callback(self._done.put)
 
