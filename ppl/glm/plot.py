@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
 
 from ppl.common.arguments import whole_number
 
@@ -26,8 +28,6 @@ def plot_posterior_predictive_glm(
     >>> pm.plot_posterior_predictive_glm(trace, eval=np.linspace(0, 10), label="posterior")
     """
     import matplotlib.pyplot as plt
-    from matplotlib.cbook import normalize_kwargs
-    from matplotlib.lines import Line2D
 
     x = np.linspace(0, 1, 100) if eval is None else np.asarray(eval)
     if hasattr(trace, "varnames"):

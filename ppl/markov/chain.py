@@ -8,6 +8,7 @@ from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from ppl.common.arguments import whole_number
 from ppl.common.arrays import read_labelled
@@ -38,10 +39,8 @@ class MarkovChain:
     """
 
     def __init__(self, P: Any, states: Iterable[Hashable] | None = None) -> None:
-        from scipy.sparse import issparse
-
         self._matrix, self._states = inputs.read_chain(P, states)
-        self._sparse = issparse(P)
+        self._sparse = sparse.issparse(P)
         self._index = {state: i for i, state in enumerate(self._states)}
 
     @classmethod
@@ -136,8 +135,6 @@ class MarkovChain:
 
         It is 0 at a target, and infinite where the chain may never arrive.
         """
-        from scipy import sparse
-
         several = not self._is_state(target) and isinstance(target, Iterable)
         targets = target if several and not isinstance(target, str) else [target]
         goals = np.array([self._find(state, "target") for state in targets], dtype=np.int64)

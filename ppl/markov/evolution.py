@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from scipy.sparse import csr_array
 
 MAX_SQUARED_STATES = 3000
 MAX_WORK = 5e9  # transitions followed when stepping a distribution one step at a time

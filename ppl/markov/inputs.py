@@ -7,16 +7,15 @@ import math
 import numbers
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
 
 from ppl.common.arrays import Labelled, read_labelled
 from ppl.common.labels import comparable, label_order, label_positions, mention, share_labels
 from ppl.common.memory import require_memory
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 TOLERANCE = 1e-6  # on a sum of probabilities; single precision must pass
 _DENSE_FIT_STATES = 1000
@@ -24,8 +23,6 @@ _DENSE_FIT_STATES = 1000
 
 def read_chain(P: Any, states: Any) -> tuple[csr_array, tuple[Hashable, ...]]:
     """A checked copy of the matrix, with no stored zeros and exact row sums, and its labels."""
-    from scipy import sparse
-
     try:
         table = None if sparse.issparse(P) else read_labelled("it", P, copy=False)
         if table is None and np.iscomplexobj(P):
@@ -84,7 +81,6 @@ def label_array(labels: Sequence[Hashable]) -> np.ndarray:
 def estimate(sequence: Any, states: Any, pseudocount: float) -> tuple[Any, tuple[Hashable, ...]]:
     """Transition frequencies and their labels."""
     import pandas as pd
-    from scipy import sparse
 
     if not 0 <= pseudocount < math.inf:
         raise ValueError(f"pseudocount must be 0 or more, but is {pseudocount!r}.")

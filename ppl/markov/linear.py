@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import bicgstab, lgmres, splu
 
 _DENSE_STATES = 1500
 _QUICK_FACTORISATION = 1e11  # bounds on the arithmetic; the true counts are far lower
@@ -21,8 +20,6 @@ def expected_visits(jumps: csr_array, until: int, reward: np.ndarray | None = No
     With a reward for each visit, return the total from each start, N @ reward. Without, return the
     visits to each state on an excursion from `until`. The result leaves that state out.
     """
-    from scipy.sparse import eye_array
-
     others = np.delete(np.arange(jumps.shape[0]), until)
     rows = jumps[others]
     inner = rows[:, others]
@@ -49,8 +46,6 @@ def _fundamental(moves: np.ndarray, leak: np.ndarray) -> np.ndarray:
 
 def _solve_sparse(system: csr_array, right: np.ndarray) -> np.ndarray:
     """Narrow graphs mix slowly but factorise with little fill; wide ones are the reverse."""
-    from scipy.sparse.linalg import splu
-
     work = _factorisation_work(system)
     if work > _QUICK_FACTORISATION:
         solution = _iterate(system, right)
@@ -74,8 +69,6 @@ def _solve_sparse(system: csr_array, right: np.ndarray) -> np.ndarray:
 
 def _factorisation_work(system: csr_array) -> float:
     """The arithmetic of a banded factorisation, with hubs such as a restart state left to last."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
     pattern = (abs(system) + abs(system.T)).tocsr()
     ordinary = np.flatnonzero(np.diff(pattern.indptr) <= 10 * np.sqrt(system.shape[0]))
     hubs = system.shape[0] - ordinary.size
@@ -87,8 +80,6 @@ def _factorisation_work(system: csr_array) -> float:
 
 def _iterate(system: csr_array, right: np.ndarray) -> np.ndarray | None:
     """Solve twice: a nearly closed set of states leaves a small residual but keeps its start."""
-    from scipy.sparse.linalg import bicgstab, lgmres
-
     rng = np.random.default_rng(0)
     solutions = []
     for level in (1.0, 2.0):

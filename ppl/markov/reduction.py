@@ -8,14 +8,12 @@ paths, rings and trees; whatever well-connected core is left goes to `linear`.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ppl.markov.linear import expected_visits
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _MOST_PATHS_THROUGH = 400  # a state's incoming times outgoing edges, for it to be removed
 _GROWTH_ALLOWED = 1.6  # in the number of edges
@@ -166,8 +164,6 @@ def _log_leaving(edges: _Edges, size: int) -> np.ndarray:
 
 def _jump_chain(edges: _Edges, core: np.ndarray, size: int) -> tuple[csr_array, np.ndarray]:
     """Where the core's states go when they move, and the log of the rate at which they do."""
-    from scipy.sparse import csr_array
-
     log_leaving = _log_leaving(edges, size)
     place = np.zeros(size, dtype=np.int32)
     place[core] = np.arange(core.size)

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 
 class Structure:
     """The communicating classes of a transition matrix that stores no zeros."""
 
     def __init__(self, matrix: csr_array) -> None:
-        from scipy.sparse.csgraph import connected_components
-
         self.matrix = matrix
         self.source, self.target = matrix.tocoo().coords
         count, found = connected_components(matrix, connection="strong")
@@ -69,9 +65,6 @@ class Structure:
 
 def search(source: np.ndarray, target: np.ndarray, roots: np.ndarray, size: int) -> np.ndarray:
     """Breadth-first parents along the edges: a root is its own, and -1 marks the unreachable."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order
-
     # One extra node leads to all the roots, so that a single search does.
     edges = np.append(source, np.full(roots.size, size)), np.append(target, roots)
     graph = csr_array((np.ones(edges[0].size), edges), shape=(size + 1, size + 1))

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl.common.arrays import first_offender
+from ppl.distributions import Distribution
 from ppl.distributions.arguments import fits
 from ppl.graph import Expr, Shape, constant_value, own_constant, toposort
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
 
 # The value of an expression, or None if it is not known yet.
 Lookup = Callable[[Expr], np.ndarray | None]

@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from ppl.common.errors import naming
+from ppl.distributions import Distribution
 from ppl.distributions.context import open_models, pop_model, push_model
+from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, as_expr, substitute
 from ppl.graph.labelled import any_labelled_constants
 from ppl.model.alignment import Alignment, is_labelled
@@ -29,10 +31,6 @@ from ppl.model.variables import (
     TransformedVariable,
     VariableList,
 )
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
-    from ppl.distributions.transforms import Transform
 
 _log = logging.getLogger("ppl")
 _NOT_PARAMETERS = {"shape", "size", "initval", "testval", "transform", "dtype", "defaults"}

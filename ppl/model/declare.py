@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl.common.arrays import read_array
+from ppl.distributions import Distribution
 from ppl.distributions.arguments import fits
 from ppl.distributions.parameters import FROM_SUPPORT
+from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, as_expr, constant_value, freeze, ops, own_constant
 from ppl.graph.op import holds_nodes
 from ppl.model.checks import (
@@ -22,10 +24,6 @@ from ppl.model.errors import check_elements
 from ppl.model.joint.total_size import check_same_lengths
 from ppl.model.missing import MissingValues, check_imputable
 from ppl.model.variables import FreeVariable, ObservedVariable
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
-    from ppl.distributions.transforms import Transform
 
 
 def free_variable(

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ppl.distributions import Distribution
 from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Placeholder, Shape, as_expr, constant_value, ops
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
 
 
 class MissingValues:

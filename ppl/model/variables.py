@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.common.seeds import RandomSeed
+from ppl.distributions import Distribution
+from ppl.distributions.transforms import Transform
 from ppl.graph import FLOAT, Alias, Expr, Placeholder, Shape, Shared, constant_value
 from ppl.model.coords import Dims
 
 if TYPE_CHECKING:
-    from ppl.distributions import Distribution
-    from ppl.distributions.transforms import Transform
     from ppl.model.labels import Axis
     from ppl.model.model import Model
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl import stats
 from ppl.common.old_keywords import old_keywords
@@ -22,9 +23,6 @@ from ppl.plots.selection import (
 )
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class _Interval(NamedTuple):

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ppl.model import Model
 from ppl.stats.observations import Observed
 from ppl.trace import Draws, Trace, groups, select
 from ppl.trace.export import origin_under
 from ppl.trace.grouped import Group, Grouped, has_groups, read_group
 from ppl.trace.selection import choose_names
-
-if TYPE_CHECKING:
-    from ppl.model import Model
 
 BLOCK_VALUES = 2**20
 FEWEST_BLOCK_DRAWS = 64

@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.common.extras import import_extra
 from ppl.common.old_keywords import old_keywords
+from ppl.model import Model
 from ppl.trace.datasets import DATA_GROUPS, to_tree
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group
@@ -23,8 +24,6 @@ from ppl.trace.warmup import warmup_length
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from ppl.model import Model
 
 _log = logging.getLogger("ppl")
 _SAMPLED_GROUPS = ("posterior", "sample_stats")

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.model import Model
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import Draws, is_hidden, missing
 from ppl.trace.origin import Origin
 from ppl.trace.pickling import from_plain, to_plain
-
-if TYPE_CHECKING:
-    from ppl.model import Model
 
 Group = dict[str, Draws]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.model import Model
 from ppl.trace import display
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of, read_only
@@ -16,9 +17,6 @@ from ppl.trace.grouped import Group, Grouped
 from ppl.trace.origin import FittedPoint, Origin
 from ppl.trace.report import Report
 from ppl.trace.warmup import after_warmup, with_warmup
-
-if TYPE_CHECKING:
-    from ppl.model import Model
 
 Point = dict[str, Any]
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl.common.errors import naming
 from ppl.common.memory import check_result_size
+from ppl.distributions import Distribution
+from ppl.distributions.families.autoregressive import continued
 from ppl.distributions.families.series import TimeSeries
+from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Placeholder, constant_value, leaves, ops, stabilise, toposort
 from ppl.model.errors import check_elements
 from ppl.model.joint.batches import Stages, chunks
@@ -25,10 +28,6 @@ from ppl.model.variables import (
     ancestry,
     reachable,
 )
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
-    from ppl.distributions.transforms import Transform
 
 
 class Simulation:
@@ -172,8 +171,6 @@ class Simulation:
         """A free variable from its known elements and `drawn`; a series goes on from its past."""
         if name not in self._fresh or distribution.event_ndim < drawn.ndim:
             return self._where_fresh(name, drawn)
-        from ppl.distributions.families.autoregressive import continued
-
         times = int(np.argmax(self._fresh[name].reshape(drawn.shape[0], -1)[:, 0]))
         known = self._take(name, drawn.dtype, drawn.shape)
         return self._resolve(continued(distribution, drawn, known, times))

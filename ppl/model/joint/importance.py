@@ -6,18 +6,16 @@ Such a variable weighs its parents by the mass that they leave it, so they are d
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl.common.errors import naming
+from ppl.distributions import Distribution
 from ppl.distributions.families.lost_mass import log_mass_kept, may_weigh_parents
 from ppl.graph import Expr, Placeholder, stabilise
 from ppl.model.joint.batches import Stages, chunks
 from ppl.model.variables import FreeVariable, ObservedVariable, reachable
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
 
 MAX_PROPOSALS = 20_000_000
 MAX_ELEMENTS = 500_000_000

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ppl.distributions import Distribution
+from ppl.distributions.transforms import Transform
 from ppl.graph import Alias, Expr, Placeholder, Shape, Shared, own_constant
 from ppl.graph.walk import Rebuilder, check_size
 from ppl.model.variables import ObservedVariable, RandomVariable, TransformedVariable
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
-    from ppl.distributions.transforms import Transform
 
 AFTER_SET_DATA = "After set_data, all the data of a variable must have matching lengths."
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from ppl.common.errors import naming
+from ppl.distributions import Distribution
+from ppl.distributions.transforms import Transform
 from ppl.graph import FLOAT, Expr, Placeholder, Shape, as_expr, constant_value, own_constant
 from ppl.model.checks import check_observed
 from ppl.model.errors import check_elements
@@ -16,10 +18,6 @@ from ppl.model.joint.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, trans
 from ppl.model.joint.total_size import check_no_minibatch, check_rows_match, likelihood_weight
 from ppl.model.missing import MissingValues
 from ppl.model.variables import FreeVariable, ObservedVariable, PotentialTerm, RandomVariable
-
-if TYPE_CHECKING:
-    from ppl.distributions import Distribution
-    from ppl.distributions.transforms import Transform
 
 
 @dataclass(frozen=True, eq=False)
