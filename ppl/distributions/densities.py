@@ -1,10 +1,14 @@
-"""A distribution's `logp`, `logcdf` and `logsf`, masked outside its support."""
+"""A distribution's `logp`, `logcdf` and `logsf`, masked outside its support.
+
+`Normal(mu, 1)` at 5 and `Normal(5, 1)` at `mu` are one function: a likelihood, and a prior.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -12,9 +16,11 @@ from ppl.distributions.arguments import fits
 from ppl.distributions.constraints import all_of, always
 from ppl.distributions.drawing import Values
 from ppl.distributions.parameters import Parametrised, components_in
-from ppl.distributions.provenance import noted
 from ppl.distributions.special import as_number, is_random, log1mexp
-from ppl.graph import Expr, as_expr, ops
+from ppl.graph import Expr, as_expr, ops, toposort
+
+_of_data: WeakValueDictionary[int, Expr] = WeakValueDictionary()
+_of_variables: WeakValueDictionary[int, Expr] = WeakValueDictionary()
 
 
 class WithDensity(Parametrised):
@@ -102,3 +108,19 @@ class WithDensity(Parametrised):
             result = ops.fill(x, result)
         valid = all_of(*self.conditions().values(), *conditions)
         return noted(result if always(valid) else ops.guard(valid, result), x)
+
+
+def noted(density: Expr, value: Expr) -> Expr:
+    """`density`, which is remembered as that of `value`."""
+    if density.inputs:  # equal constants are one node, so a -inf would mark every other
+        (_of_variables if is_random(value) else _of_data)[density.serial] = density
+    return density
+
+
+def is_density_of_data(expression: Expr) -> bool:
+    """Whether it is made of distributions' densities, and all of them are of given values."""
+    densities = {
+        x for x in toposort([expression]) if x.serial in _of_data or x.serial in _of_variables
+    }
+    outermost = [x for x in toposort([expression], stop=densities) if x in densities]
+    return bool(outermost) and all(x.serial in _of_data for x in outermost)

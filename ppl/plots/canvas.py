@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -232,3 +232,20 @@ def scatter_subset(columns: np.ndarray, most: int, notes: Notes, what: str = "dr
     highest = np.where(finite, columns, -np.inf).argmax(axis=1)
     notes.add(f"Showing {most:,} of {count:,} {what}, and the extremes.", logging.INFO)
     return np.unique(np.r_[np.linspace(0, count - 1, most).astype(int), lowest, highest])
+
+
+class OnlyAxes(Axes):
+    """An Axes that is also its own first element: `ax[0]`."""
+
+    __iter__ = None  # or __getitem__ would make it iterable, and libraries take it for an array
+
+    def __getitem__(self, index: int) -> OnlyAxes:
+        return [self][index]
+
+
+def indexable_axes(plot: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """In early ArviZ, a single panel came in an array too."""
+    axes = plot(*args, **kwargs)
+    if type(axes) is Axes and kwargs.get("ax") is None:
+        axes.__class__ = OnlyAxes
+    return axes

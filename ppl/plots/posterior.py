@@ -14,8 +14,7 @@ from ppl.common.arrays import axes_of
 from ppl.common.labels import share_labels
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import LITERAL, Keywords, Notes, Size, as_written
-from ppl.plots.only_axes import indexable_axes
+from ppl.plots.canvas import LITERAL, Keywords, Notes, Size, as_written, indexable_axes
 from ppl.plots.selection import (
     Coords,
     Element,

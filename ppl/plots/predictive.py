@@ -14,8 +14,7 @@ from ppl.common.labels import as_index
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import RandomSeed, generator
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import Notes, Options, Size, as_written, scatter_subset
-from ppl.plots.only_axes import indexable_axes
+from ppl.plots.canvas import Notes, Options, Size, as_written, indexable_axes, scatter_subset
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from ppl.distributions.provenance import is_density_of_data
+from ppl.distributions.densities import is_density_of_data
 from ppl.graph import Expr, Shared, constant_value, leaves, ops, substitute, toposort
 from ppl.model import Model, ObservedVariable
 from ppl.model.joint.ancestral import Simulation
