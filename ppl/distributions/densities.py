@@ -1,7 +1,4 @@
-"""A distribution's `logp`, `logcdf` and `logsf`, masked outside its support.
-
-`Normal(mu, 1)` at 5 and `Normal(5, 1)` at `mu` are one function: a likelihood, and a prior.
-"""
+"""A distribution's `logp`, `logcdf` and `logsf`, masked outside its support."""
 
 from __future__ import annotations
 
@@ -19,6 +16,8 @@ from ppl.distributions.parameters import Parametrised, components_in
 from ppl.distributions.special import as_number, is_random, log1mexp
 from ppl.graph import Expr, as_expr, ops, toposort
 
+# Whether a log-density is of data or of a variable, which its graph alone cannot tell:
+# `Normal(mu, 1)` at 5 and `Normal(5, 1)` at `mu` are one function, a likelihood and a prior.
 _of_data: WeakValueDictionary[int, Expr] = WeakValueDictionary()
 _of_variables: WeakValueDictionary[int, Expr] = WeakValueDictionary()
 

@@ -158,12 +158,7 @@ def _index_arrays(index: Expr, x: Expr, axis: int) -> list[Expr]:
 def _checked(index: Expr, x: Expr, axis: int) -> Expr:
     """`index`, if those of its values that are known now fit that axis of `x`."""
     values, n = getattr(index, "value", constant_value(index)), x.shape[axis]
-    if (
-        isinstance(values, np.ndarray)
-        and values.size
-        and not -n <= values.min() <= values.max() < n
-    ):
-        wrong = values.max() if values.max() >= n else values.min()
+    if (wrong := ops.out_of_range(values, n)) is not None:
         raise IndexError(
             f"Index {wrong} is out of range for axis {axis} of {x!r}, of shape {x.shape}. "
             "Indices count from 0."

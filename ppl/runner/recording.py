@@ -1,4 +1,4 @@
-"""Where the draws of running chains go."""
+"""Where the draws of running chains go, and the blocks in which they come."""
 
 from __future__ import annotations
 

@@ -183,12 +183,17 @@ def slice_axis(x: Any, axis: int, start: int | None, stop: int | None, step: int
     return slice_(x, index=(*[ALL] * axis, (start, stop, step)))
 
 
+def out_of_range(indices: Any, n: int) -> int | None:
+    """The highest or lowest of `indices`, if they are known and leave an axis of length `n`."""
+    if not isinstance(indices, np.ndarray) or not indices.size:
+        return None
+    return indices.max() if indices.max() >= n else indices.min() if indices.min() < -n else None
+
+
 def _check_index(index: Expr, n: int, target: str) -> None:
     if index.dtype != INT:
         raise TypeError(f"An index into {target} must hold integers, but it is {index.dtype}.")
-    values = constant_value(index)
-    if values is not None and values.size and not -n <= values.min() <= values.max() < n:
-        wrong = values.max() if values.max() >= n else values.min()
+    if (wrong := out_of_range(constant_value(index), n)) is not None:
         raise IndexError(
             f"Index {wrong} is out of range for {target}, of length {n}. Indices count from 0."
         )
