@@ -109,7 +109,8 @@ class HamiltonianStep(StepMethod):
         target, inputs = self.target(joint), [joint.values[v.value_name] for v in self.vars]
 
         def logp(joint: Joint) -> Expr:
-            return target.logp(inputs) if target.draws else joint.logp(self.vars)
+            """Centring asks for it in another joint too, whose scales have floors."""
+            return self.target(joint).logp(inputs) if target.draws else joint.logp(self.vars)
 
         if target.draws:
             given = list(joint.values.values())
