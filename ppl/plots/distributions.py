@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written
+from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written, scatter_subset
 from ppl.plots.selection import (
     Coords,
     Transform,
@@ -17,13 +18,9 @@ from ppl.plots.selection import (
     finite_draws,
     named_datasets,
 )
-from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace.pairing import paired_with
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_RUG_MARKS = 2000
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.canvas import Notes, Options, Size, as_written, envelope, scatter_subset
 from ppl.plots.diagnostics import draw_ranks
 from ppl.plots.selection import (
     Coords,
@@ -25,13 +26,9 @@ from ppl.plots.selection import (
     for_elements,
     note_left_out,
 )
-from ppl.plots.thinning import envelope, scatter_subset
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 from ppl.trace.draws import is_hidden, name_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _CHAIN_DASHES = ("-", ":", "--", "-.")
 _MOST_POINTS_IN_A_LINE = 4000
