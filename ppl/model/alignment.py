@@ -102,7 +102,7 @@ class Alignment:
     def _check_row_numbers(self, roots: Sequence[Expr], given: list[Any]) -> None:
         """Refuse a shuffled index that meets pandas' default one."""
         near = self._regions.summarised().around(roots)
-        rows = [x.labels[0] for x in near if getattr(x, "labels", ())]
+        rows = [labels[0] for x in near if (labels := getattr(x, "labels", ()))]
         if shuffled := {len(x) for x in rows if is_shuffled_numbering(x)}:
             for x in (*given, *self._regions.around(roots)):
                 if is_numbered(x) and x.shape[0] in shuffled:

@@ -48,7 +48,7 @@ def draw_under_potentials(
     return {name: values[name] for name in targets}
 
 
-def _variables_in(potential: Expr) -> set[Expr]:
+def _variables_in(potential: Expr) -> set[RandomVariable]:
     found = [x.variable if isinstance(x, TransformedVariable) else x for x in leaves([potential])]
     return {x for x in found if isinstance(x, RandomVariable)}
 
