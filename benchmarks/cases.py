@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ METROPOLIS = "coin_metropolis"
 @dataclass(frozen=True)
 class Case:
     name: str
-    source: str  # "models", "recursive", "simulated" or "market"
+    source: str  # "models", "recursive", "hard", "simulated" or "market"
     declare: Callable[[Any, Data], None]
     load: Callable[[], Data]
     variables: list[str]
@@ -31,13 +31,15 @@ class Case:
         return Path(__file__).parent / "stan" / f"{self.name}.stan"
 
 
-def find_cases(folder: Path | None) -> dict[str, Case]:
-    """Read a folder that holds `models.py`, `check.py` and, optionally, `recursive.py`."""
+def find_cases(
+    folder: Path | None, sources: Sequence[str] = ("models", "recursive")
+) -> dict[str, Case]:
+    """Read a folder that holds `check.py`, and those of the modules `sources` that it has."""
     cases = {}
     if folder is not None:
         sys.path.insert(0, str(folder))
         check = importlib.import_module("check")
-        for source in ("models", "recursive"):
+        for source in sources:
             if not (folder / f"{source}.py").exists():
                 continue
             module = importlib.import_module(source)

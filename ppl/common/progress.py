@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
 from typing import Any, TextIO
@@ -46,6 +47,14 @@ class Progress:
             self._bar.start_t = self._began
         self._bar.n = done
         self._bar.set_description_str(note)
+
+
+def announce(line: str, progressbar: bool) -> None:
+    """Log a line at INFO, and show it beside the progress report if the log will not."""
+    log = logging.getLogger("ppl")
+    log.info("%s", line)
+    if progressbar and not (log.isEnabledFor(logging.INFO) and log.hasHandlers()):
+        print(line, file=report_stream(), flush=True)
 
 
 def report_stream() -> TextIO:

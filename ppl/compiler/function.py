@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.compiler.cost import cost_of
 from ppl.graph import Expr
 
 # status = f(x, given, out, data, work)
@@ -74,6 +75,7 @@ class Function:
     ) -> None:
         self.address, self.data_address, self.work_size = address, data_address, work_size
         self.input_size, self.given_size, self.output_size = map(total_size, nodes)
+        self.cost = cost_of(nodes[2])
         self._failures, self._owned, self._call = failures, owned, SIGNATURE(address)
 
     def new_workspace(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from ppl.common.seeds import chain_seeds, is_unseeded, seeds_from_text
 from ppl.graph import calls_python
 from ppl.inference.starts import last_points, read_init, start_for_each
 from ppl.model import Model, modelcontext
+from ppl.runner.draw_on import FEWEST_DRAWS, MOST_DRAWS
 from ppl.runner.run import RunOptions
 from ppl.steps.modes.survey import Survey
 from ppl.trace import Trace
@@ -77,6 +78,14 @@ class Arguments:
             return False
         is_seen = self.earlier is not None or self.options.keep_tuning
         return self.tune > 0 and not given.step_settings and not is_seen
+
+    @property
+    def may_draw_on(self) -> bool:
+        """Whether the user has left steps and length to us, and is not shown each draw as made."""
+        given = self.given
+        if any(x is not None for x in (given.step, given.target_ess, given.callback)):
+            return False
+        return bool(given.draw_on) and self.tune > 0 and FEWEST_DRAWS <= self.draws <= MOST_DRAWS
 
 
 def _read_lengths(given: SimpleNamespace) -> tuple[int, float | None, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ppl.inference.planner import plan_steps
 from ppl.model import Model, modelcontext
+from ppl.runner.draw_on import explain_drawing_on
 from ppl.structure.recipe import REPAIRS
 
 
@@ -14,7 +15,7 @@ class Explanation(str):
         return str(self)
 
 
-def explain(model: Model | None = None, **switches: bool) -> Explanation:
+def explain(model: Model | None = None, draw_on: bool = True, **switches: bool) -> Explanation:
     """The plan of `sample` for a model: its step methods, and why each repair is used or not.
 
     `switches` are those of `sample`, such as `marginalize=False`.
@@ -35,4 +36,5 @@ def explain(model: Model | None = None, **switches: bool) -> Explanation:
             lines.append(f"Found no {repair.subject}.")
         else:
             lines.append(f"Did not look for {repair.subject}: {repair.switch}=False.")
+    lines.append(explain_drawing_on(draw_on, modelcontext(model).joint()))
     return Explanation("\n".join(lines))

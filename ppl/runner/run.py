@@ -50,6 +50,7 @@ class Run:
     def __init__(self, options: RunOptions, storage: Storage, executor: Executor) -> None:
         self.options, self.storage, self.executor = options, storage, executor
         self.target_accept: float | None = None  # of a retry
+        self.thin = 1  # the chains keep one draw in so many
         self.interrupted = False
         self.end = 0  # the draw that the chains are on their way to
 
@@ -60,7 +61,7 @@ class Run:
         self.plan, self.states, self.seeds, self.tune = plan, states, seeds, tune
         self.stop = np.zeros(1, np.int64)
         self.chains = [
-            Chain(plan, state, seed, tune, self.stop)
+            Chain(plan, state, seed, tune, self.stop, self.thin)
             for state, seed in zip(states, seeds, strict=True)
         ]
         for chain in self.chains:
@@ -78,6 +79,11 @@ class Run:
         steps = with_target_accept(self.plan.steps, target_accept)
         self.start(Plan(self.plan.joint, steps, self.plan.backend), self.states, self.seeds, tune)
 
+    def lengthen(self, thin: int) -> None:
+        """Begin the same chains again, to keep one draw in `thin` after warm-up."""
+        self.thin = thin
+        self.start(self.plan, self.states, self.seeds, self.tune)
+
     def draw(self, draws: int) -> Trace:
         """Warm-up and `draws` draws of each chain, or after Ctrl-C as many as were finished."""
         return self.storage.draw(self, draws)
@@ -89,6 +95,10 @@ class Run:
     @property
     def gradients(self) -> int:
         return sum(chain.gradients for chain in self.chains)
+
+    @property
+    def work(self) -> int:
+        return sum(chain.work for chain in self.chains)
 
     def as_trace(
         self, draws: tuple[Any, Any], numbers: Sequence[int], report: Report | None = None
@@ -115,6 +125,8 @@ class Run:
             note = f"{len(chains)} chain{'s' * (len(chains) > 1)}"
             if any(chain.draw < self.tune for chain in chains):
                 note += ", warming up"
+            if self.thin > 1:
+                note += f", thinned by {self.thin}"
             if count := divergences():
                 note += f", {count:,} divergent"
             progress.update(sum(chain.draw - begun for chain in chains), note, last)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from ppl.runner.callback import TraceSoFar
 from ppl.runner.recording import Recording
-from ppl.stats import convergence_warnings
+from ppl.stats.convergence import warnings_given
+from ppl.stats.mixing import Mixing
 from ppl.trace import Report, Trace
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Storage:
                 run.executor.fill(run, recording, show)
         except KeyboardInterrupt:
             run.interrupted = True
+            if run.thin > 1:  # the run that it lengthens is whole
+                raise
             if max(recording.lengths) <= kept - first:
                 log.warning("Sampling was interrupted before it had any new draws to keep.")
                 raise
@@ -50,6 +53,7 @@ class Storage:
             n_draws=max(first + length - (end - draws), 0),
             t_sampling=seconds,
             n_gradients=run.gradients - gradients,
+            thin=run.thin,
         )
         if run.interrupted:
             log.warning(
@@ -69,8 +73,11 @@ class Storage:
             trace.append(more)
         return trace
 
-    def finish(self, run: Run, trace: Trace, check: bool) -> Trace:
-        """Accept `trace` as the result. With `check`, its report gains convergence warnings."""
+    def finish(self, run: Run, trace: Trace, check: bool, mixing: Mixing | None) -> Trace:
+        """Accept `trace` as the result. With `check`, its report gains convergence warnings.
+
+        `mixing` is that of the trace, if it has been examined.
+        """
         if check:
-            trace.report.warnings += convergence_warnings(trace)
+            trace.report.warnings += warnings_given(trace, mixing)
         return trace

@@ -21,6 +21,8 @@ from ppl.runner.recording import Pace, Recording
 from ppl.runner.run import Run
 from ppl.runner.storage import Storage
 from ppl.stats import convergence_warnings
+from ppl.stats.convergence import warnings_given
+from ppl.stats.mixing import Mixing
 from ppl.store.journal import Journal, open_journal, refusal
 from ppl.store.saving import encode_report
 from ppl.trace import Report, Trace
@@ -50,7 +52,7 @@ class Store(Storage, contextlib.ExitStack):
     def __init__(self, root: Path, resume: bool, identity: dict[str, Any], draws: int) -> None:
         super().__init__()
         self._root, self._resume, self._identity, self._draws = root, resume, identity, draws
-        self._number = -1  # of the attempt: the first run, or a retry
+        self._retries = -1
 
     @contextlib.contextmanager
     def _open(self, run: Run) -> Iterator[Journal]:
@@ -71,15 +73,18 @@ class Store(Storage, contextlib.ExitStack):
 
     def begin(self, run: Run) -> None:
         """Take up the next attempt where the store has it."""
-        self._number = number = self._number + 1
-        if number == 0:
+        if self._retries < 0:
             self._journal = self.enter_context(self._open(run))
+        self._retries += run.thin == 1
         journal = self._journal
+        if (number := journal.find_attempt(self._retries, run.thin)) is None:
+            # A thinned run is shown only when it is done: until then the shorter one is whole.
+            shown = self._number if run.thin > 1 else None
+            number = journal.add_attempt(self._retries, run.thin, shown)
+        self._number: int = number
         self._length = 0  # of the last trace
         self._first = 0 if run.options.keep_tuning else run.tune  # the draw in the first row
         self._pace, self._overhead = Pace(), 0.0
-        if number == len(journal.attempts):
-            journal.add_attempt()
         self._attempt = journal.attempts[number]
         self._report = Report(**self._attempt["report"])
         if (snapshots := journal.states(number)) is not None:
@@ -108,6 +113,8 @@ class Store(Storage, contextlib.ExitStack):
         length = min(self._attempt["draws"], end - self._first)
         if run.interrupted:
             advice = f"resume=True goes on from the store {self._root}"
+            if run.thin > 1:
+                raise KeyboardInterrupt
             if length <= self._length:
                 log.warning("Sampling was interrupted before it had any new draws; %s.", advice)
                 raise KeyboardInterrupt
@@ -125,11 +132,11 @@ class Store(Storage, contextlib.ExitStack):
             setattr(longer.report, name, total - own + now)
         return longer
 
-    def finish(self, run: Run, trace: Trace, check: bool) -> Trace:
+    def finish(self, run: Run, trace: Trace, check: bool, mixing: Mixing | None) -> Trace:
         if _size(trace) <= SMALL_BYTES:
             trace = _in_memory(trace, trace)
         if check:
-            trace.report.warnings += bounded_warnings(trace)
+            trace.report.warnings += bounded_warnings(trace, mixing)
         if not run.interrupted and len(trace) == self._attempt["draws"]:
             self._journal.run["shown"] = self._number
             self._journal.commit(finished=True, report=trace.report)
@@ -148,7 +155,7 @@ class Store(Storage, contextlib.ExitStack):
         def save(block: Recording | None, with_state: bool, commit: bool) -> Future[None]:
             state = ([chain.snapshot() for chain in chains], probe(run)) if with_state else None
             seconds = earlier_seconds + time.perf_counter() - began
-            report = Report(run.tune, t_sampling=seconds, n_gradients=run.gradients)
+            report = Report(run.tune, t_sampling=seconds, n_gradients=run.gradients, thin=run.thin)
             if writing is not None:
                 writing.result()
             self._report = report
@@ -221,21 +228,21 @@ def _in_memory(values: Trace, stats: Trace, without: str = "") -> Trace:
     return trace
 
 
-def bounded_warnings(trace: Trace) -> list[str]:
+def bounded_warnings(trace: Trace, mixing: Mixing | None = None) -> list[str]:
     """`convergence_warnings` for a stored trace, in memory that does not grow with its length.
 
     R-hat and ESS are those of evenly spaced draws, which have no more information than all. The
     energy and the depth of trees are judged by the last draws, and every divergence is counted.
     """
     if _size(trace) <= SMALL_BYTES:
-        return convergence_warnings(trace)
+        return warnings_given(trace, mixing)
     trace = trace[len(trace) - (trace.report.n_draws or len(trace)) :]
     per_draw = _size(trace) / len(trace)
     spaced = trace[:: math.ceil(len(trace) / max(SMALL_BYTES / per_draw, FEWEST_CHECKED))]
     if _size(spaced) > memory_limit() / 2:
         return ["Convergence was not checked, as even a part of the draws would fill the memory."]
     if len(spaced) == len(trace):
-        return convergence_warnings(_in_memory(trace, trace))
+        return warnings_given(_in_memory(trace, trace), mixing)
     part = _in_memory(spaced, trace[-len(spaced) :], without="diverging")
     note = f"(Checked on {len(spaced):,} of the {len(trace):,} draws in each chain.)"
     warnings = [f"{warning} {note}" for warning in convergence_warnings(part)]

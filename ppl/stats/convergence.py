@@ -29,18 +29,15 @@ def convergence_warnings(trace: Trace) -> list[str]:
         for warning in pm.stats.convergence_warnings(trace[500:]):
             print(warning)
     """
+    return warnings_given(trace, None)
+
+
+def warnings_given(trace: Trace, found: mixing.Mixing | None) -> list[str]:
+    """`convergence_warnings`, with what `examine_mixing` found if that has been called."""
     trace = after_warmup(trace)
-    posterior = trace.group("posterior")
-    shown = [
-        draws
-        for name, draws in posterior.items()
-        if draws.size and draws.source.dtype.kind in "biuf" and not is_hidden(name)
-    ]
+    shown, free = _variables(trace)
     if not shown or not len(trace):
         return []
-    free = {d.name for d in shown}
-    if trace.model is not None:
-        free = {variable.name for variable in trace.model.free_variables()} & free or free
     sampled = [draws for draws in shown if draws.name in free]
     warnings = [
         *_stuck_chains(trace, sampled),
@@ -53,7 +50,27 @@ def convergence_warnings(trace: Trace) -> list[str]:
             f"Only {len(trace)} draws in each chain: too few to check R-hat and the effective "
             f"sample size. Take at least {FEWEST_DRAWS}, and 1,000 for results that you rely on.",
         ]
-    return [*warnings, *_low_energy_mixing(trace), *_poor_mixing(shown, free, trace.nchains)]
+    found = found or _examine(shown, free)
+    return [*warnings, *_low_energy_mixing(trace), *_poor_mixing(found, trace.nchains)]
+
+
+def examine_mixing(trace: Trace) -> mixing.Mixing | None:
+    """The elements whose R-hat or ESS would be warned of; None if there is nothing to examine."""
+    shown, free = _variables(after_warmup(trace))
+    return _examine(shown, free) if shown else None
+
+
+def _variables(trace: Trace) -> tuple[list[Draws], set[str]]:
+    """The variables to check, and the names of the free ones among them."""
+    shown = [
+        draws
+        for name, draws in trace.group("posterior").items()
+        if draws.size and draws.source.dtype.kind in "biuf" and not is_hidden(name)
+    ]
+    free = {d.name for d in shown}
+    if trace.model is not None:
+        free = {variable.name for variable in trace.model.free_variables()} & free or free
+    return shown, free
 
 
 def _flagged(trace: Trace, stat: str) -> np.ndarray:
@@ -141,7 +158,7 @@ def _low_energy_mixing(trace: Trace) -> list[str]:
     ]
 
 
-def _poor_mixing(variables: list[Draws], free: set[str], chains: int) -> list[str]:
+def _examine(variables: list[Draws], free: set[str]) -> mixing.Mixing:
     checked, places = [], []
     for draws in variables:
         indices = np.arange(draws.size)
@@ -150,7 +167,10 @@ def _poor_mixing(variables: list[Draws], free: set[str], chains: int) -> list[st
             draws = Draws(draws.name, draws.elements(indices))
         checked.append(draws)
         places.append(indices)
-    found = mixing.examine(checked, places, variables)
+    return mixing.examine(checked, places, variables)
+
+
+def _poor_mixing(found: mixing.Mixing, chains: int) -> list[str]:
     warnings = []
     if found.not_finite:
         warnings.append(

@@ -38,6 +38,7 @@ class Mixing:
     high_rhat: list[Finding]
     low_ess: list[Finding]
     not_finite: list[str]
+    least_ess: float = np.inf  # among the doubtful elements
 
 
 def examine(variables: list[Draws], places: list[np.ndarray], labelled: list[Draws]) -> Mixing:
@@ -72,7 +73,8 @@ def examine(variables: list[Draws], places: list[np.ndarray], labelled: list[Dra
         return found
 
     high, low = rhat > rhat_limit[chosen], ess < ess_limit
-    return Mixing(findings(rhat, high, rhat), findings(ess, low, -ess), not_finite)
+    least = float(np.fmin.reduce(ess, initial=np.inf))
+    return Mixing(findings(rhat, high, rhat), findings(ess, low, -ess), not_finite, least)
 
 
 def _rhat_limits(sizes: np.ndarray, chains: int, draws: int) -> np.ndarray:

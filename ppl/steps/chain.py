@@ -47,7 +47,8 @@ class Chain:
 
     The draws depend on the seed alone, not on how they are divided into calls of `advance`.
     `stop` is an int64 array of one element; setting it ends `advance` within one density
-    evaluation.
+    evaluation. With `thin`, a draw after warm-up is the last of that many, and is `diverging` if
+    any of them was.
     """
 
     def __init__(
@@ -57,11 +58,13 @@ class Chain:
         seed: np.random.SeedSequence,
         tune: int,
         stop: np.ndarray | None = None,
+        thin: int = 1,
     ) -> None:
         self.joint = plan.joint
         self.tune = tune
         self._seed = seed
         self._program = np.zeros((len(plan.steps), 2), np.int64)
+        lasting = [name == "diverging" for step in plan.steps for name in step.stats]
         self._state = Struct(
             CHAIN,
             position=position,
@@ -74,6 +77,8 @@ class Chain:
             n_stats=plan.n_stats,
             program=Borrowed(self._program),
             n_steps=len(plan.steps),
+            thin=thin,
+            lasting=Borrowed(np.array(lasting, np.int64)),
         )
         self.position: np.ndarray = self._state["position"]
         self.transitions = []
@@ -89,12 +94,20 @@ class Chain:
     @property
     def draw(self) -> int:
         """The number of draws finished, warm-up included."""
-        return self._state["draw"]
+        made = self._state["draw"]
+        return made if made <= self.tune else self.tune + (made - self.tune) // self._state["thin"]
 
     @property
     def gradients(self) -> int:
         """The number of gradients evaluated so far."""
         return sum(t.state["gradients"] for t in self.transitions if "gradients" in t.state)
+
+    @property
+    def work(self) -> int:
+        """Roughly how many operations the chain has made. A seed fixes it, unlike the time."""
+        # A step that counts gradients may take some of them outside this chain's count.
+        counting = [t.state for t in self.transitions if "gradients" in t.state]
+        return max(self._state["spent"], sum(x["gradients"] * x["cost"] for x in counting), 1)
 
     @functools.cached_property
     def generator(self) -> np.random.Generator:

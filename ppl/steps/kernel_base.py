@@ -13,6 +13,7 @@ def evaluate(chain: Record, state: Record, x: Doubles, out: Doubles) -> int:
     """Write the log-density at `x`, and then any gradient, to `out`. Returns a status."""
     if poll(chain.stop):
         return STOPPED
+    chain.spent += state.cost
     failed = call_status(state.function, (x, chain.position, out, state.data, state.work))
     return FAILED if failed else OK
 

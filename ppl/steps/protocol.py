@@ -30,6 +30,8 @@ def _variables_in(vars: Any) -> list[Any]:
 
 
 _ATTRIBUTE = "self."
+# What a step itself does for each evaluation, and for each number that it gives.
+_STEP_COST, _ELEMENT_COST = 400, 30
 
 
 class StepMethod:
@@ -146,6 +148,7 @@ class Transition:
             work=Borrowed(function.new_workspace()),
             indices=Borrowed(np.ascontiguousarray(density.indices, np.int64)),
             size=len(density.indices),
+            cost=function.cost + _STEP_COST + _ELEMENT_COST * function.output_size,
             **fields,
         )
 

@@ -15,7 +15,7 @@ CHAIN = {
     "position": DOUBLES,  # all free variables, unconstrained
     "size": INTEGER,
     "rng": WORDS,
-    "draw": INTEGER,  # draws finished so far, warm-up included
+    "draw": INTEGER,  # draws finished so far, with those of warm-up and those thinned away
     "tune": INTEGER,  # length of the warm-up
     "stale": INTEGER,  # 1 if the position may have changed since this step last ran
     "stop": INTEGERS,  # a flag that another thread sets
@@ -23,6 +23,9 @@ CHAIN = {
     "n_stats": INTEGER,
     "program": INTEGERS,  # the addresses of each step's kernel and state
     "n_steps": INTEGER,
+    "thin": INTEGER,  # after warm-up, one draw in so many is recorded
+    "lasting": INTEGERS,  # 1 for a statistic that a recorded draw takes over from those before it
+    "spent": INTEGER,  # the `cost` of all evaluations so far
 }
 
 STEP = {
@@ -32,6 +35,7 @@ STEP = {
     "indices": INTEGERS,  # where the step's variables are in the position
     "size": INTEGER,
     "stats": DOUBLES,  # the step's part of the chain's statistics
+    "cost": INTEGER,  # of one evaluation
 }
 
 

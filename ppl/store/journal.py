@@ -101,7 +101,7 @@ def _new_attempt(ids: list[str]) -> dict[str, Any]:
 
 
 class Journal:
-    """The attempts of a run: the first, and those that followed divergences.
+    """The attempts of a run: the first, those that followed divergences, and longer, thinned ones.
 
     Each keeps its draws and its state, so that a longer run can weigh them again as an unbroken
     one would. One is shown at the store's keys, and the others are parked.
@@ -160,8 +160,13 @@ class Journal:
             if PARTIAL.fullmatch(path.name):
                 path.unlink()
 
-    def add_attempt(self) -> None:
-        """Begin again with no draws, in groups like those of the last attempt."""
+    def find_attempt(self, retries: int, thin: int) -> int | None:
+        """The number of the attempt that was made after so many retries, with this thinning."""
+        kinds = [(x.get("retries", i), x.get("thin", 1)) for i, x in enumerate(self.attempts)]
+        return kinds.index((retries, thin)) if (retries, thin) in kinds else None
+
+    def add_attempt(self, retries: int, thin: int, shown: int | None) -> int:
+        """Begin again with no draws; show this attempt, or else `shown`. Returns its number."""
         ids = []
         for table in self._tables(-1):
             drawn = {variable["key"] for variable in table.variables}
@@ -171,9 +176,10 @@ class Journal:
                 table.with_draws(0), id=ids[-1], seals=self._seals.setdefault(ids[-1], {})
             )
             fresh.create(self.root, coordinates)
-        self.attempts.append(_new_attempt(ids))
-        self.run["shown"] = len(self.attempts) - 1
+        self.attempts.append(_new_attempt(ids) | {"retries": retries, "thin": thin})
+        self.run["shown"] = len(self.attempts) - 1 if shown is None else shown
         self.commit()
+        return len(self.attempts) - 1
 
     def write(
         self,

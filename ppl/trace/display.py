@@ -40,6 +40,8 @@ def _headline(trace: Trace) -> str:
     text = f"Trace: {_count(trace.nchains, 'chain')} of {_count(len(trace), 'draw')}"
     if report.n_tune:
         text += f" after {_count(report.n_tune, 'tuning step')}"
+    if report.thin > 1:
+        text += f", thinned by {report.thin}"
     if report.t_sampling is not None:
         text += f", sampled in {report.t_sampling:,.2f} s"
     return text

@@ -14,7 +14,8 @@ class Report:
     """`trace.report`: the size, duration and warnings of the run that made a trace.
 
     `n_tune` and `n_draws` count for each chain, and `n_gradients` for all chains, warm-up
-    included. `t_sampling` and `t_compile` are in seconds.
+    included. `t_sampling` and `t_compile` are in seconds. `thin` is above 1 if `sample` drew on
+    and kept one draw in so many.
     `log_marginal_likelihood` has one estimate for each chain, where the method gives one. If the
     model has none, `why_no_evidence` says why, and reading it raises a `ValueError`.
     If `sample` found several modes, `modes` has the `weight` of each, which is its share of the
@@ -32,6 +33,7 @@ class Report:
     log_marginal_likelihood: np.ndarray | None = field(default=None, repr=False, compare=False)
     why_no_evidence: str | None = field(default=None, repr=False)
     modes: Sequence[dict[str, Any]] = field(default=(), repr=False)
+    thin: int = 1
 
     if not TYPE_CHECKING:  # else every attribute would pass for known
 

@@ -1,0 +1,31 @@
+"""The cost of a compiled graph, counted and not timed, so that a seed fixes what it decides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ppl.graph import Expr, toposort
+
+# The unit is one element of a fused, vectorised operation.
+_IN_BLAS = 4  # multiplications of a dense product or factorisation in that time
+_ONE_BY_ONE = 4  # units for an element outside vectors
+_DENSE = {"matmul", "cholesky", "solve", "solve_triangular", "log_abs_det", "det_sign"}
+
+
+def cost_of(outputs: Sequence[Expr]) -> int:
+    """Roughly how many operations it takes to compute `outputs`."""
+    return sum(_own_cost(node) for node in toposort(outputs) if node.inputs)
+
+
+def _own_cost(node: Expr) -> int:
+    name, first, attrs = node.op.name, node.inputs[0], node.attrs
+    elements = int(max(x.size for x in (node, *node.inputs)))
+    if name in _DENSE and first.shape:
+        larger = node if name in ("matmul", "solve_triangular") else first
+        return elements + int(larger.size) * int(first.shape[-1]) // _IN_BLAS
+    if name == "scan":
+        return _ONE_BY_ONE * (elements + int(node.shape[0]) * cost_of([attrs["body"].result]))
+    if name.startswith("sparse_"):
+        products = 0 if name == "sparse_solve" else attrs["pattern"].multiplications
+        return _ONE_BY_ONE * (elements + products)
+    return int(node.size) if name in ("take", "slice") else elements
