@@ -178,6 +178,7 @@ from .steps import Metropolis as Metropolis
 from .steps import MetropolisHastings as MetropolisHastings
 from .steps import MultivariateNormalProposal as MultivariateNormalProposal
 from .steps import NormalProposal as NormalProposal
+from .steps import ParallelTempering as ParallelTempering
 from .steps import PoissonProposal as PoissonProposal
 from .steps import Slice as Slice
 from .steps import StepMethod as StepMethod

@@ -9,8 +9,10 @@ import numpy as np
 
 from ppl.common.progress import report_stream
 from ppl.inference.arguments import Arguments
+from ppl.model import Joint
 from ppl.steps.chain import Plan
 from ppl.steps.modes.survey import Survey, survey
+from ppl.steps.protocol import StepMethod
 from ppl.trace import Trace
 
 log = logging.getLogger("ppl")
@@ -23,8 +25,9 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
         return plan, states
     is_chosen = arguments.init.at_map or arguments.init.by_advi or any(arguments.starts)
     is_chosen |= any(x.variable.initval is not None for x in plan.joint.parameters)
-    arguments.survey = found = survey(plan, states if is_chosen and not arguments.earlier else None)
-    if not found.modes:
+    found = survey(plan, states if is_chosen else None, arguments.earlier is not None)
+    arguments.survey = found
+    if not found.places:
         log.debug("%s", found.line)
         return plan, states
     log.info("%s", found.line)
@@ -37,11 +40,19 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
     return plan, states if is_chosen else found.starts(plan, states, numbers)
 
 
+def explain_modes(joint: Joint, steps: Sequence[StepMethod]) -> tuple[Sequence[StepMethod], str]:
+    """The steps that `sample` would end up with, and its line about modes."""
+    if not steps:
+        return steps, "Did not search for modes: there is nothing to sample."
+    found = survey(Plan(joint, steps))
+    return found.steps, " ".join(filter(None, [found.line, found.warning]))
+
+
 def report_modes(found: Survey | None, trace: Trace) -> None:
     """Name the modes in the trace's report, with the share of the draws in each."""
     if found is None:
         return
     trace.report.warnings += [found.warning] if found.warning else []
-    if len(found.modes) > 1:
+    if len(found.places) > 1:
         kept = trace[len(trace) - min(trace.report.n_draws or 0, len(trace)) :]
         trace.report.modes = found.report(next(iter(kept.stat_arrays("mode")), None))

@@ -25,7 +25,7 @@ from ppl.structure.repair import Decision
 log = logging.getLogger("ppl")
 
 
-SWITCHES = frozenset(repair.switch for repair in REPAIRS)
+SWITCHES = frozenset(["find_modes", *(repair.switch for repair in REPAIRS)])
 
 
 class Planned(NamedTuple):

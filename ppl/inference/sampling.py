@@ -13,6 +13,7 @@ from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import RandomSeed, seeds_as_text
 from ppl.graph import toposort
 from ppl.inference.arguments import Arguments
+from ppl.inference.modes import report_modes, with_modes
 from ppl.inference.planner import SWITCHES, choose_steps
 from ppl.inference.smc_step import with_smc_step
 from ppl.inference.starts import climb_from_far, start_states
@@ -78,6 +79,7 @@ def sample(
     marginalize: bool = True,
     collapse: bool = True,
     latent_gaussian: bool = True,
+    find_modes: bool = True,
     store: str | os.PathLike[str] | None = None,
     resume: bool = False,
     executor: Any = None,
@@ -119,6 +121,8 @@ def sample(
     collapse : whether conjugate layers, such as a Beta under a Binomial, are integrated out.
     latent_gaussian : whether Gaussian effects, series and fields are integrated out or
         standardised as one block. `explain` shows what `sample` would do.
+    find_modes : whether to search for modes first, so that chains start in the mass, jump between
+        the modes that matter, and keep to one labelling of a mixture. Not done with `step`.
     store : a directory to which draws and the sampler's state are written as the run goes, as a
         Zarr store for `load_trace`. Memory then does not grow with `draws`.
     resume : go on from `store`, if it exists, to the draws that an unbroken run would have made.
@@ -181,6 +185,7 @@ def _start(
     states = start_states(plan.joint, starts, seeds, jittered)
     if arguments.tune:
         climb_from_far(plan.joint, plan.steps, states, plan.backend)
+    plan, states = with_modes(arguments, plan, states)
     storage, executor = _storage(arguments, plan, resources), _executor(arguments, plan, resources)
     run = Run(arguments.options, storage, executor)
     run.start(plan, states, seeds, arguments.tune)
@@ -205,6 +210,7 @@ def _run(arguments: Arguments, run: Run) -> Trace:
 
 def _check(arguments: Arguments, run: Run, trace: Trace) -> Trace:
     """Check convergence, and log what the user must know."""
+    report_modes(arguments.survey, trace)
     trace = run.storage.finish(run, trace, arguments.given.compute_convergence_checks)
     for warning in trace.report.warnings:
         log.warning("%s", warning)

@@ -120,6 +120,8 @@ def test_a_frequency_beside_a_walk_visits_both_of_its_aliases():
 
     trace = harness.assert_samples(wobble, draws=2000, min_ess=2000)
     assert "accept" in trace.stat_names and 0.05 < (trace["f"] > 0.5).mean() < 0.95
+    high = sum(mode["weight"] for mode in trace.report.modes if mode["at"]["f"] > 0.5)
+    assert high == pytest.approx((trace["f"] > 0.5).mean(), abs=0.1)
 
 
 def test_infinite_outer_cutpoints_leave_an_ordinal_model_its_block():

@@ -100,6 +100,11 @@ class LatentGaussian(StepMethod):
         weighed = zip(self._laplace.modes, self._tuning.masses, strict=True)
         return [mode._replace(mass=float(mass)) for mode, mass in weighed]
 
+    @property
+    def hyperparameter_names(self) -> list[str]:
+        block = self._recipe.target(self.model.joint()).block
+        return [leaf.name for leaf in block.hyperparameters] if block else []
+
     def prepare(self, joint: Joint, backend: str) -> Stages:
         return stages_of(joint, self._recipe, self._laplace)
 

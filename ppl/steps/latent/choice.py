@@ -38,7 +38,8 @@ def fit_block(
     joint = model.joint()
     latent, start = latent_model(recipe.target(joint)), joint.start_state()
     block = latent.block
-    laplace, price = fit_laplace(joint, latent, start, block.rival / EVALUATIONS_ALTERNATING)
+    dearest = block.rival / EVALUATIONS_ALTERNATING
+    laplace, price = fit_laplace(joint, latent, start, dearest, "find_modes" in recipe.switches)
     is_few = block.n_hyperparameters <= MOST_PROPOSED and not needs_nuts
     if is_few and (tuning := _trial(model, recipe, laplace, start)):
         return LatentGaussian(model, recipe, laplace, tuning)

@@ -53,7 +53,7 @@ class Laplace:
 
 
 def fit_laplace(
-    joint: Joint, model: LatentModel, start: np.ndarray, dearest: float
+    joint: Joint, model: LatentModel, start: np.ndarray, dearest: float, find_modes: bool
 ) -> tuple[Laplace, float]:
     """From the state `start`. It draws from a fixed stream, so it depends on the model alone.
 
@@ -69,7 +69,7 @@ def fit_laplace(
         raise NoStructure(f"factorising would cost as much as {price:.0f} gradients")
     try:
         with np.errstate(all="ignore"):
-            return _Fit(joint, conditional, sites, start).run(price * plain), price
+            return _Fit(joint, conditional, sites, start).run(price * plain, find_modes), price
     except np.linalg.LinAlgError:
         raise NoStructure("the hyperparameters' curvature is singular") from None
 
@@ -104,10 +104,10 @@ class _Fit:
             coordinates = joined(list(model.centred.from_latents.values()))
             (self.z,) = joint.evaluate([coordinates], start)
 
-    def run(self, cost: float) -> Laplace:
+    def run(self, cost: float, find_modes: bool) -> Laplace:
         """`cost` is that of an evaluation, in computed elements."""
         modes = [self._nearest_mode()]
-        if self.t.size:
+        if self.t.size and find_modes:
             modes = self._all_modes(modes[0], cost)
         if self.model.n_sites:
             self._require_one_mode()

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppl.graph import leaves, ops, toposort
+from ppl.graph import leaves, toposort
 from ppl.model import Joint
+from ppl.steps.modes.screen import PERIODIC
 from ppl.steps.modes.search import Search, Tops
-from ppl.steps.modes.starts import leaves_from_prior
+from ppl.steps.modes.starts import from_prior
 from ppl.structure.latent.conditional import LatentModel
 
 # Budgets in gradients: for the first climbs, and once they have reached a second top.
@@ -19,8 +20,6 @@ STARTS = 64
 # The values tried for one element. A period or a frequency has many narrow peaks.
 SCAN, PERIODIC_SCAN, MOST_SCAN, SCAN_WORK = 8, 500, 8000, 5e7
 PEAKS, SCAN_ROUNDS = 8, 3
-
-_PERIODIC = ops.sin, ops.cos, ops.tan, ops.remainder
 
 
 def find_tops(
@@ -33,10 +32,10 @@ def find_tops(
 ) -> Tops:
     """Climb from `top`, from draws of the prior, and from peaks along lines through the best."""
     hyper = model.block.hyperparameters
-    periodic = set(leaves(x for x in toposort([model.logp]) if x.op in _PERIODIC))
+    periodic = set(leaves(x for x in toposort([model.logp]) if x.op in PERIODIC))
     longest = int(np.clip(SCAN_WORK / cost, PERIODIC_SCAN, MOST_SCAN))
     lengths = [longest if x in periodic else SCAN for x in hyper for _ in range(x.size)]
-    drawn = leaves_from_prior(joint, rng, max(STARTS, *lengths), hyper)
+    drawn = from_prior(joint, rng, max(STARTS, *lengths), hyper)
 
     tops = search.climb(np.vstack([top, drawn[:STARTS]]), GRADIENTS)
     if len(tops.hits) > 1:

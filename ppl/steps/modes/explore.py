@@ -15,17 +15,19 @@ from ppl.steps.modes.search import Search, Tops
 from ppl.structure.repair import Target
 
 # The first climbs. If they agree, there are no more.
-CLIMBS = {Landscape.LINEAR: 6, Landscape.GENERAL: 40, Landscape.PERIODIC: 256}
+CLIMBS = {Landscape.LINEAR: 4, Landscape.GENERAL: 40, Landscape.PERIODIC: 256}
 # Their budget: a default run takes 30,000 gradients or more. A cheap density gets more of them.
 GRADIENTS, MOST_GRADIENTS, WORK = 2000, 40_000, 3e6
+FEWEST_CLIMBS = 12  # for which that budget is trebled: where climbs are slow, so is NUTS
 # The same once they disagree, and for a periodic density, which can have thousands of tops.
 FURTHER = {
     Landscape.LINEAR: (4000, 100_000, 3e7),
     Landscape.GENERAL: (6000, 200_000, 1e8),
-    Landscape.PERIODIC: (40_000, 1_000_000, 2e9),
+    Landscape.PERIODIC: (40_000, 600_000, 6e8),
 }
 UNSEEN = 0.01  # the chance that one more climb ends at a new top, at which the search ends
 OVERHEAD = 100  # of a gradient, in computed elements
+MOST_GIVEN = 16
 SCREENED = 8  # draws for each climb, when only the highest are climbed from
 
 
@@ -41,9 +43,10 @@ def explore(
     density: Density,
     nodes: Sequence[Expr],
     landscape: Landscape,
+    given: np.ndarray | None,
     rng: np.random.Generator,
 ) -> Found:
-    """`nodes` are those of the density that depend on a variable."""
+    """`nodes` are those of the density that depend on a variable, and `given` the user's starts."""
     state, count = joint.start_state(), CLIMBS[landscape]
     points = starts.scattered(joint, rng, count)
     if landscape is not Landscape.LINEAR:
@@ -52,16 +55,19 @@ def explore(
         # In turns, as the budget may end early. Every eighth is near the default start.
         turns = np.r_[np.arange(len(marks)), np.arange(count), 8 * np.arange(count // 8) + 0.5]
         points = np.vstack([marks, drawn, points[: count // 8]])[np.argsort(turns, kind="stable")]
-    points = np.vstack([state, points])[:, density.indices]
+    chosen = points[:0] if given is None else np.unique(given, axis=0)[:MOST_GIVEN]
+    points = np.vstack([state, chosen, starts.loosened(joint), points])[:, density.indices]
     cost = OVERHEAD + sum(_cost(node) for node in nodes)
 
-    found = _climb(Search(density, state), joint, points, landscape, cost, rng)
+    fewest = 0 if target.centred else FEWEST_CLIMBS
+    found = _climb(Search(density, state), joint, points, landscape, cost, fewest, rng)
     if target.centred and found.tops.hits.sum() <= found.search.climbs / 2:
         # Most climbs went up a funnel's neck. With the scales held there is none.
         scales = leaves(prior.parameters[1] for prior in target.centred)
         held = np.isin(density.indices, joint.layout.indices([x.name for x in scales]))
         if not held.all():
-            return _climb(Search(density, state, held), joint, points, landscape, cost, rng)
+            search = Search(density, state, held)
+            return _climb(search, joint, points, landscape, cost, FEWEST_CLIMBS, rng)
     return found
 
 
@@ -78,12 +84,15 @@ def _climb(
     points: np.ndarray,
     landscape: Landscape,
     cost: int,
+    fewest: int,
     rng: np.random.Generator,
 ) -> Found:
     least, most, work = FURTHER[landscape]
     budget = int(np.clip(work / cost, least, most))
     first = int(np.clip(WORK / cost, GRADIENTS, MOST_GRADIENTS))
     tops = search.climb(points, budget if landscape is Landscape.PERIODIC else first)
+    if landscape is Landscape.GENERAL and search.climbs < fewest:
+        tops = search.climb(points[search.climbs : fewest], 3 * first)
     if len(tops.hits) < 2:
         return Found(search, tops, True)
     tops = search.climb(points[search.climbs :], budget)

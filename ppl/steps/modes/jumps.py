@@ -13,16 +13,18 @@ from ppl.native.struct import Borrowed, Struct
 from ppl.steps.chain import Chain
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.modes.labels import Labelling
-from ppl.steps.modes.state import MODAL
+from ppl.steps.modes.state import MODAL, SUMMARIES, VECTORS
 from ppl.steps.protocol import Transition
 from ppl.steps.state import CHAIN
 from ppl.steps.student_mixture import StudentMixture
 
 KERNELS = Library("ppl.steps.modes.jump_kernel")
 
-JUMPS = 6  # in each draw
+JUMPS = 3  # of each kind in a draw, until warm-up has counted how many are needed
 WIDE_SHARE = 0.05
-LEAST_WARM_UP = 100  # of a minor mode's NUTS
+LEAST_WEIGHT = 1e-3  # of a mode that gets a NUTS of its own
+LOCAL_SHARE = 0.9  # of the warm-up, for those
+LEAST_WARM_UP = 100  # of each
 
 
 class Mode(NamedTuple):
@@ -54,7 +56,10 @@ def proposal_for(modes: list[Mode]) -> StudentMixture:
 
 
 class ModalNUTS(NUTS):
-    """`nuts` with a warm-up and a metric for each of `modes`, and exact jumps between them."""
+    """`nuts` with a warm-up and a metric for each of `modes`, and exact jumps between them.
+
+    The modes come heaviest first.
+    """
 
     libraries = (*NUTS.libraries, KERNELS)  # type: ignore[assignment]
     stats = {**NUTS.stats, "mode": int, "left_mode": bool}
@@ -74,11 +79,14 @@ class ModalNUTS(NUTS):
     def start(self, prepared: Any, chain: Chain) -> Transition:
         shared, table, relabel = prepared
         count, size = len(self._modes), shared.density.size
-        tunes = np.maximum(chain.tune * weights_of(self._modes) ** 0.5, LEAST_WARM_UP)
-        parts = [NUTS.start(self, shared, chain) for _ in range(count)]
+        weights = weights_of(self._modes)
+        n_local = int(np.cumprod(weights >= LEAST_WEIGHT).sum())
+        local_draws = int(LOCAL_SHARE * chain.tune) if count > 1 else chain.tune
+        tunes = np.maximum(local_draws * weights[:n_local] ** 0.75, LEAST_WARM_UP)
+        parts = [NUTS.start(self, shared, chain) for _ in tunes]
         chains = [
-            Struct(CHAIN, size=chain.position.size, tune=min(tune, chain.tune), stale=1, n_steps=1)
-            for tune in tunes.astype(int)
+            Struct(CHAIN, size=chain.position.size, tune=tune, stale=1, n_steps=1)
+            for tune in np.minimum(tunes, local_draws).astype(int)
         ]
         transition = _ModalTransition(
             KERNELS.address("step"),
@@ -88,6 +96,8 @@ class ModalNUTS(NUTS):
             n_components=count + 1,
             n_proposed=size,
             n_modes=count,
+            n_local=n_local,
+            local_draws=local_draws,
             local_kernel=parts[0].kernel,
             local_states=Borrowed(np.array([part.state.address for part in parts])),
             local_chains=Borrowed(np.array([own.address for own in chains])),
@@ -95,9 +105,13 @@ class ModalNUTS(NUTS):
             hidden=chain.position.size,
             homes=Borrowed(np.array([mode.home for mode in self._modes])),
             signs=Borrowed(np.array([mode.signs for mode in self._modes], float)),
-            n_jumps=JUMPS,
-            vectors=4 * (size + 1),
-            shares=count,
+            n_jumps=np.full(2, JUMPS),
+            changes=2,
+            # A later step may write standardised variables back on the user's scale.
+            follows=len(chain.transitions) > 0,
+            ideal_rate=1 - weights @ weights,
+            vectors=VECTORS * (size + 1),
+            logs=2 * (SUMMARIES + count + 1),
         )
         transition.parts, transition.chains = parts, chains
         if relabel is not None:

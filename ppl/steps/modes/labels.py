@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,15 @@ from ppl.graph import Expr, Placeholder, as_expr, leaves, ops, stabilise, substi
 from ppl.model import Joint
 from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.terms import Parameter
+from ppl.steps.modes.screen import moving_nodes
 from ppl.steps.modes.search import Search
 from ppl.steps.sweep.blocks import compile_on_state
+from ppl.structure.repair import Target
 
 MOST_LABELS = 30
 MOST_TRIALS = 64
+MOST_SWAPPED = 8  # labels, whose orders are searched when they are not exchangeable
+ORDERS = 24  # in which a symmetry is tested
 
 
 class Labelled(NamedTuple):
@@ -50,36 +55,118 @@ class Labelling(NamedTuple):
         return compile_on_state(joint, [x], [out], backend)
 
     def apply(self, joint: Joint, vars: Any, points: np.ndarray) -> np.ndarray:
-        return _at(*self.expression(joint, vars), points)[:, :-1]
+        x, out = self.expression(joint, vars)
+        return _at(out, {x: points})[:, :-1]
 
 
 def find_labelling(
-    joint: Joint, vars: Any, search: Search, top: np.ndarray, scale: np.ndarray
+    joint: Joint, vars: Any, target: Target, search: Search, points: np.ndarray, scale: np.ndarray
 ) -> Labelling | None:
-    """A permutation of labels that leaves the density as it is, near a top and far from it."""
-    parameters = [x for x in joint.parameters if x.leaf.name in {v.value_name for v in vars}]
-    noise = np.random.default_rng(0).normal(size=(6, len(top)))
-    points = top + noise * np.vstack([scale] * 3 + [np.maximum(3 * scale, 0.5)] * 3)
-    heights, x = search.evaluate(points)[0], _point(joint, vars)
+    """The labels of a mixture's components, if no order of them changes the density.
+
+    That is tested round the first of `points`, which is a top, and at the others.
+    """
+    merges, labels = _merges(target), [x for x in target.draws.values() if x.dtype.kind != "f"]
+    if not merges and not labels:
+        return None
+    parameters, top, rng = _parameters(joint, vars), points[0], np.random.default_rng(0)
+    widths = np.vstack([scale] * ORDERS + [np.maximum(3 * scale, 0.5)] * ORDERS)
+    points = np.vstack([top + widths * rng.normal(size=widths.shape), points])
+    heights = search.evaluate(points)[0]
     if not np.isfinite(heights).any():
         return None
 
-    def is_symmetry(parts: Sequence[Labelled], order: np.ndarray) -> bool:
-        moved = _at(x, _permuted(joint, vars, x, parts, as_expr(order)), points)
-        return np.allclose(search.evaluate(moved)[0], heights, rtol=1e-9, atol=1e-6)
+    def is_symmetry(parts: Sequence[Labelled], orders: np.ndarray) -> bool:
+        moved = _reordered(joint, vars, parts, points[: len(orders)], orders)
+        return np.allclose(search.evaluate(moved)[0], heights[: len(orders)], 1e-10, 1e-6)
 
-    sizes = {int(n) for p in parameters for n in p.natural.shape} | {*map(len, _alike(parameters))}
-    for count in sorted((n for n in sizes if 2 <= n <= MOST_LABELS), reverse=True):
-        # A swap and a rotation generate every permutation.
-        swap, rotation = np.r_[1, 0, 2:count], np.roll(np.arange(count), 1)
+    for count in _counts(parameters, MOST_LABELS):
+        # A swap and a rotation generate every order, but a constraint may show in few of them.
+        orders = rng.permuted(np.tile(np.arange(count), (len(points), 1)), axis=1)
+        orders[::3], orders[1::3] = np.roll(np.arange(count), 1), np.r_[1, 0, 2:count]
         for parts in itertools.islice(_candidates(parameters, count), MOST_TRIALS):
-            keys = list(_keys(joint, vars, parameters, parts))
-            if keys and is_symmetry(parts, swap) and is_symmetry(parts, rotation):
+            if not any(map(len, _keys(joint, vars, parameters, parts))):
+                continue
+            if not (is_symmetry(parts, orders[:2]) and is_symmetry(parts, orders)):
+                continue
+            pair = np.vstack([points[0], _reordered(joint, vars, parts, points[:1], orders[:1])])
+            mixed = _mixed(joint, vars, target, merges, [x for x in labels if x.size > count], pair)
+            for part in parts:  # a variable may be exchangeable on its own account
+                rest = tuple(other for other in parts if other != part)
+                if mixed.isdisjoint(part.names) and is_symmetry(rest, orders):
+                    parts = rest
+            own = [part for part in parts if mixed.issuperset(part.names)]
+            if keys := list(_keys(joint, vars, parameters, own)):
                 gaps = [np.diff(np.sort(top[key])).min() / scale[key].mean() for key in keys]
                 # The first that tells the labels well apart, as users declare locations early.
                 best = int(np.argmax(np.array(gaps) >= 0.5 * max(gaps)))
                 return Labelling(parts, tuple(keys[best].tolist()))
     return None
+
+
+def swaps(joint: Joint, vars: Any) -> list[Callable[[np.ndarray], np.ndarray]]:
+    """Functions that swap two neighbours among what may be labels, in rows of points."""
+    parameters, found = _parameters(joint, vars), []
+    for count in _counts(parameters, MOST_SWAPPED):
+        for parts in filter(None, itertools.islice(_candidates(parameters, count), 2)):
+            for i in range(count - 1):
+                order = np.r_[:i, i + 1, i, i + 2 : count]
+                found.append(functools.partial(_reordered, joint, vars, parts, orders=order))
+    return found  # type: ignore[return-value]
+
+
+def _parameters(joint: Joint, vars: Any) -> list[Parameter]:
+    return [x for x in joint.parameters if x.leaf.name in {v.value_name for v in vars}]
+
+
+def _counts(parameters: Sequence[Parameter], most: int) -> list[int]:
+    sizes = {int(n) for p in parameters for n in p.natural.shape} | {*map(len, _alike(parameters))}
+    return sorted((n for n in sizes if 2 <= n <= most), reverse=True)
+
+
+def _merges(target: Target) -> list[Expr]:
+    """Where several rows may each sum over components: a stable log-sum-exp takes a maximum."""
+    nodes = [x for x in moving_nodes(target.logps) if x.size > 1]
+    logged = [x.inputs[0] for x in nodes if x.op is ops.log]
+    sums = [x for x in logged if x.op in (ops.add, ops.sum_, ops.matmul)]
+    return sums + [x for x in nodes if x.op in (ops.maximum, ops.max_)]
+
+
+def _mixed(
+    joint: Joint,
+    vars: Any,
+    target: Target,
+    merges: Sequence[Expr],
+    labels: Sequence[Expr],
+    pair: np.ndarray,
+) -> set[str]:
+    """The variables of the components that change places between a pair of points.
+
+    Their terms change and the sum does not, or the `labels` that are drawn afterwards change.
+    """
+    states = np.tile(joint.start_state(), (2, 1))
+    states[:, joint.layout.indices(vars)] = pair
+    values = {joint.values[name]: x for name, x in joint.layout.split(states).items()}
+    values |= {x: np.full((2, *x.shape), 0.5) for x in target.noise}
+    nodes = list({*merges, *labels, *(x for merge in merges for x in merge.inputs)})
+    with np.errstate(all="ignore"):
+        found = evaluate_draws({str(i): x for i, x in enumerate(nodes)}, values, (2,))
+    changed = {
+        node
+        for node, (before, after) in zip(nodes, found.values(), strict=True)
+        if not np.allclose(before, after, 1e-8, 0.0, equal_nan=True)
+    }
+    mixing = [x for x in merges if x not in changed and changed.intersection(x.inputs)]
+    return {leaf.name for leaf in leaves([*mixing, *changed.intersection(labels)])}
+
+
+def _reordered(
+    joint: Joint, vars: Any, parts: Sequence[Labelled], points: np.ndarray, orders: np.ndarray
+) -> np.ndarray:
+    """Each point with its labels in the same row of `orders`, or all in one order."""
+    x, order = _point(joint, vars), Placeholder("order", orders.shape[-1:], orders.dtype)
+    given = {x: points, order: np.broadcast_to(orders, (len(points), order.size))}
+    return _at(_permuted(joint, vars, x, parts, order), given)
 
 
 def _alike(parameters: Sequence[Parameter]) -> list[tuple[str, ...]]:
@@ -163,6 +250,7 @@ def _joined(vectors: list[Any]) -> Expr:
     return as_expr(np.concatenate(vectors))
 
 
-def _at(x: Placeholder, out: Expr, points: np.ndarray) -> np.ndarray:
+def _at(out: Expr, given: dict[Placeholder, np.ndarray]) -> np.ndarray:
+    rows = len(next(iter(given.values())))
     with np.errstate(all="ignore"):
-        return evaluate_draws({"out": stabilise([out])[0]}, {x: points}, (len(points),))["out"]
+        return evaluate_draws({"out": stabilise([out])[0]}, given, (rows,))["out"]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ppl import distributions
 from ppl.graph import Expr, Placeholder, ops, toposort
 from ppl.model import Joint
+from ppl.model.joint.terms import Term
 
 
 class Landscape(enum.Enum):
+    CONCAVE = enum.auto()  # the log-density is, so it has one mode
     LINEAR = enum.auto()  # a generalised linear model: only a conflict with a prior splits it
     GENERAL = enum.auto()
     PERIODIC = enum.auto()
@@ -21,7 +22,14 @@ _CONCAVE = {
     *("Bernoulli", "Beta", "Binomial", "Categorical", "Exponential", "Gamma", "Lognormal"),
     *("Multinomial", "MvNormal", "NegativeBinomial", "Normal", "Poisson"),
 }
-_PERIODIC = {ops.sin, ops.cos, ops.tan, ops.remainder}
+# Families whose log-density is concave: as priors, and as likelihoods with a link of a linear form.
+_CONCAVE_PRIORS = {"Flat", "Laplace", "Logistic", "Normal"}
+_CONCAVE_LINKS = {
+    "Bernoulli": (ops.sigmoid, ops.ndtr),
+    "Binomial": (ops.sigmoid, ops.ndtr),
+    "Poisson": (ops.exp,),
+}
+PERIODIC = {ops.sin, ops.cos, ops.tan, ops.remainder}
 _LINKS = {ops.exp, ops.sigmoid, ops.softplus, ops.ndtr, ops.sqrt}
 VIEWS = {ops.reshape, ops.broadcast_to, ops.transpose, ops.slice_, ops.take}
 _SUMS = {*VIEWS, ops.add, ops.subtract, ops.negative, ops.sum_, ops.cumsum, ops.concatenate}
@@ -40,19 +48,9 @@ def moving_nodes(logps: Sequence[Expr]) -> list[Expr]:
     return list(moving)
 
 
-def has_mixture(joint: Joint) -> bool:
-    """Whether a term is a mixture, or a density of the user's own that could be one."""
-    kinds = distributions.Mixture, distributions.DensityDist
-    return any(
-        isinstance(term.distribution, kinds)
-        for term in joint.terms
-        if term.kind == "likelihood" or term.logp.size > 1
-    )
-
-
 def landscape(joint: Joint, nodes: Sequence[Expr]) -> Landscape:
     """`nodes` are the `moving_nodes` of the density."""
-    if any(node.op in _PERIODIC for node in nodes):
+    if any(node.op in PERIODIC for node in nodes):
         return Landscape.PERIODIC
     inputs: list[Expr] = []
     for term in joint.terms:
@@ -70,7 +68,22 @@ def landscape(joint: Joint, nodes: Sequence[Expr]) -> Landscape:
             kinds[node] = _kind(node, [kinds[x] for x in node.inputs])
             if kinds[node] == _OTHER:
                 return Landscape.GENERAL
-    return Landscape.LINEAR
+    is_concave = all(_is_concave(joint, term, kinds) for term in joint.terms)
+    return Landscape.CONCAVE if is_concave else Landscape.LINEAR
+
+
+def _is_concave(joint: Joint, term: Term, kinds: Mapping[Expr, int]) -> bool:
+    """For a term of a generalised linear model. A transformed variable proves nothing."""
+    family = type(term.distribution).__name__
+    if term.distribution is None or (term.kind == "prior" and family not in _CONCAVE_PRIORS):
+        return False
+    inputs = joint.resolve(term.distribution.inputs)
+    moving = [x for x in inputs if kinds[x] != _CONSTANT]
+    if family in _CONCAVE_LINKS:
+        return all(x.op in _CONCAVE_LINKS[family] and kinds[x] == _LINKED for x in moving)
+    # Only the location, which comes first, may move.
+    is_shifted = all(x is inputs[0] and kinds[x] == _AFFINE for x in moving)
+    return family in _CONCAVE_PRIORS and is_shifted and len(moving) < 2
 
 
 def _kind(node: Expr, inputs: list[int]) -> int:

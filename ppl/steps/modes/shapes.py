@@ -7,6 +7,7 @@ NUTS measures the mode, and shows up tops that are not separate modes at all.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -18,7 +19,8 @@ from ppl.steps.student_mixture_state import FREEDOM
 TEST_DRAWS = 200
 LEAST_EFFICIENCY = 0.25  # of importance sampling from a Laplace approximation that is kept
 CROSSINGS = 12  # in a short run, between tops that NUTS needs no help to mix
-MOST_PILOTS = 12
+MOST_PILOTS, MOST_MIRRORS = 12, 2
+MOST_MEMORY = 0.9  # the correlation of successive draws, in a run that covers a ridge
 MINOR = 1e-3  # of the heaviest mode's mass: too little to be worth a short run
 
 # The draws of a short run of NUTS from a point.
@@ -47,24 +49,29 @@ def refine(
     """
     refined: dict[int, Mode] = {}
     merged: set[int] = set()
-    pilots = 0
+    pilots, atlas = 0, _Atlas(modes)
     for number, mode in enumerate(modes):
         if number in merged:
             continue
-        mirrors = (_mirrored(search, modes[k], x, mode, rng) for k, x in refined.items())
-        if (image := next(filter(None, mirrors), None)) is not None:
+        alike = [(modes[k], refined[k]) for k in atlas.mirror_images(number) if k in refined]
+        image, error = _mirrored(search, alike, mode, rng)
+        if error < 1e-6:
             refined[number] = image
             continue
-        log_mass, efficiency = _weigh(search, modes, number, rng)
+        log_mass, efficiency = _weigh(search, atlas, number, rng)
         is_minor = max(log_mass, mode.log_mass) < modes[0].log_mass + np.log(MINOR)
         if efficiency >= LEAST_EFFICIENCY or pilots == MOST_PILOTS or (is_minor and is_top):
             refined[number] = mode._replace(log_mass=log_mass)
             continue
+        if error < 1:
+            refined[number] = image
+            continue
         pilots += 1
         draws = pilot(mode.home)
-        homes = _log_densities(modes, draws).argmax(axis=0)
+        homes = atlas.log_densities(draws).argmax(axis=0)
         visits = np.bincount(homes[1:][homes[1:] != homes[:-1]], minlength=len(modes))
         joined = {number, *np.flatnonzero(visits >= CROSSINGS).tolist()}
+        joined |= _on_ridge(search, atlas.centres, number, draws)
         own = draws[np.isin(homes, list(joined))]
         if joined & refined.keys():
             continue
@@ -73,31 +80,59 @@ def refine(
     return by_mass(list(refined.values())), not pilots
 
 
-def _log_densities(modes: list[Mode], points: np.ndarray) -> np.ndarray:
-    """Of each mode's Student t at each point, scaled so that a Gaussian's constant is left out."""
-    size = points.shape[1]
-    constant = special.gammaln((FREEDOM + size) / 2) - special.gammaln(FREEDOM / 2)
-    constant -= size / 2 * np.log(FREEDOM / 2)
-    rows = []
-    for mode in modes:
-        squares = (np.linalg.solve(mode.factor, (points - mode.centre).T) ** 2).sum(axis=0)
-        fall = (FREEDOM + size) / 2 * np.log1p(squares / FREEDOM)
-        rows.append(constant - fall - np.log(mode.factor.diagonal()).sum())
-    return np.array(rows)
+class _Atlas:
+    """The Laplace approximations of all the tops, as arrays."""
+
+    def __init__(self, modes: list[Mode]) -> None:
+        self.modes, factors = modes, np.array([mode.factor for mode in modes])
+        self.centres = np.array([mode.centre for mode in modes])
+        self.log_masses = np.array([mode.log_mass for mode in modes])
+        self._sds, self._inverses = np.linalg.norm(factors, axis=2), np.linalg.inv(factors)
+        self._log_volumes = np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
+
+    def mirror_images(self, number: int) -> list[int]:
+        gaps = abs(abs(self.centres) - abs(self.centres[number]))
+        return np.flatnonzero((gaps <= self._sds).all(axis=1)).tolist()
+
+    def log_densities(self, points: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        """Of each mode's Student t at each point, less a Gaussian's constant."""
+        size = points.shape[1]
+        constant = special.gammaln((FREEDOM + size) / 2) - special.gammaln(FREEDOM / 2)
+        constant -= size / 2 * np.log(FREEDOM / 2)
+        white = self._inverses[rows] @ (points.T - self.centres[rows, :, None])
+        fall = (FREEDOM + size) / 2 * np.log1p((white**2).sum(axis=1) / FREEDOM)
+        return constant - fall - self._log_volumes[rows, None]
+
+
+def _on_ridge(search: Search, centres: np.ndarray, number: int, draws: np.ndarray) -> set[int]:
+    """The tops that are level with one, and lie among the draws of a run that mixed from there."""
+    mean, sd = draws.mean(axis=0), draws.std(axis=0)
+    white = (draws - mean) / sd
+    if not (white[1:] * white[:-1]).mean(axis=0).max() < MOST_MEMORY:
+        return set()
+
+    def squared_gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+        squares = (points**2).sum(axis=1)[:, None] + (others**2).sum(axis=1)
+        return (squares - 2 * points @ others.T).min(axis=1)
+
+    heights, usual = search.evaluate(centres)[0], squared_gaps(*np.split(white, 2)).max()
+    is_near = squared_gaps((centres - mean) / sd, white) <= usual
+    return set(np.flatnonzero(is_near & (abs(heights - heights[number]) < 0.5)).tolist())
 
 
 def _weigh(
-    search: Search, modes: list[Mode], number: int, rng: np.random.Generator
+    search: Search, atlas: _Atlas, number: int, rng: np.random.Generator
 ) -> tuple[float, float]:
     """A mode's log mass by importance sampling, and the share of the draws that is effective."""
-    mode = modes[number]
+    mode, masses = atlas.modes[number], atlas.log_masses[:, None]
     noise = rng.normal(size=(TEST_DRAWS, len(mode.centre)))
     noise *= np.sqrt(FREEDOM / rng.chisquare(FREEDOM, (TEST_DRAWS, 1)))
     points = mode.centre + noise @ mode.factor.T
-    densities = _log_densities(modes, points)
-    masses = np.array([[x.log_mass] for x in modes])
+    glimpse = atlas.log_densities(points[:16]) + masses
+    near = np.flatnonzero((glimpse - glimpse[number]).max(axis=1) > -7)
+    densities = atlas.log_densities(points, near) + masses[near]
     # Each point counts for the modes in proportion to their densities there.
-    logs = search.evaluate(points)[0] + mode.log_mass - special.logsumexp(densities + masses, 0)
+    logs = search.evaluate(points)[0] + mode.log_mass - np.logaddexp.reduce(densities)
     if not np.isfinite(logs.max()):
         return mode.log_mass, 0.0
     weights = np.exp(logs - logs.max())
@@ -105,22 +140,31 @@ def _weigh(
 
 
 def _mirrored(
-    search: Search, original: Mode, refined: Mode, mode: Mode, rng: np.random.Generator
-) -> Mode | None:
-    """`refined` reflected, if a symmetry of signs takes `original` to `mode`."""
-    sd = np.linalg.norm(original.factor, axis=1)
-    if (abs(abs(original.centre) - abs(mode.centre)) > sd).any():
-        return None
-    points = refined.home + 0.3 * rng.normal(size=(3, len(sd))) @ refined.factor.T
-    heights = search.evaluate(points)[0]
-    flipped, is_unclear = original.centre * mode.centre < 0, abs(original.centre) < 0.2 * sd
-    for flips in (flipped, flipped & ~is_unclear, flipped | is_unclear):
-        signs = np.where(flips, -1.0, 1.0)
-        if flips.any() and np.allclose(search.evaluate(points * signs)[0], heights, 1e-9, 1e-6):
-            factor = signs[:, None] * refined.factor * signs
-            centre, home = signs * refined.centre, signs * refined.home
-            return Mode(centre, factor, refined.log_mass, home, signs * refined.signs)
-    return None
+    search: Search, others: list[tuple[Mode, Mode]], mode: Mode, rng: np.random.Generator
+) -> tuple[Mode, float]:
+    """The reflection of another mode that is most like this one, and the error in log-density.
+
+    `others` are pairs of a Laplace approximation and its refinement. A jump to a mirror image
+    keeps the shape, however far from a Gaussian that is.
+    """
+    best = mode, np.inf
+    for original, refined in others[:MOST_MIRRORS]:
+        sd = np.linalg.norm(original.factor, axis=1)
+        points = refined.home + 0.7 * rng.normal(size=(16, len(sd))) @ refined.factor.T
+        heights = search.evaluate(points)[0]
+        points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
+        flipped, is_unclear = original.centre * mode.centre < 0, abs(original.centre) < 0.2 * sd
+        for flips in (flipped, flipped & ~is_unclear, flipped | is_unclear):
+            if not flips.any() or len(points) < 4:
+                continue
+            signs = np.where(flips, -1.0, 1.0)
+            gains = search.evaluate(points * signs)[0] - heights
+            if gains.std() < best[1]:
+                factor = signs[:, None] * refined.factor * signs
+                centre, home = signs * refined.centre, signs * refined.home
+                log_mass = refined.log_mass + gains.mean()
+                best = Mode(centre, factor, log_mass, home, signs * refined.signs), gains.std()
+    return best
 
 
 def _fitted(search: Search, draws: np.ndarray) -> Mode:

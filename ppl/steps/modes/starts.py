@@ -28,35 +28,55 @@ def _strata(rng: np.random.Generator, count: int, size: int) -> np.ndarray:
 
 def scattered(joint: Joint, rng: np.random.Generator, count: int) -> np.ndarray:
     """States round the default start, at several distances."""
-    widths = np.repeat(np.resize(WIDTHS, count)[:, None], joint.layout.size, axis=1)
+    states = np.tile(joint.start_state(), (count, 1))
     for x in joint.parameters:
-        if x.transform is not None:
-            widths[:, joint.layout[x.leaf.name].slice] **= 0.5
-    return joint.start_state() + widths * (2 * _strata(rng, *widths.shape) - 1)
-
-
-def from_prior(joint: Joint, rng: np.random.Generator, count: int) -> np.ndarray:
-    """States from the prior. A variable that has no draws, such as a Flat one, is scattered."""
-    states, default = scattered(joint, rng, count), joint.start_state()
-    values: dict[Expr, np.ndarray] = {}
-    for x in joint.parameters:
-        own = joint.layout[x.leaf.name].slice
-        try:
-            with np.errstate(all="ignore"):
-                drawn = _draw(joint, x, rng, count, values)
-            if x.transform is not None:
-                drawn = drawn.clip(default[own] - REACH, default[own] + REACH)
-            states[:, own] = np.where(np.isfinite(drawn), drawn, states[:, own])
-        except (ValueError, NotImplementedError, OverflowError):
-            states[:, own] = default[own] if x.variable.is_discrete else states[:, own]
-        values[x.leaf] = states[:, own].reshape(count, *x.leaf.shape).astype(x.leaf.dtype)
+        states[:, joint.layout[x.leaf.name].slice] += _scatter(x, rng, count)
     return states
+
+
+def _scatter(x: Parameter, rng: np.random.Generator, count: int) -> np.ndarray:
+    widths = WIDTHS[np.arange(count) % len(WIDTHS), None] ** (1.0 if x.transform is None else 0.5)
+    return widths * (2 * _strata(rng, count, x.leaf.size) - 1)
+
+
+def loosened(joint: Joint) -> np.ndarray:
+    """The default start with large scales. There data that conflict with a prior pass for noise."""
+    states = np.tile(joint.start_state(), (2, 1))
+    for x in joint.parameters:
+        if x.natural.op is ops.exp:
+            states[:, joint.layout[x.leaf.name].slice] += [[5.0], [10.0]]
+    return states
+
+
+def from_prior(
+    joint: Joint, rng: np.random.Generator, count: int, wanted: Sequence[Expr] | None = None
+) -> np.ndarray:
+    """States from the prior. A variable that has no draws, such as a Flat one, is scattered.
+
+    With `wanted`, only those leaves, end to end; the others stay at the default start.
+    """
+    values: dict[Expr, np.ndarray] = {}
+    defaults, members = joint.layout.split(joint.start_state()), set(wanted or ())
+    for x in joint.parameters:
+        default = defaults[x.leaf.name].reshape(1, -1)
+        rows = np.broadcast_to(default, (count, default.size))
+        if (wanted is None or x.leaf in members) and not x.variable.is_discrete:
+            rows = rows + _scatter(x, rng, count)
+            with contextlib.suppress(ValueError, NotImplementedError, OverflowError):
+                with np.errstate(all="ignore"):
+                    drawn = _draw(joint, x, rng, count, values)
+                if x.transform is not None:
+                    drawn = drawn.clip(default - REACH, default + REACH)
+                rows = np.where(np.isfinite(drawn), drawn, rows)
+        values[x.leaf] = rows.reshape(count, *x.leaf.shape).astype(x.leaf.dtype, copy=False)
+    order = [joint.values[slot.name] for slot in joint.layout] if wanted is None else wanted
+    return np.hstack([values[leaf].reshape(count, leaf.size) for leaf in order], dtype=float)
 
 
 def _draw(
     joint: Joint, x: Parameter, rng: np.random.Generator, count: int, values: dict[Expr, np.ndarray]
 ) -> np.ndarray:
-    if x.distribution.takes_named_values or x.gaps is not None or x.variable.is_discrete:
+    if x.distribution.takes_named_values or x.gaps is not None:
         raise NotImplementedError
     inputs = x.distribution.inputs
     arguments, given = dict(zip(inputs, joint.resolve(inputs), strict=True)), {}
@@ -141,24 +161,3 @@ def _landmarks(joint: Joint, nodes: Sequence[Expr]) -> dict[Parameter, dict[int,
                         own = marks[elements == element]
                         found[x][int(element)] += own[:: 1 + len(own) // MOST_LANDMARKS].tolist()
     return found
-
-
-def leaves_from_prior(
-    joint: Joint, rng: np.random.Generator, count: int, wanted: Sequence[Expr]
-) -> np.ndarray:
-    """As `from_prior`, for some leaves alone, end to end. The others stay at the default start."""
-    values: dict[Expr, np.ndarray] = {}
-    defaults, members = joint.layout.split(joint.start_state()), set(wanted)
-    for x in joint.parameters:
-        default = defaults[x.leaf.name].reshape(1, -1)
-        rows = np.broadcast_to(default, (count, default.size))
-        if x.leaf in members:
-            rows = rows + np.resize(WIDTHS, (count, 1)) ** 0.5 * (2 * _strata(rng, *rows.shape) - 1)
-            with contextlib.suppress(ValueError, NotImplementedError, OverflowError):
-                with np.errstate(all="ignore"):
-                    drawn = _draw(joint, x, rng, count, values)
-                if x.transform is not None:
-                    drawn = drawn.clip(default - REACH, default + REACH)
-                rows = np.where(np.isfinite(drawn), drawn, rows)
-        values[x.leaf] = rows.reshape(count, *x.leaf.shape)
-    return np.hstack([values[leaf].reshape(count, -1) for leaf in wanted])

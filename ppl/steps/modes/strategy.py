@@ -9,29 +9,32 @@ from typing import Any
 import numpy as np
 
 from ppl.model import Joint
-from ppl.model.joint.layout import element_label
 from ppl.native import single_threaded_blas
 from ppl.steps.chain import Chain, Plan
 from ppl.steps.hmc.nuts import NUTS
-from ppl.steps.modes import shapes
-from ppl.steps.modes.explore import Found
+from ppl.steps.modes import naming, shapes, starts
+from ppl.steps.modes.explore import MOST_GIVEN, Found
+from ppl.steps.modes.images import with_images
 from ppl.steps.modes.jumps import ModalNUTS, Mode, weights_of
-from ppl.steps.modes.labels import Labelling, find_labelling
-from ppl.steps.modes.screen import has_mixture
+from ppl.steps.modes.labels import Labelling, find_labelling, swaps
 from ppl.steps.modes.search import Search, Tops
-from ppl.steps.modes.survey import Survey
+from ppl.steps.modes.survey import OFF, Survey
 from ppl.steps.protocol import StepMethod
 from ppl.steps.tempering.method import ParallelTempering
 
-MOST_MODES = 48
-MOST_MEASURED = 200  # tops whose Hessian is taken
-MOST_HELD = 8  # tops of a search with the scales held, whose masses say little
+# The modes that are jumped between: fewer for many elements, as each has a dense factor.
+FEWEST_MODES, MOST_MODES, FACTOR_VALUES = 8, 128, 10**6
+# A search with the scales held says less of its tops' masses.
+MOST_HELD, PLAUSIBLE_HELD = 8, 1e-17
 # Of the heaviest mode's mass: a mode is measured above the first, and jumped to above the second.
 PLAUSIBLE, NEGLIGIBLE = 1e-7, 2e-5
 PILOT_TUNE, PILOT_DRAWS = 200, 400
-LEAST_MIXING = 0.1  # changes of mode, as a share of those between independent draws
-MOST_NAMED = 4
-_OFF = "find_modes=False turns this off"
+LEAST_MIXING = 0.1  # the spectral gap of a short run's moves between modes
+OFTEN = 20  # visits to a mode in such a run
+MOST_STARTS, MOST_BETWEEN = (
+    6,
+    0.3,
+)  # of its parts; and the share of a variance that lies between them
 
 
 def choose_strategy(
@@ -46,22 +49,32 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
     joint, (nuts, *rest), tops = plan.joint, plan.steps, found.tops
     assert isinstance(nuts, NUTS)
     free = Search(found.search.density, found.search.state)
-    labelling = None
-    if has_mixture(joint) or any(x.dtype.kind != "f" for x in nuts.target(joint).draws):
-        labelling = find_labelling(joint, nuts.vars, free, tops.points[0], tops.scales[0])
+    shown = [v for v in nuts.vars if joint.values[v.value_name] not in nuts.target(joint).draws]
+    most = int(np.clip(FACTOR_VALUES // free.density.size**2, FEWEST_MODES, MOST_MODES))
+    drawn = starts.from_prior(joint, rng, 32)[:, free.density.indices]
+    points = np.vstack([tops.points[:32], drawn])
+    labelling = find_labelling(joint, nuts.vars, nuts.target(joint), free, points, tops.scales[0])
     relabel = functools.partial(labelling.apply, joint, nuts.vars) if labelling else lambda x: x
+    if not labelling:
+        tops = with_images(found.search, tops, swaps(joint, nuts.vars), 3 * most // 2)
+    is_symmetric = bool(labelling) or len(tops.hits) > len(found.tops.hits)
     rough = tops.heights + np.log(tops.scales).sum(axis=1)
-    tops = tops.take(np.argsort(-rough, kind="stable")[:MOST_MEASURED])
+    tops = tops.take(np.argsort(-rough, kind="stable")[: 3 * most // 2])
     if labelling:
         tops = _climbed(found.search, relabel(tops.points))
-    modes = shapes.laplace_modes(found.search, tops)
-    modes = _heavier_than(PLAUSIBLE, modes) if found.search.held is None else modes[:MOST_HELD]
-    left_out = weights_of(modes)[MOST_MODES:].sum()
-    all_modes, modes, is_gaussian = modes, modes[:MOST_MODES], True
+    modes, is_top, is_gaussian = shapes.laplace_modes(found.search, tops), True, True
+    if found.search.held is not None:
+        modes, is_top = modes[:MOST_HELD], False
+    modes = _heavier_than(PLAUSIBLE if is_top else PLAUSIBLE_HELD, modes)
+    if not modes:
+        return Survey(plan.steps, "Found no mode that could be measured.")
     if len(modes) > 1:
-        pilot = functools.partial(_pilot, plan, free.state, relabel, rng)
-        modes, is_gaussian = shapes.refine(free, modes, pilot, found.search.held is None, rng)
+        pilot = functools.partial(
+            _pilot, Plan(joint, [nuts]) if rest else plan, free.state, relabel, rng
+        )
+        modes, is_gaussian = shapes.refine(free, modes, pilot, is_top, rng)
         modes = _heavier_than(NEGLIGIBLE, modes)
+    all_modes, modes, left_out = modes, modes[:most], weights_of(modes)[most:].sum()
 
     # A chain that is made to start in a minor mode needs a way out of it.
     given = None if given is None else given[:, free.density.indices]
@@ -77,22 +90,29 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
             modes, traps, is_tempered = modes[:1], [], False
             steps = [ModalNUTS(nuts, modes, labelling)]
     if is_tempered:
-        steps.insert(0, ParallelTempering.beside(nuts, *shapes.envelope(all_modes)))
+        is_rewritten = bool(labelling) or len(shown) < len(nuts.vars)
+        steps.insert(0, ParallelTempering.beside(nuts, *shapes.envelope(all_modes), is_rewritten))
 
-    weights, places = weights_of(modes + traps), _places(joint, nuts, free.state, modes + traps)
+    weights, own = (
+        weights_of(modes + traps),
+        np.isin(free.density.indices, joint.layout.indices(shown)),
+    )
+    centres = np.array([mode.centre[own] for mode in modes + traps])
+    places = naming.places(joint, shown, centres)
     sentences = []
     if labelling:
         sentences.append(_labelling_line(joint, nuts, labelling))
     if len(modes) > 1:
         how = "parallel tempering and jumps" if is_tempered else "jumps"
-        count = len(all_modes) if left_out > 0.01 else len(modes)
-        named = _named(joint, nuts, modes, places)
+        count = f"at least {len(all_modes)}" if left_out > 0.01 else len(modes)
+        factors = [mode.factor[own] for mode in modes]
+        named = naming.named(joint, shown, weights[: len(modes)], centres, factors)
         sentences.append(f"Found {count} modes, and chains move between them by {how}: {named}")
-    elif len(tops.hits) > 1:
+    elif len(tops.hits) > 1 and not labelling:
         sentences.append(f"Of {len(tops.hits)} local maxima, one mode has nearly all the mass")
-    line = f"{'. '.join(sentences) or 'Found one mode'} ({_OFF})."
+    line = f"{'. '.join(sentences) or 'Found one mode'} ({OFF})."
     warning = None
-    if not found.is_complete and not is_tempered and _is_chance(tops, modes) and not labelling:
+    if not found.is_complete and not is_tempered and _is_chance(found.tops, modes, is_symmetric):
         warning = (
             f"The search for modes met {len(found.tops.hits)} local maxima, and was still finding "
             "new ones when it ended, so a mode that matters may be missing. Narrow the priors, or "
@@ -102,7 +122,9 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
 
 
 def _heavier_than(share: float, modes: list[Mode]) -> list[Mode]:
-    return [mode for mode in modes if mode.log_mass >= modes[0].log_mass + np.log(share)]
+    masses = np.array([mode.log_mass for mode in modes])
+    least = masses[np.isfinite(masses)].max(initial=-np.inf) + np.log(share)
+    return [mode for mode in modes if least <= mode.log_mass < np.inf]
 
 
 def _climbed(search: Search, points: np.ndarray) -> Tops:
@@ -111,13 +133,14 @@ def _climbed(search: Search, points: np.ndarray) -> Tops:
     return fresh.climb(points, 2000 * len(points))
 
 
-def _is_chance(tops: Tops, modes: list[Mode]) -> bool:
+def _is_chance(tops: Tops, modes: list[Mode], is_symmetric: bool) -> bool:
     """Whether so few climbs reached the highest tops that another like them may have had none."""
-    return bool(tops.hits[np.argsort(-tops.heights)[: len(modes)]].mean() < 3)
+    hits = tops.hits[tops.heights > tops.heights[0] - 5]
+    return bool((hits.sum() if is_symmetric else hits[: len(modes)].mean()) < 3)
 
 
-def _traps(search: Search, modes: list[Mode], starts: np.ndarray) -> list[Mode]:
-    tops = _climbed(search, starts)
+def _traps(search: Search, modes: list[Mode], points: np.ndarray) -> list[Mode]:
+    tops = _climbed(search, np.unique(points, axis=0)[:MOST_GIVEN])
     return [
         own
         for own in shapes.laplace_modes(search, tops)
@@ -129,61 +152,48 @@ def _traps(search: Search, modes: list[Mode], starts: np.ndarray) -> list[Mode]:
 
 
 def _run(
-    plan: Plan, state: np.ndarray, start: np.ndarray, rng: np.random.Generator
+    plan: Plan, state: np.ndarray, homes: Sequence[np.ndarray], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first step's values and all statistics, in a short run."""
+    """The first step's values and all statistics, in a short run with a part from each home."""
     state, indices = state.copy(), plan.joint.layout.indices(plan.steps[0].vars)
-    state[indices] = start
+    state[indices], count = homes[0], max(PILOT_DRAWS // len(homes), PILOT_DRAWS // 4)
     chain = Chain(plan, state, np.random.SeedSequence(int(rng.integers(2**63))), PILOT_TUNE)
-    states, stats = np.empty((PILOT_DRAWS, state.size)), np.empty((PILOT_DRAWS, plan.n_stats))
+    states, stats = (np.empty((len(homes), count, n)) for n in (state.size, plan.n_stats))
     chain.advance(PILOT_TUNE)
-    chain.advance(PILOT_DRAWS, states, stats)
-    return states[:, indices], stats
+    for part, home in enumerate(homes):
+        if part:
+            chain.position[indices], chain.transitions[0].state["follows"] = home, 1
+        chain.advance(count, states[part], stats[part])
+    return states[..., indices], stats
 
 
 def _pilot(
     plan: Plan, state: np.ndarray, relabel: Any, rng: np.random.Generator, start: np.ndarray
 ) -> np.ndarray:
-    return relabel(_run(plan, state, start, rng)[0])
+    return relabel(_run(plan, state, [start], rng)[0][0])
 
 
 def _try(
     plan: Plan, state: np.ndarray, modes: list[Mode], rng: np.random.Generator
 ) -> tuple[float, float]:
-    """How well a short run with jumps changes mode, and the share of NUTS's moves refused."""
-    (stats,) = plan.split_stats(_run(plan, state, modes[0].home, rng)[1])
-    expected = PILOT_DRAWS * (1 - (weights_of(modes) ** 2).sum())
-    changes = np.count_nonzero(np.diff(stats["mode"]))
-    return (changes + 1) / (expected + 1), stats["left_mode"].mean()
-
-
-def _places(joint: Joint, nuts: NUTS, state: np.ndarray, modes: list[Mode]) -> list[dict[str, Any]]:
-    """The variables at the centre of each mode, on their own scales."""
-    states = np.tile(state, (len(modes), 1))
-    states[:, joint.layout.indices(nuts.vars)] = [mode.centre for mode in modes]
-    values = joint.expand(states, [v.name for v in nuts.vars])
-    return [{name: x[i].tolist() for name, x in values.items()} for i in range(len(modes))]
-
-
-def _named(joint: Joint, nuts: NUTS, modes: list[Mode], places: Sequence[dict[str, Any]]) -> str:
-    """The heaviest modes by the one element that tells them apart best: '62% at x = 1.3, ...'."""
-    weights = weights_of(modes)
-    shown = max(2, min(MOST_NAMED, int(np.sum(weights >= 0.005))))
-    centres = np.array([mode.centre for mode in modes[:shown]])
-    widths = np.array([np.linalg.norm(mode.factor, axis=1) for mode in modes[:shown]])
-    element = int(np.argmax(centres.std(axis=0) / widths.mean(axis=0)))
-    slots = [slot for slot in joint.layout.select(nuts.vars) for _ in range(slot.size)]
-    slot = slots[element]
-    values = [np.asarray(place[slot.natural_name]) for place in places[:shown]]
-    index = element - slots.index(slot)
-    if values[0].shape != slot.shape:
-        index = int(np.std(values, axis=0).argmax())
-    label = element_label(slot.natural_name, values[0].shape, index)
-    parts = [
-        f"{'under 1%' if w < 0.005 else f'about {w:.0%}'} at {label} = {x.flat[index]:.4g}"
-        for w, x in zip(weights, values, strict=False)
-    ]
-    return ", ".join(parts) + f" and {len(modes) - shown} more" * (len(modes) > shown)
+    """How well a short run with jumps mixes the modes, and the share of NUTS's moves refused."""
+    heavy = modes[: min(MOST_STARTS, np.count_nonzero(weights_of(modes) >= 0.01) or 1)]
+    draws, rows = _run(plan, state, [mode.home for mode in heavy], rng)
+    (stats,) = plan.split_stats(rows)
+    visited, refused, count = stats["mode"], stats["left_mode"].mean(), len(modes)
+    # Modes whose summaries overlap, as rings do, seem to mix when they do not.
+    for x in (draws, abs(draws - np.median(draws, axis=(0, 1)))):
+        if (x.mean(axis=1).var(axis=0) > MOST_BETWEEN * x.var(axis=(0, 1))).any():
+            return 0.0, refused
+    pairs = np.bincount(np.ravel(visited[:, 1:] * count + visited[:, :-1]), minlength=count**2)
+    moves = (pairs.reshape(count, count) + pairs.reshape(count, count).T) / 2
+    visits = moves.sum(axis=1)
+    if ((visits == 0) & (PILOT_DRAWS * weights_of(modes) >= OFTEN)).any():
+        return 0.0, refused
+    # A stay or two in a rare mode says little, so each is credited with a few ideal moves.
+    moves += 2 * np.outer(visits > 0, visits > 0) / np.count_nonzero(visits)
+    roots = np.sqrt(moves.sum(axis=1)).clip(1e-9)
+    return 1 - np.linalg.eigvalsh(moves / np.outer(roots, roots))[-2], refused
 
 
 def _labelling_line(joint: Joint, nuts: NUTS, labelling: Labelling) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from ppl.graph import Placeholder, calls_python
 from ppl.steps.chain import Plan
 from ppl.steps.hmc.nuts import NUTS
+from ppl.steps.modes import naming
 from ppl.steps.modes.explore import explore
 from ppl.steps.modes.screen import Landscape, landscape, moving_nodes
 from ppl.steps.protocol import StepMethod
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ppl.steps.modes.jumps import Mode
 
 MOST_ELEMENTS = 500
+OFF = "find_modes=False turns this off"
 MOST_LINEAR = 50  # elements of a generalised linear model that is searched
 
 
@@ -26,7 +28,7 @@ MOST_LINEAR = 50  # elements of a generalised linear model that is searched
 class Survey:
     """The outcome of the search, in a `line`, and the `steps` to sample with.
 
-    With no `modes` nothing changes. Otherwise chains start in them, and `places` describes each.
+    Chains start in the `modes`, if there are any. `weights` and `places` describe them to the user.
     """
 
     steps: Sequence[StepMethod]
@@ -52,21 +54,24 @@ class Survey:
         """`trace.report.modes`. The weights are shares of `visits`, each draw's mode, if given."""
         weights: Any = self.weights
         if visits is not None and visits.size:
-            weights = np.bincount(visits.ravel(), minlength=len(weights)) / visits.size
+            weights = np.bincount(visits.ravel(), minlength=len(weights))[: len(weights)]
+            weights = weights / visits.size
         return [{"weight": float(w), "at": at} for w, at in zip(weights, self.places, strict=True)]
 
 
-def survey(plan: Plan, given: np.ndarray | None = None) -> Survey:
+def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -> Survey:
     """Look for the modes of the density that the plan's first step, an assigned NUTS, samples.
 
-    `given` are the states that the user has chosen for the chains to start from. The search has a
-    seed of its own, so that a chain's draws do not depend on which other chains are run.
+    `given` are the states that the user has chosen for the chains to start from; `is_warm` if an
+    earlier run ended there. The search has a seed of its own, so the plan follows the model.
     """
     joint, nuts = plan.joint, plan.steps[0]
 
     def skipped(reason: str) -> Survey:
-        return Survey(plan.steps, f"Did not search for modes: {reason}.")
+        return Survey(plan.steps, f"Did not search for modes: {reason}.", warning=_unheeded(nuts))
 
+    if hasattr(nuts, "hyperparameter_modes"):
+        return _of_hyperparameters(plan, nuts)
     if not isinstance(nuts, NUTS) or nuts.scaling is not None:
         return skipped("that needs NUTS with a metric that it learns")
     target, density = nuts.target(joint), plan.prepared[0].density
@@ -81,13 +86,38 @@ def survey(plan: Plan, given: np.ndarray | None = None) -> Survey:
     if plan.backend != "native" or calls_python(target.logps):
         return skipped("the density calls Python, which might fail far from the start")
     kind = landscape(joint, nodes)
+    if kind is Landscape.CONCAVE:
+        return skipped("the density is log-concave, so it has one")
     if kind is Landscape.LINEAR and (target.centred or density.size > MOST_LINEAR):
         return skipped("the model is a generalised linear one")
     rng = np.random.default_rng(0)
-    found = explore(joint, target, density, nodes, kind, rng)
+    found = explore(joint, target, density, nodes, kind, given, rng)
     if len(found.tops.hits) < 2:
         return Survey(plan.steps, f"Found no second mode in {found.search.climbs} climbs.")
     from ppl.steps.modes.strategy import choose_strategy
 
     with np.errstate(all="ignore"):
-        return choose_strategy(plan, found, given, rng)
+        return choose_strategy(plan, found, None if is_warm else given, rng)
+
+
+def _of_hyperparameters(plan: Plan, step: Any) -> Survey:
+    """The step for a latent block has made its own search, and proposes from every mode."""
+    modes = sorted(step.hyperparameter_modes, key=lambda mode: -mode.mass)
+    if len(modes) < 2:
+        return Survey(plan.steps, "Found no second mode of the hyperparameters.")
+    masses, centres, factors = map(np.array, zip(*modes, strict=True))
+    joint, weights, names = plan.joint, masses / masses.sum(), step.hyperparameter_names
+    named = naming.named(joint, names, weights, centres, list(factors))
+    line = f"Found {len(modes)} modes, and chains move between them by jumps: {named} ({OFF})."
+    return Survey(plan.steps, line, (), weights.tolist(), naming.places(joint, names, centres))
+
+
+def _unheeded(step: StepMethod) -> str | None:
+    """A warning, if fitting a latent block has shown modes that NUTS gets no help with."""
+    laplace = getattr(getattr(step, "recipe", None), "laplace", None)
+    if laplace is None or len(laplace.modes) < 2 or laplace.modes[1].mass < 0.01:
+        return None
+    return (
+        "The hyperparameters have several modes, and NUTS may stay in one of them. Leave out "
+        "target_accept and the other settings of NUTS, or compare with `pm.sample_smc`."
+    )

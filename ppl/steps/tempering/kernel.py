@@ -162,7 +162,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     status, chance, swaps, mark = OK, 0.0, 0.0, 2 * state.size + 1
     if not state.is_begun:
         status = _begin(chain, state)
-    elif chain.stale:
+    elif chain.stale and not state.is_apart:
         read_position(chain, state, _point(state, top))
         status = _evaluate(chain, state, top)
     for parity in range(2):

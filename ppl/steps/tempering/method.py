@@ -59,12 +59,18 @@ class ParallelTempering(StepMethod):
             raise ValueError(f"temperatures is {temperatures}; the limit is {MOST_TEMPERATURES:,}")
         self.max_steps = whole_number("max_steps", max_steps, least=1)
         self._beside: tuple[NUTS, np.ndarray, np.ndarray] | None = None
+        self._is_apart = False
 
     @classmethod
-    def beside(cls, nuts: NUTS, centre: np.ndarray, spread: np.ndarray) -> ParallelTempering:
-        """On the density of `nuts`, from a Gaussian with this centre and standard deviations."""
+    def beside(
+        cls, nuts: NUTS, centre: np.ndarray, spread: np.ndarray, is_rewritten: bool
+    ) -> ParallelTempering:
+        """On the density of `nuts`, from a Gaussian with this centre and standard deviations.
+
+        The ladder must not take back a draw that a later step relabels or puts on another scale.
+        """
         method = cls(nuts.vars, model=nuts.model)
-        method._beside = nuts, centre, spread
+        method._beside, method._is_apart = (nuts, centre, spread), is_rewritten
         return method
 
     def prepare(self, joint: Joint, backend: str) -> tuple[Density, np.ndarray, np.ndarray]:
@@ -96,6 +102,7 @@ class ParallelTempering(StepMethod):
             density,
             n_rungs=rungs,
             n_leapfrogs=self.max_steps,
+            is_apart=self._is_apart,
             centre=centre,
             spread=spread,
             betas=np.linspace(0, 1, rungs) ** 4,

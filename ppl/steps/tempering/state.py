@@ -26,6 +26,7 @@ TEMPERING = {
     "rejections": DOUBLES,  # of the swap above each rung, summed since the schedule was fitted
     "new_betas": DOUBLES,
     "next_fit": INTEGER,
+    "is_apart": INTEGER,  # whether the ladder ignores what other steps do with its draws
     "is_begun": INTEGER,
     "round_trips": INTEGER,
 }
