@@ -2,7 +2,7 @@
 
 Nothing here knows one distribution's density from another's. A variable's support proposes a
 family; the terms that mention the variable must then be provably linear in that family's
-sufficient statistics, and their gradient with respect to those statistics gives its parameters.
+sufficient statistics, and their slopes in those statistics give its parameters.
 """
 
 from __future__ import annotations
@@ -30,9 +30,11 @@ from ppl.graph.analysis.degree import degree, linear_part
 from ppl.graph.analysis.separable import separate
 from ppl.model.joint.joint import Joint, unknown_named
 from ppl.model.joint.terms import Parameter
-from ppl.structure.monomial import in_statistics
+from ppl.structure.linear_form import NoForm, spread
+from ppl.structure.statistics import Domain, Statistics
 
 FAMILIES = "Gamma", "InverseGamma", "Beta", "Dirichlet", "Normal", "MvNormal"
+_DOMAINS: dict[str, Domain] = {"Beta": "unit", "Dirichlet": "simplex"}
 MAX_JOINT_NORMAL = 500  # elements; a draw factorises their precision
 MAX_VALUES = 10_000  # in a finite support that is enumerated
 
@@ -123,15 +125,13 @@ def _statistics(logp: Expr, leaf: Expr, family: str) -> Any:
     if family == "Normal":
         logp = _without_idle_uses(logp, leaf)
         return logp if degree(logp, [leaf]) <= 2 else None
-    rewritten = in_statistics(logp, leaf, family)
-    if rewritten is None:
+    statistics = Statistics(leaf, _DOMAINS.get(family, "positive"))
+    wanted = statistics.of_family(-1.0 if family == "InverseGamma" else 1.0)
+    try:
+        _, form = statistics.linear(logp, wanted)
+    except NoForm:
         return None
-    logp, logs, powers = rewritten
-    if degree(logp, [logs, powers]) > 1:
-        return None
-    return substitute(
-        gradient(logp, [logs, powers]), {x: ops.zeros(x.shape) for x in (logs, powers)}
-    )
+    return [form.slope(x) for x in wanted]
 
 
 def _without_idle_uses(logp: Expr, leaf: Expr) -> Expr:
@@ -171,9 +171,8 @@ def _assemble(family: str, leaf: Expr, found: list[Any], terms: list[Expr]) -> C
                 )
         return Conditional(family, first, second, probe)
 
-    logs = sum((pair[0] for pair in found), ops.zeros((2 * n + 1,)))
-    powers = sum((pair[1] for pair in found), ops.zeros((n + 1,)))
-    exponent = logs[1 : n + 1]
+    exponent, *others = (spread(sum(slopes), leaf.shape) for slopes in zip(*found, strict=True))
     first = -exponent - 1 if family == "InverseGamma" else exponent + 1
-    second = {"Beta": logs[:n:-1] + 1, "Dirichlet": as_expr(np.ones(n))}.get(family, -powers[1:])
-    return Conditional(family, first.reshape(leaf.shape), second.reshape(leaf.shape), probe)
+    if family == "Dirichlet":
+        return Conditional(family, first, as_expr(np.ones(leaf.shape)), probe)
+    return Conditional(family, first, others[0] + 1 if family == "Beta" else -others[0], probe)

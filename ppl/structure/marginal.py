@@ -24,6 +24,7 @@ from ppl.structure.repair import Decision, Repair, Target, total
 MOST_SLOWDOWN = 25  # of a gradient
 NOTABLE_SLOWDOWN = 3
 MOST_VARIABLES = 64
+TOO_MANY = f"there are over {MOST_VARIABLES} of them; declare them as one, with a shape"
 _OVERHEAD = 1000  # of a leapfrog step, in computed elements
 _MOST_ELEMENTS = 2**25  # in one array
 
@@ -35,6 +36,7 @@ class SumOut(Repair):
     """Sums out each variable of finite support that leaves the gradient's cost within bounds."""
 
     switch = "marginalize"
+    subject = "discrete variables that take finitely many values"
 
     def find(self, target: Target) -> Supports:
         return {
@@ -48,8 +50,7 @@ class SumOut(Repair):
         self._summed: list[str] = []
         self._refused: dict[str, str] = {}
         if len(found) > MOST_VARIABLES:
-            reason = f"there are over {MOST_VARIABLES} of them; declare them as one, with a shape"
-            self._refused[f"{len(found)} discrete variables"] = reason
+            self._refused[f"{len(found)} discrete variables"] = TOO_MANY
             return target
 
         # A list, as two terms may be one node.

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from ppl.graph import freeze
 from ppl.model import Joint
+from ppl.structure.counts import SumCounts
 from ppl.structure.hierarchy import Centre
 from ppl.structure.latent.repair import LatentGaussianBlock
+from ppl.structure.layers import Collapse
 from ppl.structure.marginal import SumOut
 from ppl.structure.repair import Repair, Target
 
-REPAIRS: tuple[type[Repair], ...] = SumOut, LatentGaussianBlock, Centre
+REPAIRS: tuple[type[Repair], ...] = Collapse, SumCounts, SumOut, LatentGaussianBlock, Centre
 
 _made: weakref.WeakKeyDictionary[Joint, dict[Recipe, Target]] = weakref.WeakKeyDictionary()
 

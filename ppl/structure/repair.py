@@ -73,7 +73,7 @@ class Repair(abc.ABC):
     """One kind of structure, and what is done about it. `structure/recipe.py` lists them."""
 
     switch: ClassVar[str]  # the argument of `sample` that turns it off
-    subject: ClassVar[str] = "discrete variables that take finitely many values"  # for `explain`
+    subject: ClassVar[str]  # what it looks for, for `explain`
 
     def __init__(self, joint: Joint) -> None:
         self.joint = joint

@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.graph import Elementwise, Expr, constant_value, dependents, ops, toposort
 from ppl.graph.analysis.values import is_finite, value_range
+from ppl.graph.ops.series import sum_series
 
 # A table has shape (width, *node.shape). Along its first axis it lists, for an element of the
 # node, flat positions in the variable counted from 1; zeros fill it up.
@@ -88,6 +89,9 @@ class _Tracer:
             merged = [_merged(table, [len(stack), len(stack) + 1]) for table in inputs]
             own = (1,) * (node.ndim - len(stack))
             return self._union(node, [table.reshape(table.shape + own) for table in merged])
+        if op is sum_series:  # each row stands alone
+            rows = [_merged(table, range(1, table.ndim - 1))[..., None] for table in inputs]
+            return self._union(node, rows)
         if op is ops.scatter_add and (index := constant_value(node.inputs[1])) is not None:
             rows = inputs[0].reshape(len(inputs[0]), index.size, *node.shape[1:])
             target = index.ravel() % node.shape[0]

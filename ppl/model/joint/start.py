@@ -52,6 +52,18 @@ def _possible(
             moved[slot.slice] += rng.integers(2) * np.rint(2**step) if slot.is_discrete else step
         if joint.is_finite(moved := joint.state(given, default=moved) if given else moved):
             return moved
+    # Among many counts some stay too low by chance, so raise them all.
+    counts = [x for x in joint.parameters if x.variable.is_discrete and x.gaps is None]
+    counts = [x for x in counts if joint.layout[x.leaf.name] in slots]
+    for power in range(31 if counts else 0):
+        moved = state.copy()
+        for x in counts:
+            raised = moved[joint.layout[x.leaf.name].slice].reshape(x.leaf.shape)
+            raised += 2**power
+            if (upper := x.distribution.support.upper) is not None:
+                np.minimum(raised, joint.evaluate(joint.resolve([upper]), moved)[0], out=raised)
+        if joint.is_finite(moved):
+            return moved
     return state
 
 

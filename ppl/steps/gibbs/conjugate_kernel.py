@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ppl.graph.ops.variate_kernels import log_gamma
 from ppl.native import random
 from ppl.native.kernel import (
     Memory,
@@ -28,22 +29,6 @@ _IMPROPER = -1
 
 
 @kernel
-def _log_gamma(rng: Words, shape: float) -> float:
-    """The logarithm of a Gamma(shape, 1) draw, by Marsaglia and Tsang's method."""
-    boost = 0.0
-    if shape < 1.0:
-        boost, shape = -random.exponential(rng) / shape, shape + 1.0
-    d = shape - 1.0 / 3.0
-    c = 1.0 / math.sqrt(9.0 * d)
-    while True:
-        z = random.normal(rng)
-        if c * z > -1.0:
-            log_v = 3.0 * math.log1p(c * z)
-            if -random.exponential(rng) < 0.5 * z * z + d * (log_v - math.expm1(log_v)):
-                return math.log(d) + log_v + boost
-
-
-@kernel
 def _within_range(log_value: float) -> float:
     return math.exp(min(max(log_value, -_LOG_LIMIT), _LOG_LIMIT))
 
@@ -58,12 +43,12 @@ def _draw_elements(rng: Words, state: Record) -> int:
         if family == layout.NORMAL:
             value[i] = b / a + random.normal(rng) / math.sqrt(a)
         elif family == layout.BETA:
-            odds = _within_range(_log_gamma(rng, a) - _log_gamma(rng, b))
+            odds = _within_range(log_gamma(rng, a) - log_gamma(rng, b))
             value[i] = min(odds / (1.0 + odds), _BELOW_ONE)
         elif family == layout.DIRICHLET:
-            value[i] = _log_gamma(rng, a)
+            value[i] = log_gamma(rng, a)
         else:
-            log_value = _log_gamma(rng, a) - math.log(b)
+            log_value = log_gamma(rng, a) - math.log(b)
             value[i] = _within_range(log_value if family == layout.GAMMA else -log_value)
     if family == layout.DIRICHLET:
         for first in range(0, state.count, state.row_length):

@@ -1,0 +1,68 @@
+"""A model with its unbounded counts summed out, each element over a window of its own."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.graph import Placeholder, dependents, leaves
+from ppl.model.joint.joint import finite_support
+from ppl.structure.enumeration import MOST_UNROLLED
+from ppl.structure.linear_form import NoForm
+from ppl.structure.marginal import MOST_VARIABLES, TOO_MANY
+from ppl.structure.repair import Decision, Repair, Target, listed
+
+MOST_ENUMERATED = 32  # values; a window pays for a wider range
+
+
+class SumCounts(Repair):
+    """Sums out counts whose elements share no term, and whose tails can be bounded."""
+
+    switch = "marginalize"
+    subject = "unbounded counts that are not gaps in data"
+
+    def find(self, target: Target) -> dict[Placeholder, Target | str]:
+        """Each count, with the target once it is summed out or the reason to leave it."""
+        self._values: dict[Placeholder, float] = {}
+        for x in reversed(self.joint.parameters):
+            if x.variable.is_discrete and x.leaf.size and x.leaf not in target.draws:
+                if x.gaps is None and not x.distribution.event_ndim:
+                    support = finite_support(self.joint, x.variable.name)
+                    self._values[x.leaf] = np.inf if support is None else support[1].max()
+        counts = [leaf for leaf, values in self._values.items() if values > MOST_ENUMERATED]
+        found: dict[Placeholder, Target | str] = {}
+        for leaf in counts:
+            try:
+                if len(counts) > MOST_VARIABLES:
+                    raise NoForm(TOO_MANY)
+                found[leaf] = target = self._without(leaf, target)
+            except NoForm as reason:
+                # A finite range is left to enumeration, which gives its own reason.
+                if np.isinf(self._values[leaf]):
+                    found[leaf] = str(reason)
+        return found
+
+    def plan(self, target: Target, found: dict[Placeholder, Target | str]) -> Target:
+        self._found = {leaf.name: outcome for leaf, outcome in reversed(found.items())}
+        return next((x for x in self._found.values() if isinstance(x, Target)), target)
+
+    def _without(self, leaf: Placeholder, target: Target) -> Target:
+        reading = dependents(target.logps, [leaf])
+        read = set(leaves([logp for logp in target.logps if logp in reading])) - {leaf}
+        for other, values in self._values.items():
+            if other in read and MOST_UNROLLED < values < np.inf:
+                raise NoForm(f"it shares a term with '{other.name}', which has many values")
+        from ppl.structure.windows import without_count
+
+        return without_count(self.joint, target, leaf)
+
+    def explain(self) -> Decision:
+        sentences, outcomes = [], self._found
+        if summed := [name for name, x in outcomes.items() if isinstance(x, Target)]:
+            sentences.append(
+                f"Summed out {listed(summed)} over a window that follows the parameters, "
+                "to be drawn exactly with each draw; marginalize=False turns this off."
+            )
+        for reason in dict.fromkeys(x for x in outcomes.values() if isinstance(x, str)):
+            names = [name for name, x in outcomes.items() if x == reason]
+            sentences.append(f"Did not sum out {listed(names)}: {reason}.")
+        return Decision(" ".join(sentences), is_used=bool(summed))
