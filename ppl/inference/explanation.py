@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ppl.inference.planner import plan_steps
+from ppl.inference.modes import explain_modes
+from ppl.inference.planner import SWITCHES, plan_steps
 from ppl.model import Model, modelcontext
 from ppl.runner.draw_on import explain_drawing_on
 from ppl.structure.recipe import REPAIRS
@@ -22,12 +23,14 @@ def explain(model: Model | None = None, draw_on: bool = True, **switches: bool) 
 
     >>> print(pm.explain(model))
     """
-    known = list(dict.fromkeys(repair.switch for repair in REPAIRS))
-    for name in switches.keys() - known:
-        raise TypeError(f"explain() has no switch {name!r}; it has {', '.join(known)}.")
-    on = frozenset(name for name in known if switches.get(name, True))
-    plan = plan_steps(modelcontext(model), switches=on)
-    lines = [f"Step methods: {'; '.join(map(repr, plan.steps)) or 'none'}."]
+    for name in switches.keys() - SWITCHES:
+        raise TypeError(f"explain() has no switch {name!r}; it has {', '.join(sorted(SWITCHES))}.")
+    model, on = modelcontext(model), frozenset(x for x in SWITCHES if switches.get(x, True))
+    plan = plan_steps(model, switches=on)
+    steps, modes = plan.steps, "Did not search for modes: find_modes=False."
+    if "find_modes" in on:
+        steps, modes = explain_modes(model.joint(), steps)
+    lines = [f"Step methods: {'; '.join(map(repr, steps)) or 'none'}."]
     decided = {decision.repair: decision.line for decision in plan.decisions}
     for repair in REPAIRS:
         if repair in decided:
@@ -36,5 +39,5 @@ def explain(model: Model | None = None, draw_on: bool = True, **switches: bool) 
             lines.append(f"Found no {repair.subject}.")
         else:
             lines.append(f"Did not look for {repair.subject}: {repair.switch}=False.")
-    lines.append(explain_drawing_on(draw_on, modelcontext(model).joint()))
+    lines += [modes, explain_drawing_on(draw_on, model.joint())]
     return Explanation("\n".join(lines))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.common.progress import report_stream
+from ppl.common.progress import announce
 from ppl.inference.arguments import Arguments
 from ppl.model import Joint
 from ppl.steps.chain import Plan
@@ -30,9 +30,7 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
     if not found.places:
         log.debug("%s", found.line)
         return plan, states
-    log.info("%s", found.line)
-    if given.progressbar and not (log.isEnabledFor(logging.INFO) and log.hasHandlers()):
-        print(found.line, file=report_stream(), flush=True)
+    announce(found.line, given.progressbar)
     if list(found.steps) != plan.steps:
         earlier, plan = plan, Plan(plan.joint, found.steps, plan.backend)
         plan.compile_seconds += earlier.compile_seconds
@@ -40,12 +38,12 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
     return plan, states if is_chosen else found.starts(plan, states, numbers)
 
 
-def explain_modes(joint: Joint, steps: Sequence[StepMethod]) -> tuple[Sequence[StepMethod], str]:
+def explain_modes(joint: Joint, steps: Sequence[StepMethod]) -> tuple[list[StepMethod], str]:
     """The steps that `sample` would end up with, and its line about modes."""
     if not steps:
-        return steps, "Did not search for modes: there is nothing to sample."
+        return [], "Did not search for modes: there is nothing to sample."
     found = survey(Plan(joint, steps))
-    return found.steps, " ".join(filter(None, [found.line, found.warning]))
+    return list(found.steps), " ".join(filter(None, [found.line, found.warning]))
 
 
 def report_modes(found: Survey | None, trace: Trace) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ppl.common.arguments import between
-from ppl.common.progress import report_stream
+from ppl.common.progress import announce
 from ppl.inference.starts import Init
 from ppl.model import FreeVariable, Model
 from ppl.native import single_threaded_blas
@@ -139,11 +139,10 @@ def _allowed(
 
 
 def _announce(decision: Decision, progressbar: bool) -> None:
-    """Log what a repair did, and show it beside the progress report if the log will not."""
-    log.log(logging.WARNING if decision.is_costly else logging.INFO, "%s", decision.line)
-    is_logged = decision.is_costly or (log.isEnabledFor(logging.INFO) and log.hasHandlers())
-    if progressbar and decision.is_used and not is_logged:
-        print(decision.line, file=report_stream(), flush=True)
+    if decision.is_costly:
+        log.warning("%s", decision.line)
+    else:
+        announce(decision.line, progressbar and decision.is_used)
 
 
 def _settings(

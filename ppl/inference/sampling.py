@@ -20,10 +20,12 @@ from ppl.inference.starts import climb_from_far, start_states
 from ppl.model import Joint, Model
 from ppl.model.joint.points import by_name
 from ppl.native import single_threaded_blas
+from ppl.runner.draw_on import drawn_on
 from ppl.runner.retry import draw_until, retry_divergent
 from ppl.runner.run import Executor, Run
 from ppl.runner.storage import Storage
 from ppl.runner.threads import Threads
+from ppl.stats.mixing import Mixing
 from ppl.steps.chain import Plan
 from ppl.trace import Trace
 from ppl.trace.export import export_fit
@@ -45,6 +47,8 @@ def sample(
     compute_convergence_checks: bool = True, callback: Callable[..., Any] | None = None, *,
     start: Any = None, target_accept: float | None = None, target_ess: float | None = None,
     max_draws: int | None = None, reparameterize: bool = True, marginalize: bool = True,
+    collapse: bool = True, latent_gaussian: bool = True, find_modes: bool = True,
+    draw_on: bool = True,
     store: str | os.PathLike[str] | None = None, resume: bool = False, executor: Any = None,
     return_inferencedata: Literal[False] | None = None,
     idata_kwargs: Mapping[str, Any] | None = None, backend: str = "native", **step_settings: Any,
@@ -80,6 +84,7 @@ def sample(
     collapse: bool = True,
     latent_gaussian: bool = True,
     find_modes: bool = True,
+    draw_on: bool = True,
     store: str | os.PathLike[str] | None = None,
     resume: bool = False,
     executor: Any = None,
@@ -123,6 +128,7 @@ def sample(
         standardised as one block. `explain` shows what `sample` would do.
     find_modes : whether to search for modes first, so that chains start in the mass, jump between
         the modes that matter, and keep to one labelling of a mixture. Not done with `step`.
+    draw_on : whether a cheap run that is short of effective draws goes on and is thinned.
     store : a directory to which draws and the sampler's state are written as the run goes, as a
         Zarr store for `load_trace`. Memory then does not grow with `draws`.
     resume : go on from `store`, if it exists, to the draws that an unbroken run would have made.
@@ -141,8 +147,8 @@ def sample(
     with contextlib.ExitStack() as resources:
         plan, jittered = _plan(arguments, resources)
         run = _start(arguments, plan, jittered, resources)
-        result = _run(arguments, run)
-        result = _check(arguments, run, result)
+        result, mixing = _run(arguments, run)
+        result = _check(arguments, run, result, mixing)
     return export_fit(result, idata_kwargs) if return_inferencedata else result
 
 
@@ -192,26 +198,28 @@ def _start(
     return run
 
 
-def _run(arguments: Arguments, run: Run) -> Trace:
-    """Draw; start again after divergences, and go on up to `target_ess`."""
+def _run(arguments: Arguments, run: Run) -> tuple[Trace, Mixing | None]:
+    """Draw; start again after divergences, and go on while effective draws are too few."""
     compile_seconds = run.plan.compile_seconds
-    trace, shortfall = run.draw(arguments.draws), None
+    trace, shortfall, mixing = run.draw(arguments.draws), None, None
     if arguments.may_retry and "diverging" in trace.stat_names:
         trace = retry_divergent(run, trace, arguments.draws)
+    if arguments.may_draw_on:
+        trace, mixing = drawn_on(run, trace, arguments.draws)
     if arguments.target_ess:
         trace, shortfall = draw_until(run, trace, arguments.target_ess, arguments.max_draws)
     trace.report.t_compile = compile_seconds
     trace.report.warnings = [shortfall] if shortfall else []
     if arguments.earlier is None:
-        return trace
+        return trace, mixing
     arguments.earlier.append(trace)
-    return arguments.earlier
+    return arguments.earlier, None
 
 
-def _check(arguments: Arguments, run: Run, trace: Trace) -> Trace:
+def _check(arguments: Arguments, run: Run, trace: Trace, mixing: Mixing | None) -> Trace:
     """Check convergence, and log what the user must know."""
     report_modes(arguments.survey, trace)
-    trace = run.storage.finish(run, trace, arguments.given.compute_convergence_checks)
+    trace = run.storage.finish(run, trace, arguments.given.compute_convergence_checks, mixing)
     for warning in trace.report.warnings:
         log.warning("%s", warning)
     flag_warmup(trace)

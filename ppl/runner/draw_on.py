@@ -35,7 +35,7 @@ STUCK, PROBE = 2.5, 16
 MOST_ELEMENTS, BATCHES = 32, 16  # for the ESS of means
 
 
-def draw_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
+def drawn_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
     """`trace`, or a thinned run of its shape that mixes better; and its mixing, if examined."""
     size = trace.nchains * len(trace) * run.plan.bytes_per_draw(run.options.names)
     if run.interrupted or run.draws_call_python or size > min(MOST_BYTES, memory_limit() / 3):

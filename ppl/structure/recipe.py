@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ppl.graph import freeze
 from ppl.model import Joint
+from ppl.structure.chains.repair import SumOutChains
 from ppl.structure.counts import SumCounts
 from ppl.structure.hierarchy import Centre
 from ppl.structure.latent.repair import LatentGaussianBlock
@@ -15,7 +16,14 @@ from ppl.structure.layers import Collapse
 from ppl.structure.marginal import SumOut
 from ppl.structure.repair import Repair, Target
 
-REPAIRS: tuple[type[Repair], ...] = Collapse, SumCounts, SumOut, LatentGaussianBlock, Centre
+REPAIRS: tuple[type[Repair], ...] = (
+    Collapse,
+    SumOutChains,
+    SumCounts,
+    SumOut,
+    LatentGaussianBlock,
+    Centre,
+)
 
 _made: weakref.WeakKeyDictionary[Joint, dict[Recipe, Target]] = weakref.WeakKeyDictionary()
 

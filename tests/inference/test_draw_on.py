@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import ppl as pm
-from ppl.runner import draw_on, pace, recording
+from ppl.runner import draw_on, recording
 from ppl.stats import mixing
 from tests.inference.long_runs import assert_same, normal
 from tests.steps import harness

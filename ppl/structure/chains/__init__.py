@@ -1,0 +1,1 @@
+"""Markov chains of discrete states, found from the graph and summed out."""
