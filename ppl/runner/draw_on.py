@@ -107,5 +107,5 @@ def _least_ess_of_a_mean(trace: Trace) -> tuple[float, str]:
         with np.errstate(all="ignore"):
             rough = batches.shape[1] * x.var(axis=(1, 2)) / batches.mean(axis=2).var(axis=1)
             for i in np.flatnonzero(rough < MARGIN * ESS_PER_CHAIN * trace.nchains):
-                least = min(least, (float(stats.ess(x[i], method="mean")), draws.label(i)))
+                least = min(least, (float(stats.ess(x[i], method="mean")), draws.label(int(i))))
     return least

@@ -88,9 +88,9 @@ def above_zero(logps: Sequence[Expr], count: Expr) -> list[Expr] | None:
     for node in toposort(logps):
         test = node.inputs[0] if node.op is ops.where else node
         is_test = test.op in (ops.equal, ops.not_equal, ops.greater, ops.less_equal)
-        if test is not node and is_test and test.inputs[0] is count:
-            if single_value(test.inputs[1]) == 0:
-                chosen[node] = node.inputs[1 if test.op.compute(1, 0) else 2]
+        tests_count = test is not node and is_test and test.inputs[0] is count
+        if tests_count and single_value(test.inputs[1]) == 0:
+            chosen[node] = node.inputs[1 if test.op.compute(1, 0) else 2]
     if not chosen:
         return None
     plain = substitute(logps, {node: spread(x, node.shape) for node, x in chosen.items()})

@@ -24,10 +24,10 @@ class SumCounts(Repair):
         """Each count, with the target once it is summed out or the reason to leave it."""
         self._values: dict[Placeholder, float] = {}
         for x in reversed(self.joint.parameters):
-            if x.variable.is_discrete and x.leaf.size and x.leaf not in target.draws:
-                if x.gaps is None and not x.distribution.event_ndim:
-                    support = finite_support(self.joint, x.variable.name)
-                    self._values[x.leaf] = np.inf if support is None else support[1].max()
+            is_left = x.variable.is_discrete and x.leaf.size and x.leaf not in target.draws
+            if is_left and x.gaps is None and not x.distribution.event_ndim:
+                support = finite_support(self.joint, x.variable.name)
+                self._values[x.leaf] = np.inf if support is None else support[1].max()
         counts = [leaf for leaf, values in self._values.items() if values > MOST_ENUMERATED]
         found: dict[Placeholder, Target | str] = {}
         for leaf in counts:

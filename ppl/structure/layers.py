@@ -217,5 +217,5 @@ def _fills(joint: Joint, unknown: Parameter, domain: Domain) -> bool:
     if not isinstance(support, constraints.Interval) or support.lower is None:
         return False
     ends = [math.inf if x is None else x for x in (support.lower, support.upper)]
-    ends = [single_value(joint.resolve([x])[0]) if isinstance(x, Expr) else x for x in ends]
-    return ends == _ENDS.get(domain)
+    known = [single_value(joint.resolve([x])[0]) if isinstance(x, Expr) else x for x in ends]
+    return known == _ENDS.get(domain)

@@ -13,6 +13,7 @@ import numpy as np
 from ppl.graph import (
     Expr,
     Placeholder,
+    Shape,
     all_values,
     as_expr,
     constant_value,
@@ -279,7 +280,8 @@ class Statistics:
 def _joined(node: Expr, inputs: list[Expr], found: list[_Monomial | None]) -> _Monomial | None:
     """Monomials that are concatenated or chosen between, with one another or with other values."""
     condition = inputs[: node.op is ops.where]
-    first, parts = next(x for x in found if x is not None), []
+    first = next(x for x in found if x is not None)
+    parts: list[tuple[Shape, Expr, Expr | None, Expr | None]] = []
     for x, own in list(zip(inputs, found, strict=True))[len(condition) :]:
         if own is None:
             parts.append((x.shape, _NONE, None, x))

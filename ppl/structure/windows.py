@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-import ppl.compiler.loops.series  # noqa: F401 (registers the lowering)
 from ppl.graph import (
     Expr,
     Placeholder,

@@ -229,7 +229,7 @@ def test_a_store_keeps_the_shorter_run_until_the_thinned_one_is_whole(
         self.draws, self.seconds = 150, 0.0
 
     monkeypatch.setattr(os, "fsync", lambda file: None)
-    monkeypatch.setattr(pace.Pace, "update", commit_often)
+    monkeypatch.setattr(recording.Pace, "update", commit_often)
     settings = {"discard_tuned_samples": discard}
     stored = settings | {"store": tmp_path, "resume": True}
     with monkeypatch.context() as patch:

@@ -90,8 +90,7 @@ class _Tracer:
             own = (1,) * (node.ndim - len(stack))
             return self._union(node, [table.reshape(table.shape + own) for table in merged])
         if op is sum_series:  # each row stands alone
-            rows = [_merged(table, range(1, table.ndim - 1))[..., None] for table in inputs]
-            return self._union(node, rows)
+            return self._union(node, [_merged(x, range(1, x.ndim - 1))[..., None] for x in inputs])
         if op is ops.scatter_add and (index := constant_value(node.inputs[1])) is not None:
             rows = inputs[0].reshape(len(inputs[0]), index.size, *node.shape[1:])
             target = index.ravel() % node.shape[0]

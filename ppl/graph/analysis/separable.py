@@ -113,10 +113,10 @@ def summands(terms: Iterable[Expr], variable: Expr) -> tuple[list[Expr], list[Ex
             continue
         room = len(found) + len(pending) < _MOST_SUMMANDS
         if room and (node in holds_a_sum or node.size == 1):
-            opened = _open(node, weight, moved)
-            if opened is not None:
-                pending += reversed(opened)
-                fresh = [part for part, _ in opened if part not in moved]
+            parts = opened(node, weight, moved)
+            if parts is not None:
+                pending += reversed(parts)
+                fresh = [part for part, _ in parts if part not in moved]
                 moved |= dependents(fresh, [variable])
                 holds_a_sum |= dependents(fresh, sums)
                 continue
@@ -124,7 +124,7 @@ def summands(terms: Iterable[Expr], variable: Expr) -> tuple[list[Expr], list[Ex
     return found, rest
 
 
-def _open(
+def opened(
     node: Expr, weight: Expr | None, moved: set[Expr]
 ) -> Sequence[tuple[Expr, Expr | None]] | None:
     """Weighted parts that add up to `weight * node`. Weights are scalars free of the variable."""

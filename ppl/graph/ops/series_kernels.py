@@ -55,7 +55,7 @@ def _extreme_ratio(
 
 @kernel
 def _mode(table: Doubles, shifts: Doubles, pairs: int, exponent: tuple) -> float:
-    """An n at which the terms stop rising, by doubling and then bisection; or the least, if near."""
+    """An n at which the terms stop rising, by doubling and bisection; or the least, if near."""
     low, high, step = table[0], min(table[1], _LARGEST), 4.0
     near = low + _NEAR
     if near >= high or _extreme_ratio(table, shifts, pairs, exponent, near, near, True) <= 1:

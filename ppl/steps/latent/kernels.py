@@ -19,6 +19,7 @@ from ppl.native.kernel import (
     kernel,
     record_of,
 )
+from ppl.native.vectors import copy
 from ppl.steps import student_mixture_kernel as mixture
 from ppl.steps.kernel_base import as_chain, evaluate
 from ppl.steps.latent.state import ALTERNATING, LOG_JACOBIAN, LOGP
@@ -44,12 +45,6 @@ def _cache(state: Record, point: Doubles) -> Doubles:
 @inlined
 def _results(state: Record, point: Doubles) -> Doubles:
     return _cache(state, point) + state.n_cache
-
-
-@kernel
-def _copy(out: Doubles, x: Doubles, count: int) -> None:
-    for i in range(count):
-        out[i] = x[i]
 
 
 @kernel
@@ -92,7 +87,7 @@ def _propose(chain: Record, state: Record, is_walk: bool) -> tuple[int, float]:
     if status != OK:
         return status, 0.0
     if not state.is_exact:
-        _copy(there + d, here + d, state.n_latent)
+        copy(there + d, here + d, state.n_latent)
         _second_stage(state, there)
     gain = _logp(state, there) - _logp(state, here)
     if not is_walk:
@@ -100,7 +95,7 @@ def _propose(chain: Record, state: Record, is_walk: bool) -> tuple[int, float]:
     acceptance = math.exp(min(gain, 0.0)) if gain == gain else 0.0
     if random.uniform(chain.rng) < acceptance:
         if state.is_exact:
-            _copy(there + d, here + d, state.n_latent)
+            copy(there + d, here + d, state.n_latent)
         state.current = 1 - state.current
     return OK, acceptance
 
@@ -125,8 +120,8 @@ def _rotate(chain: Record, state: Record) -> tuple[int, float, float]:
         return 1, 0.0, energy + 0.5 * _squares(u, n)
 
     momentum, saved = state.scratch, state.scratch + n
-    _copy(saved, u, n)
-    _copy(saved + n, results, 2 * n + 1)
+    copy(saved, u, n)
+    copy(saved + n, results, 2 * n + 1)
     for i in range(n):
         momentum[i] = random.normal(chain.rng)
     energy = 0.5 * _squares(momentum, n) - _logp(state, point)
@@ -144,8 +139,8 @@ def _rotate(chain: Record, state: Record) -> tuple[int, float, float]:
     error = error if error == error else math.inf
     if error < random.exponential(chain.rng):
         return steps, error, energy + error
-    _copy(u, saved, n)
-    _copy(results, saved + n, 2 * n + 1)
+    copy(u, saved, n)
+    copy(results, saved + n, 2 * n + 1)
     return steps, error, energy
 
 
@@ -158,7 +153,7 @@ def _read(chain: Record, state: Record) -> int:
     if state.n_latent:
         u, out = point + state.n_proposed, state.scratch
         call_status(state.standardise, (u, u, out, state.standardise_data, state.standardise_work))
-        _copy(u, out, state.n_latent)
+        copy(u, out, state.n_latent)
     _second_stage(state, point)
     return status
 

@@ -5,6 +5,7 @@ Random climbs find most of the 24 orders of four components. One that they miss 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -48,4 +49,4 @@ def _flips(tops: Tops) -> list[Move]:
     is_mirrored = (abs(abs(tops.points) - abs(first)) < 3 * scale).all(axis=1)
     flips = np.unique((tops.points[is_mirrored] * first < 0) & (abs(first) > scale), axis=0)
     fewest_first = sorted(filter(np.any, flips), key=np.sum)[:MOST_FLIPS]
-    return [np.where(flip, -1.0, 1.0).__mul__ for flip in fewest_first]
+    return [functools.partial(np.multiply, np.where(flip, -1.0, 1.0)) for flip in fewest_first]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from ppl.native.kernel import Doubles, Memory, Record, export, inlined, kernel, record_of
-from ppl.steps.climb_kernel import _copy, _evaluate, _measure, _round, _row
+from ppl.native.vectors import copy
+from ppl.steps.climb_kernel import _evaluate, _measure, _round, _row
 from ppl.steps.kernel_base import as_chain, evaluate
 from ppl.steps.modes.state import HEIGHT, HITS, POINT, SEARCH
 from ppl.steps.state import OK, OUT, SCALE, TRIAL_OUT, TRIAL_X, X
@@ -121,7 +122,7 @@ def search(chain_memory: Memory, memory: Memory, starts: Doubles, count: int) ->
     chain, state = as_chain(chain_memory), as_state(memory)
     n, x, scale = state.size, _row(state, X), _row(state, SCALE)
     for k in range(count):
-        _copy(x, starts + k * n, n)
+        copy(x, starts + k * n, n)
         for i in range(n):
             scale[i] = state.tops[POINT + n + i] if state.n_tops else 1.0
         status, number = _ascend(chain, state)
@@ -136,6 +137,6 @@ def search(chain_memory: Memory, memory: Memory, starts: Doubles, count: int) ->
             top[HITS] += 1
             if top[HITS] == 1 or _row(state, OUT)[0] > top[HEIGHT] + 0.01:
                 top[HEIGHT] = _row(state, OUT)[0]
-                _copy(top + POINT, x, n)
-                _copy(top + (POINT + n), scale, n)
+                copy(top + POINT, x, n)
+                copy(top + (POINT + n), scale, n)
     return OK

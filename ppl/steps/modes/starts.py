@@ -79,7 +79,8 @@ def _draw(
     if x.distribution.takes_named_values or x.gaps is not None:
         raise NotImplementedError
     inputs = x.distribution.inputs
-    arguments, given = dict(zip(inputs, joint.resolve(inputs), strict=True)), {}
+    arguments = dict(zip(inputs, joint.resolve(inputs), strict=True))
+    given: dict[Expr, np.ndarray] = {}
     for old, new in arguments.items():
         if constant_value(new) is None:
             arguments[old] = stub = Placeholder(getattr(old, "name", ""), new.shape, new.dtype)
@@ -125,7 +126,9 @@ def at_landmarks(
     if longest < 2:
         return states[:0]
     states = states[: 2 * longest].copy()
-    values = {joint.values[name]: x for name, x in joint.layout.split(states).items()}
+    values: dict[Expr, np.ndarray] = {
+        joint.values[name]: x for name, x in joint.layout.split(states).items()
+    }
     for x, own in found.items():
         with np.errstate(all="ignore"):
             natural = _evaluated(x.natural, values, len(states)).reshape(len(states), -1).copy()

@@ -65,7 +65,7 @@ def open_sums(logps: Sequence[Expr], leaves: Sequence[Expr]) -> tuple[list[Expr]
     return found, rest
 
 
-def _each_condition(node: Expr, weight: Expr | None) -> list[tuple[Expr, Expr | None]] | None:
+def _each_condition(node: Expr, weight: Expr | None) -> Sequence[tuple[Expr, Expr | None]] | None:
     """A density that is zero unless all of some conditions hold, as a term for each."""
     if node.size > 1 or weight is not None or node.op not in (ops.guard, ops.where):
         return None
@@ -84,9 +84,9 @@ def _each_condition(node: Expr, weight: Expr | None) -> list[tuple[Expr, Expr | 
         none_of = condition.inputs
     elif condition.op is ops.logical_not and condition.inputs[0].op in (ops.greater, ops.not_equal):
         none_of = condition.inputs[0].inputs
-    if none_of and none_of[0].op is ops.sum_ and all_values(none_of[1], np.logical_not):
-        if (faults := none_of[0].inputs[0]).dtype == bool:
-            return [(ops.guard(~faults, 0.0), None)]
+    is_count = none_of and none_of[0].op is ops.sum_ and all_values(none_of[1], np.logical_not)
+    if is_count and (faults := none_of[0].inputs[0]).dtype == bool:
+        return [(ops.guard(~faults, 0.0), None)]
     return None
 
 
@@ -163,9 +163,9 @@ class _Tabulator:
             return _scattered(inputs[0], places, node)
         if op is ops.scatter_add and (index := constant_value(node.inputs[1])) is not None:
             return _scattered(inputs[0], np.arange(node.size).reshape(node.shape)[index], node)
-        if op in (ops.solve, ops.solve_triangular) and node.ndim == 2:
-            if (matrix := node.inputs[0]) not in self.known:  # each column stands alone
-                return _product(self.of(op(matrix, np.eye(len(matrix)), **attrs)), inputs[1])
+        solves_columns = op in (ops.solve, ops.solve_triangular) and node.ndim == 2
+        if solves_columns and (matrix := node.inputs[0]) not in self.known:
+            return _product(self.of(op(matrix, np.eye(len(matrix)), **attrs)), inputs[1])
         if op in _ON_MATRICES or op is ops.cumsum:
             return _on_blocks(node, inputs, 1 if op is ops.cumsum else 2)
         raise NotSummable(

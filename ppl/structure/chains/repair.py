@@ -34,9 +34,8 @@ class SumOutChains(Repair):
             for leaf, support in state_supports(self.joint, target).items()
             if support[1].max() <= MOST_JOINT_STATES
         }
-        if not any(leaf.size > 1 for leaf in self._supports):
-            if len(self._supports) < _FEWEST_IN_A_LOOP:
-                return []
+        if len(self._supports) < _FEWEST_IN_A_LOOP and all(x.size == 1 for x in self._supports):
+            return []
         leaves = list(self._supports)
         self._logps = without_scans(stabilise(target.logps), leaves)
         parts, _ = open_sums(self._logps, leaves)

@@ -42,7 +42,9 @@ def _flat(scan: Expr) -> Expr | None:
         return None
     reads = (tables[0][:, :, None] == np.arange(1, size + 1)).any(axis=0)  # [new, old]
     is_total = reads.diagonal().copy()
-    if any(reads[:, i].sum() > 1 or not _is_total(body, i) for i in np.flatnonzero(is_total)):
+    if any(
+        reads[:, i].sum() > 1 or not _is_total(body, i) for i in np.flatnonzero(is_total).tolist()
+    ):
         return None
     reads = reads & ~np.diag(is_total)
     if np.linalg.matrix_power(reads, size).any():

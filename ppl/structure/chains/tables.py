@@ -63,10 +63,10 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def rows_of(table: Expr, rows: np.ndarray) -> Expr:
     """`table[rows]`, without a gather where the rows follow each other."""
     first, count = int(rows.flat[0]), rows.size
-    if count == len(table) or count > 1:
-        if np.array_equal(rows.ravel(), np.arange(first, first + count)):
-            run = table if count == len(table) else ops.slice_axis(table, 0, first, first + count)
-            return reshaped(run, rows.shape + table.shape[1:])
+    is_run = np.array_equal(rows.ravel(), np.arange(first, first + count))
+    if is_run and (count == len(table) or count > 1):
+        run = table if count == len(table) else ops.slice_axis(table, 0, first, first + count)
+        return reshaped(run, rows.shape + table.shape[1:])
     return ops.take(table, as_expr(rows))
 
 
