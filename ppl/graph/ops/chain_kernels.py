@@ -114,7 +114,10 @@ def _backward(
         step = as_step(steps + t * _FIELDS)
         if _is_binary(step):
             x, y = b[0], b[1]
-            while t >= 0 and _is_binary(step := as_step(steps + t * _FIELDS)):
+            while t >= 0:
+                step = as_step(steps + t * _FIELDS)
+                if not _is_binary(step):
+                    break
                 moves, evidence, a = weights + step.moves, weights + step.evidence, a + -2
                 used, seen = out + step.moves, out + step.evidence
                 influence += (x + y) * scales[t]
