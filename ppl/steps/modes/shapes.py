@@ -21,6 +21,7 @@ LEAST_EFFICIENCY = 0.25  # of importance sampling from a Laplace approximation t
 CROSSINGS = 12  # in a short run, between tops that NUTS needs no help to mix
 MOST_PILOTS, MOST_MIRRORS = 12, 2
 MOST_MEMORY = 0.9  # the correlation of successive draws, in a run that covers a ridge
+VALLEY = 5.0  # in log-density: NUTS seldom crosses a deeper one
 MINOR = 1e-3  # of the heaviest mode's mass: too little to be worth a short run
 
 # The draws of a short run of NUTS from a point.
@@ -40,6 +41,11 @@ def by_mass(modes: list[Mode]) -> list[Mode]:
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
 
+def squared_gap(mode: Mode, other: Mode) -> float:
+    """The mean square of the other's centre, in standard scores."""
+    return float(np.mean(np.linalg.solve(mode.factor, other.centre - mode.centre) ** 2))
+
+
 def refine(
     search: Search, modes: list[Mode], pilot: Pilot, is_top: bool, rng: np.random.Generator
 ) -> tuple[list[Mode], bool]:
@@ -55,6 +61,8 @@ def refine(
             continue
         alike = [(modes[k], refined[k]) for k in atlas.mirror_images(number) if k in refined]
         image, error = _mirrored(search, alike, mode, rng)
+        if error < 1 and any(squared_gap(other, image) < 2 for _, other in alike):
+            continue  # a ring, which is its own mirror image
         if error < 1e-6:
             refined[number] = image
             continue
@@ -72,6 +80,7 @@ def refine(
         visits = np.bincount(homes[1:][homes[1:] != homes[:-1]], minlength=len(modes))
         joined = {number, *np.flatnonzero(visits >= CROSSINGS).tolist()}
         joined |= _on_ridge(search, atlas.centres, number, draws)
+        joined = {k for k in joined if k == number or _is_reached(search, atlas.centres[k], draws)}
         own = draws[np.isin(homes, list(joined))]
         if joined & refined.keys():
             continue
@@ -91,8 +100,10 @@ class _Atlas:
         self._log_volumes = np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
 
     def mirror_images(self, number: int) -> list[int]:
-        gaps = abs(abs(self.centres) - abs(self.centres[number]))
-        return np.flatnonzero((gaps <= self._sds).all(axis=1)).tolist()
+        gaps = np.copysign(self.centres[number], self.centres) - self.centres
+        scores = np.einsum("kij,kj->ki", self._inverses, gaps)
+        is_near = (abs(gaps) <= self._sds).all(axis=1) & ((scores**2).mean(axis=1) < 4)
+        return np.flatnonzero(is_near).tolist()
 
     def log_densities(self, points: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """Of each mode's Student t at each point, less a Gaussian's constant."""
@@ -118,6 +129,13 @@ def _on_ridge(search: Search, centres: np.ndarray, number: int, draws: np.ndarra
     heights, usual = search.evaluate(centres)[0], squared_gaps(*np.split(white, 2)).max()
     is_near = squared_gaps((centres - mean) / sd, white) <= usual
     return set(np.flatnonzero(is_near & (abs(heights - heights[number]) < 0.5)).tolist())
+
+
+def _is_reached(search: Search, top: np.ndarray, draws: np.ndarray) -> bool:
+    """Whether no deep valley lies between a top and the nearest of the draws."""
+    nearest = draws[(((draws - top) / draws.std(axis=0)) ** 2).sum(axis=1).argmin()]
+    heights = search.evaluate(np.linspace(nearest, top, 16))[0]
+    return bool(heights.min() > min(heights[0], heights[-1]) - VALLEY)
 
 
 def _weigh(

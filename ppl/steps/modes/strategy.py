@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,10 +32,8 @@ PLAUSIBLE, NEGLIGIBLE = 1e-7, 2e-5
 PILOT_TUNE, PILOT_DRAWS = 200, 400
 LEAST_MIXING = 0.1  # the spectral gap of a short run's moves between modes
 OFTEN = 20  # visits to a mode in such a run
-MOST_STARTS, MOST_BETWEEN = (
-    6,
-    0.3,
-)  # of its parts; and the share of a variance that lies between them
+# That run's parts, and the share of a variance that may lie between them.
+MOST_STARTS, MOST_BETWEEN = 6, 0.3
 
 
 def choose_strategy(
@@ -58,8 +57,10 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
     if not labelling:
         tops = with_images(found.search, tops, swaps(joint, nuts.vars), 3 * most // 2)
     is_symmetric = bool(labelling) or len(tops.hits) > len(found.tops.hits)
-    rough = tops.heights + np.log(tops.scales).sum(axis=1)
-    tops = tops.take(np.argsort(-rough, kind="stable")[: 3 * most // 2])
+    # The highest are kept too: the tops of one long ridge could fill every place by mass.
+    by_mass = np.argsort(np.argsort(-tops.heights - np.log(tops.scales).sum(axis=1), kind="stable"))
+    ranks = np.minimum(by_mass, 3 * np.argsort(np.argsort(-tops.heights, kind="stable")) + 0.5)
+    tops = tops.take(np.argsort(ranks, kind="stable")[: 3 * most // 2])
     if labelling:
         tops = _climbed(found.search, relabel(tops.points))
     modes, is_top, is_gaussian = shapes.laplace_modes(found.search, tops), True, True
@@ -82,7 +83,10 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
     steps: list[StepMethod] = [nuts]
     if labelling or len(modes + traps) > 1:
         steps = [ModalNUTS(nuts, modes + traps, labelling)]
-    is_tempered = left_out > 0.01
+    # Rings round one centre are separate, though their summaries are not.
+    heavy = _heavier_than(0.01, modes)[:MOST_STARTS] if not (is_gaussian or labelling) else []
+    overlap = any(shapes.squared_gap(*pair) < 1 for pair in itertools.permutations(heavy, 2))
+    is_tempered = left_out > 0.01 or overlap
     if len(modes) > 1 and not is_gaussian and not is_tempered:
         mixing, refused = _try(Plan(joint, steps), free.state, modes, rng)
         is_tempered = mixing < LEAST_MIXING or refused > 0.5
@@ -118,7 +122,7 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
             "new ones when it ended, so a mode that matters may be missing. Narrow the priors, or "
             "compare with `pm.sample_smc`."
         )
-    return Survey([*steps, *rest], line, modes + traps, weights.tolist(), places, warning)
+    return Survey([*steps, *rest], line, modes + traps, weights.tolist(), places, warning, overlap)
 
 
 def _heavier_than(share: float, modes: list[Mode]) -> list[Mode]:
@@ -144,10 +148,7 @@ def _traps(search: Search, modes: list[Mode], points: np.ndarray) -> list[Mode]:
     return [
         own
         for own in shapes.laplace_modes(search, tops)
-        if not any(
-            np.mean(np.linalg.solve(mode.factor, own.centre - mode.centre) ** 2) < 4
-            for mode in modes
-        )
+        if not any(shapes.squared_gap(mode, own) < 4 for mode in modes)
     ]
 
 

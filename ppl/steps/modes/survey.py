@@ -37,6 +37,7 @@ class Survey:
     weights: Sequence[float] = ()
     places: Sequence[dict[str, Any]] = ()
     warning: str | None = None
+    overlap: bool = False  # whether the modes' summaries fail to tell a draw's mode
 
     def starts(self, plan: Plan, states: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
         """The states of the chains with these numbers, spread over the heavier modes.
@@ -53,7 +54,7 @@ class Survey:
     def report(self, visits: np.ndarray | None = None) -> list[dict[str, Any]]:
         """`trace.report.modes`. The weights are shares of `visits`, each draw's mode, if given."""
         weights: Any = self.weights
-        if visits is not None and visits.size:
+        if visits is not None and visits.size and not self.overlap:
             weights = np.bincount(visits.ravel(), minlength=len(weights))[: len(weights)]
             weights = weights / visits.size
         return [{"weight": float(w), "at": at} for w, at in zip(weights, self.places, strict=True)]
