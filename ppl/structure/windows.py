@@ -14,6 +14,7 @@ from ppl.graph import (
     ops,
     stabilise,
     substitute,
+    toposort,
 )
 from ppl.graph.ops.series import LOG_SUM, START, TERMS, draw_series, sum_series
 from ppl.model import Joint
@@ -30,6 +31,7 @@ _ALLOWED_IN_ALL = 2**25
 _DRAW_MARGIN = 4
 MOST_AT_START = 2**13  # on average; past this a gradient is so slow that Metropolis does better
 _CHEAP = 2**16  # terms in all
+_NARROWEST, _NARROW_MARGIN = 512, 8
 
 
 def without_count(joint: Joint, target: Target, leaf: Placeholder) -> Target:
@@ -67,6 +69,20 @@ def without_count(joint: Joint, target: Target, leaf: Placeholder) -> Target:
         raise NoForm(str(reason)) from None
     draw = both.draw(noise[1, : both.n_groups]) * draw
     return target.without(leaf, [*kept, both.log_total(), *both.rest], _like(draw, leaf), noise)
+
+
+def narrowed(logps: list[Expr], joint: Joint) -> list[Expr]:
+    """The density, made zero where a window is far wider than at the start."""
+    for position in range(len(_sums(logps))):
+        node = _sums(logps)[position]
+        (terms,) = joint.evaluate([node[:, TERMS]], joint.start_state())
+        most = int(np.clip(_NARROW_MARGIN * terms.max(), _NARROWEST, node.attrs["most"]))
+        logps = substitute(logps, {node: sum_series(*node.inputs, **{**node.attrs, "most": most})})
+    return logps
+
+
+def _sums(logps: list[Expr]) -> list[Expr]:
+    return [node for node in toposort(logps) if node.op is sum_series]
 
 
 def _without_gaps(joint: Joint, target: Target, unknown: Parameter, count: Expr) -> Target:

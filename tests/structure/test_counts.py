@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ppl as pm
+from ppl.graph import evaluate, stabilise
 from ppl.structure import windows
+from ppl.structure.repair import total
 from tests.steps import family, harness
 from tests.steps.harness import QUIET, same
 from tests.steps.test_calibration import COPIES, pvalue_of_ranks
@@ -114,6 +116,14 @@ def test_the_window_follows_the_parameters():
         return stats.poisson.logpmf(SEEN[:, 0], np.exp(u) * special.expit(v)).sum()
 
     assert_marginal(model, thinned, [(-20, 0), (0, 20), (11, -9)], rtol=1e-9)
+
+
+def test_a_mode_beyond_the_whole_numbers_ends_the_sum():
+    with pm.Model() as model:
+        pm.Binomial("y", pm.Poisson("n", pm.math.exp(pm.Flat("u"))), 1e-20, observed=1)
+    (logp,) = stabilise([total(repaired(model).logps)])
+    for u in np.linspace(35.5, 37, 40):  # about 2**52
+        assert not np.isfinite(evaluate([logp], {model.joint().values["u"]: u})[0])
 
 
 def test_one_total_under_thousands_of_rows():

@@ -217,7 +217,7 @@ def test_other_layers_are_left_with_a_reason(reason):
     with pm.Model() as model:
         LEFT[reason]()
     assert not any(x.name.startswith("x") for x in repaired(model).draws)
-    assert reason in pm.explain(model)
+    assert reason in pm.explain(model, find_modes=False)  # the posteriors are improper
 
 
 EDGES = np.linspace(-6, 6, 601)

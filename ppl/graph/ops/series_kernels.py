@@ -61,7 +61,7 @@ def _mode(table: Doubles, shifts: Doubles, pairs: int, exponent: tuple) -> float
     if near >= high or _extreme_ratio(table, shifts, pairs, exponent, near, near, True) <= 1:
         return low
     while low < high:
-        n = min(low + step - 1, math.floor(0.5 * (low + high)))
+        n = low + min(step - 1, math.floor(0.5 * (high - low)))  # low + high would round
         if _extreme_ratio(table, shifts, pairs, exponent, n, n, True) > 1:
             low, step = n + 1, 4 * step
         else:
@@ -211,10 +211,12 @@ def _sum(
     n = _mode(table, shifts, pairs, exponent)
     if n >= _LARGEST:
         return False
-    while math.isfinite(n):
+    walked = 0.0
+    while math.isfinite(n) and walked <= most:
         out[_START] = n
         n = _walk(table, shifts, pairs, moving, exponent, most, math.inf, out)
-    return n < 0
+        walked += abs(n - out[_START]) + _BLOCK
+    return n == -math.inf
 
 
 @export

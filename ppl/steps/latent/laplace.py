@@ -21,6 +21,7 @@ from ppl.model import Density, Joint
 from ppl.steps.climb import climb
 from ppl.steps.latent.multistart import find_tops
 from ppl.steps.modes.search import Search
+from ppl.steps.modes.starts import from_prior
 from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import Conditional, LatentModel
 from ppl.structure.latent.repair import MOST_PROPOSED
@@ -30,6 +31,7 @@ _OVERHEAD = 1000  # of an evaluation, in computed elements
 OTHER_STARTS = 4
 TAIL_DROP = 8.0  # of the log-density; the mass beyond is a few in ten thousand
 ROUNDING = 0.05  # the most that the log-density may be off there
+PRIOR_DRAWS, SHOULDER = 200, 0.2  # the mass that a shoulder is taken to have
 MOST_MODES, MOST_FOLLOWED, LIGHTEST_MODE = 16, 4, 1e-5
 
 
@@ -116,6 +118,8 @@ class _Fit:
         heavy = [mode for mode in modes[:MOST_FOLLOWED] if mode.mass > 0.05]
         sides = itertools.product(heavy, range(self.t.size), (-1, 1))
         tails = [tail for side in sides for tail in self._follow_tail(*side)]
+        if self.model.block.is_mixture:
+            tails += self._shoulders(modes[0])
         return Laplace(self.sites, modes, tails)
 
     # The hyperparameters
@@ -204,6 +208,20 @@ class _Fit:
                 mass = mode.mass * stride * np.exp(-drop) / 2.5
                 found.append(Part(mass, t, np.linalg.cholesky(spread)))
         return found
+
+    def _shoulders(self, mode: Part) -> list[Part]:
+        """Where one variable, or one element, is as wide as its prior: low, but maybe heavy."""
+        hyper = self.model.block.hyperparameters
+        drawn = from_prior(self.joint, self.rng, PRIOR_DRAWS, hyper)
+        low, middle, high = np.quantile(drawn, [0.1, 0.5, 0.9], axis=0)
+        owners = np.repeat(np.arange(len(hyper)), [leaf.size for leaf in hyper])
+        masks = np.vstack([np.eye(owners.size, dtype=bool), owners[:, None] == owners])
+        sds = 1.5 * np.linalg.norm(mode.factor, axis=1)
+        wide = np.maximum((high - low) / 2.5, sds)
+        return [
+            Part(SHOULDER, np.where(free, middle, mode.centre), np.diag(np.where(free, wide, sds)))
+            for free in np.unique(masks, axis=0)
+        ]
 
     def _widths(
         self, t: np.ndarray, here: np.ndarray, moving: np.ndarray, earlier: np.ndarray

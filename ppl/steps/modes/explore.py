@@ -75,6 +75,8 @@ def _cost(node: Expr) -> int:
     is_product = node.op.name in ("matmul", "cholesky", "solve", "solve_triangular")
     if node.op.name == "scan":
         return 20 * int(node.size)
+    if node.op.name == "sum_series":
+        return 500 * int(node.shape[0])
     return int(node.size + (node.inputs[0].size if is_product else 0))
 
 

@@ -211,4 +211,7 @@ def _power(matrix: np.ndarray, power: float) -> np.ndarray:
 def envelope(modes: list[Mode]) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the standard deviations of a Gaussian that covers all the modes."""
     wide = proposal_for(modes)
-    return wide.centres[-1], 1.5 * wide.factors[-1].diagonal()
+    centre, spread = wide.centres[-1], 1.5 * wide.factors[-1].diagonal()
+    # A thin ring's summary is far narrower than the ring.
+    scores = (np.array([mode.home for mode in modes]) - centre) / spread
+    return centre, spread * max(1.0, np.sqrt((scores**2).mean(axis=1).max()))

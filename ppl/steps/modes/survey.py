@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.compiler import compile_density
 from ppl.graph import Placeholder, calls_python
+from ppl.graph.ops.series import sum_series
+from ppl.model import Density, Joint
 from ppl.steps.chain import Plan
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.modes import naming
@@ -92,6 +95,8 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
     if kind is Landscape.LINEAR and (target.centred or density.size > MOST_LINEAR):
         return skipped("the model is a generalised linear one")
     rng = np.random.default_rng(0)
+    if any(node.op is sum_series for node in nodes):
+        density = _with_narrow_windows(joint, nuts, density)
     found = explore(joint, target, density, nodes, kind, given, rng)
     if len(found.tops.hits) < 2:
         return Survey(plan.steps, f"Found no second mode in {found.search.climbs} climbs.")
@@ -99,6 +104,16 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
 
     with np.errstate(all="ignore"):
         return choose_strategy(plan, found, None if is_warm else given, rng)
+
+
+def _with_narrow_windows(joint: Joint, nuts: NUTS, density: Density) -> Density:
+    """Far from the posterior a count's window may have millions of terms. Climbs end there."""
+    from ppl.structure.windows import narrowed
+
+    inputs = [joint.values[v.value_name] for v in nuts.vars]
+    (logp,) = narrowed([nuts.target(joint).logp(inputs)], joint)
+    function = compile_density(logp, inputs, list(joint.values.values()))
+    return dataclasses.replace(density, function=function)
 
 
 def _of_hyperparameters(plan: Plan, step: Any) -> Survey:

@@ -30,6 +30,8 @@ class Block:
     hyperparameters: list[Placeholder]
     structured: list[Placeholder]
     is_quadratic: bool  # whether the likelihood is Gaussian in them too
+    # With a switch point or an indicator summed out, some of its values leave a parameter free.
+    is_mixture: bool = False
     rival: float = 0.0  # the gradients that plain NUTS is expected to need for an effective draw
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from ppl.graph import Expr, calls_python, dependents, ops, toposort
+from ppl.graph.ops.series import sum_series
 from ppl.model import Joint
 from ppl.structure.hierarchy import scaled_priors
 from ppl.structure.latent.block import SHORTEST_VECTOR, Block, find_block
@@ -34,8 +35,11 @@ class LatentGaussianBlock(Repair):
             block = find_block(self.joint, target)
             if block.size >= FEWEST_LATENTS and block.structured:
                 return block
-        if size <= MOST_PROPOSED and _factorises(target, moved):
-            return Block([], moved, [], is_quadratic=True)
+        if 0 < size <= MOST_PROPOSED:
+            is_mixture = any(x.size == 1 and x.dtype.kind != "f" for x in target.draws)
+            is_mixture &= all(x.op is not sum_series for x in toposort(target.logps))
+            if is_mixture or _factorises(target, moved):
+                return Block([], moved, [], is_quadratic=True, is_mixture=is_mixture)
         return None
 
     def plan(self, target: Target, found: Block) -> Target:
@@ -78,7 +82,9 @@ def _names(joint: Joint, leaves: list) -> str:
 
 def accepted(joint: Joint, block: Block) -> Decision:
     names = _names(joint, block.latents or block.hyperparameters)
-    if not block.size:
+    if block.is_mixture:
+        done = f"Sampling {names} by independence proposals, which also reach far regions"
+    elif not block.size:
         done = f"Sampling {names} without a gradient, which would be costly"
     elif block.is_quadratic:
         done = f"Integrated out {names}, to be drawn exactly with each draw"
