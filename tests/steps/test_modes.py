@@ -25,7 +25,7 @@ def test_modes_get_their_weights_by_default(target):
 
 
 def test_the_harness_catches_a_run_without_jumps():
-    with pytest.raises(AssertionError, match="ESS|MCSE"):
+    with pytest.raises(AssertionError, match=r"ESS|MCSE"):
         harness.assert_samples(multimodal.square_root, draws=2000, find_modes=False, draw_on=False)
 
 

@@ -36,8 +36,7 @@ class LatentGaussianBlock(Repair):
             if block.size >= FEWEST_LATENTS and block.structured:
                 return block
         if 0 < size <= MOST_PROPOSED:
-            is_mixture = any(x.size == 1 and x.dtype.kind != "f" for x in target.draws)
-            is_mixture &= all(x.op is not sum_series for x in toposort(target.logps))
+            is_mixture = _has_switch(target, moved)
             if is_mixture or _factorises(target, moved):
                 return Block([], moved, [], is_quadratic=True, is_mixture=is_mixture)
         return None
@@ -97,6 +96,13 @@ def declined(joint: Joint, block: Block, reason: str) -> Decision:
     names = _names(joint, block.latents)
     what = f"treat {names} as one block" if block.size else "go without a gradient"
     return Decision(f"Did not {what}: {reason}.", is_used=False)
+
+
+def _has_switch(target: Target, moved: list) -> bool:
+    """Whether a discrete scalar that depends on the others is summed out over a fixed range."""
+    draws = [draw for x, draw in target.draws.items() if x.size == 1 and x.dtype.kind != "f"]
+    is_tied = not dependents(draws, moved).isdisjoint(draws)
+    return is_tied and all(x.op is not sum_series for x in toposort(target.logps))
 
 
 def _factorises(target: Target, moved: list) -> bool:
