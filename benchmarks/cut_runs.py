@@ -62,9 +62,11 @@ def _time_nutpie(compiled: Any, names: list[str], cut: float, **settings: Any) -
     started = time.perf_counter()
     running = nutpie.sample(compiled, **settings | {"progress_bar": False})
     # The steps of `running.wait()`, taken apart to time the chains without the conversion.
+    is_cut = True
     with contextlib.suppress(TimeoutError):
         running._sampler.wait(cut)
-    seconds, is_cut = time.perf_counter() - started, not running.is_finished
+        is_cut = False
+    seconds = time.perf_counter() - started
     trace = running.abort() if is_cut else running._extract(running._sampler.take_results())
     tune, draws = (running._settings.as_dict()["settings"][k] for k in ("num_tune", "num_draws"))
     groups = [trace[x] for x in ("warmup_sample_stats", "sample_stats") if hasattr(trace, x)]

@@ -209,3 +209,19 @@ from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
 
 __version__: str
+from .distributions import CAR as CAR
+from .distributions import ICAR as ICAR
+from .distributions import CustomDist as CustomDist
+from .distributions import HurdleGamma as HurdleGamma
+from .distributions import HurdleLogNormal as HurdleLogNormal
+from .distributions import HurdleNegativeBinomial as HurdleNegativeBinomial
+from .distributions import HurdlePoisson as HurdlePoisson
+from .distributions import KroneckerNormal as KroneckerNormal
+from .distributions import OrderedMultinomial as OrderedMultinomial
+from .distributions import RandomWalk as RandomWalk
+from .distributions import SkewStudentT as SkewStudentT
+from .distributions import StickBreakingWeights as StickBreakingWeights
+from .distributions import ZeroSumNormal as ZeroSumNormal
+from .distributions import find_constrained_prior as find_constrained_prior
+from .distributions import icdf as icdf
+from .distributions import logccdf as logccdf

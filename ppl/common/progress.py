@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import sys
+import threading
 import time
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 LOG_INTERVAL = 10.0  # seconds between lines, where a line cannot be redrawn
@@ -64,3 +67,18 @@ def report_stream() -> TextIO:
 
 def _in_notebook() -> bool:
     return type(sys.stdout).__module__.startswith("ipykernel")
+
+
+@contextlib.contextmanager
+def silenced(is_on: bool) -> Iterator[None]:
+    """Drop what this thread logs."""
+    own, logger = threading.get_ident(), logging.getLogger("ppl")
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return not is_on or record.thread != own
+
+    logger.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_shown)

@@ -11,6 +11,7 @@ from ppl.distributions.context import current_model
 from ppl.distributions.densities import WithDensity
 from ppl.distributions.signatures import CallSignature, with_parameters
 from ppl.distributions.simulation import WithDraws
+from ppl.distributions.symbolic import are_draws_symbolic, as_draw
 
 if TYPE_CHECKING:
     from ppl.model.variables import RandomVariable
@@ -71,6 +72,8 @@ class Distribution(WithDensity, WithDraws):
 
         An invalid constant parameter gives a warning, and a log-density of -inf.
         """
+        if are_draws_symbolic():
+            return as_draw(cls.dist, args, kwargs)  # type: ignore[return-value]
         with naming(None, family=f"{cls.__name__}.dist"), context.collected_faults() as found:
             distribution = cls._build(args, kwargs)
         if found:

@@ -13,6 +13,7 @@ from ppl.distributions.arguments import fits
 from ppl.distributions.constraints import all_of, always
 from ppl.distributions.drawing import Values
 from ppl.distributions.parameters import Parametrised, components_in
+from ppl.distributions.quantiles import by_bisection
 from ppl.distributions.special import as_number, is_random, log1mexp
 from ppl.graph import Expr, as_expr, ops, toposort
 
@@ -64,6 +65,23 @@ class WithDensity(Parametrised):
     def logsf(self, value: Any) -> Expr:
         """log P(X > value), accurate far into the upper tail."""
         return self._log_tail(value, self.log_sf, self.log_cdf, below=0.0, above=-math.inf)
+
+    def icdf(self, value: Any) -> Expr:
+        """The least x with P(X <= x) >= `value`, as a float; NaN unless that is a probability."""
+        q = as_number(value)
+        self._check_value_shape(q)
+        is_inside = (q > 0) & (q < 1)
+        inside = ops.where(is_inside, q, 0.5)
+        if self.quantile is not None:
+            x = self.quantile(inside, **self._numbers())
+        elif self.event_ndim or self.has_point_masses:
+            raise NotImplementedError(f"this {type(self).__name__} has no icdf")
+        else:
+            x = by_bisection(self, inside)
+        lower, upper = self.support.lower, self.support.upper
+        x = ops.where(q == 0, -math.inf if lower is None else lower, x)
+        x = ops.where(q == 1, math.inf if upper is None else upper, x)
+        return ops.where(all_of(*self.conditions().values(), (q >= 0) & (q <= 1)), x, math.nan)
 
     def _log_tail(
         self, value: Any, tail: Callable | None, other: Callable | None, below: float, above: float

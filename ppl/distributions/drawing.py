@@ -63,6 +63,11 @@ def evaluated(outputs: Sequence[Expr], values: Values, draws: int) -> list[np.nd
     return [np.array(value) for value in evaluate_batch(outputs, values, draws)]
 
 
+def log_gamma_draws(rng: np.random.Generator, shape: Shape, a: np.ndarray) -> np.ndarray:
+    """As Gamma(a + 1) U ** (1 / a): for small `a`, plain draws can underflow."""
+    return np.log(rng.standard_gamma(a + 1.0, shape)) - rng.standard_exponential(shape) / a
+
+
 def off_zero(x: np.ndarray) -> np.ndarray:
     """Positive draws, without the underflows to 0 that would be invalid as a scale."""
     return np.maximum(x, np.finfo(float).tiny)

@@ -29,6 +29,22 @@ def logcdf(rv: Any, value: Any) -> Expr:
     return _distribution_of(rv).logcdf(value)
 
 
+def logccdf(rv: Any, value: Any) -> Expr:
+    """The log probability that a distribution or a random variable is above `value`.
+
+    >>> pm.logccdf(pm.Normal.dist(0, 1), 40).eval()
+    """
+    return _distribution_of(rv).logsf(value)
+
+
+def icdf(rv: Any, value: Any) -> Expr:
+    """The quantile of a distribution or a random variable at the probability `value`.
+
+    >>> pm.icdf(pm.Gamma.dist(2, 1), [0.05, 0.95]).eval()
+    """
+    return _distribution_of(rv).icdf(value)
+
+
 def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
     """Prior draws of a distribution or an expression, or joint draws of a list of them.
 

@@ -31,6 +31,7 @@ class Parametrised:
     # Edges of the support at which the density is 0 or infinite, unless this parameter is 1.
     edge_powers: ClassVar[Mapping[float, str]] = {}
     takes_named_values: ClassVar[bool] = False  # whether it may observe a dict of arrays
+    closes_over_graph: ClassVar[bool] = False  # whether a user's function builds its density
     is_categorical: ClassVar[bool] = False  # whether its values are labels, which Gibbs moves suit
     data_advice: ClassVar[str] = ""  # said when data are outside the support
 
@@ -40,11 +41,13 @@ class Parametrised:
     log_density: Any = None
     log_cdf: Any = None
     log_sf: Any = None
+    quantile: Any = None
     draw: Any = None
     start: Any = None
     # For learnt centring: the kind of noise, location, scale, and degrees of freedom or a series'
     # slope on its last value. It is not inherited, as a subclass may change the density.
     location_scale: Any = None
+    is_sampled_as_noise: ClassVar[bool] = False  # whether those describe its transformed value
 
     given_shape: Shape | None = None
     initval: Any = None
@@ -182,6 +185,23 @@ class Parametrised:
         other.shape = shape
         other._check_shape()
         return other
+
+    def with_options(
+        self, shape: Any = None, size: Any = None, transform: Any = FROM_SUPPORT, **starts: Any
+    ) -> Self:
+        """A copy with the keywords that every distribution takes."""
+        if size is not None:
+            if shape is not None:
+                raise ValueError("give only one of shape and size")
+            shape = (*as_shape(size, "size"), *self.event_shape())
+        other = copy.copy(self) if shape is None else self.with_shape(shape)
+        other.initval = next((x for x in starts.values() if x is not None), self.initval)
+        if transform is not FROM_SUPPORT:
+            other.transform = transform
+        return other
+
+    def check_unobserved(self) -> None:
+        """Raise if it cannot be a free variable's."""
 
     def check_unpacking(self, name: str) -> None:
         """Raise if `a, b, c = variable` would be a mistake."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.common.arguments import between, whole_number
 from ppl.common.seeds import chain_seeds, is_unseeded, seeds_from_text
-from ppl.graph import calls_python
+from ppl.graph import Expr, calls_python
 from ppl.inference.starts import last_points, read_init, start_for_each
 from ppl.model import Model, modelcontext
 from ppl.runner.draw_on import FEWEST_DRAWS, MOST_DRAWS
@@ -24,7 +24,7 @@ from ppl.trace.origin import Origin
 
 log = logging.getLogger("ppl")
 
-DEFAULT_CHAINS = 4
+DEFAULT_CHAINS, DEFAULT_TUNE = 4, 1000
 MAX_CHAINS = 10_000
 DEFAULT_MAX_DRAWS = 100_000
 
@@ -39,7 +39,7 @@ class Arguments:
         self.model = model = modelcontext(given.model)
         if not model.free_RVs:
             raise ValueError("The model has no free variables, so there is nothing to sample.")
-        self.tune = whole_number("tune", given.tune)
+        self.tune = DEFAULT_TUNE if given.tune is None else whole_number("tune", given.tune)
         self.draws, self.target_ess, self.max_draws = _read_lengths(given)
         self.cores = None if given.cores is None else whole_number("cores", given.cores, least=1)
         if given.callback is not None and not callable(given.callback):
@@ -50,7 +50,7 @@ class Arguments:
         _check_placement(given)
 
         self.joint = joint = model.joint()
-        self.earlier, names = _read_trace(given.trace, model)
+        self.earlier, names = _read_trace(_recorded(given), model)
         numbers = _chain_numbers(given, self.earlier, start)
         if self.earlier and start is None:
             start = last_points(self.earlier, joint)
@@ -140,6 +140,18 @@ def _check_placement(given: SimpleNamespace) -> None:
             raise ValueError("callback cannot be used with executor: the draws are made elsewhere")
         if given.cores is not None:
             log.warning("cores has no effect with executor, whose workers run the chains.")
+
+
+def _recorded(given: SimpleNamespace) -> Any:
+    """`trace`, or `var_names` in its place."""
+    if given.var_names is None:
+        return given.trace
+    if given.trace is not None:
+        raise TypeError("Give only one of trace and var_names: a trace keeps its own variables.")
+    is_one = isinstance(given.var_names, str | Expr)
+    if not (names := [given.var_names] if is_one else list(given.var_names)):
+        raise ValueError("var_names is empty, so nothing would be recorded")
+    return names
 
 
 def _read_trace(trace: Any, model: Model) -> tuple[Trace | None, list[str] | None]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 from ppl.common.old_keywords import old_form, old_keywords
+from ppl.common.progress import silenced
 from ppl.common.seeds import RandomSeed, seeds_as_text
 from ppl.graph import toposort
 from ppl.inference.arguments import Arguments
@@ -48,7 +49,7 @@ def sample(
     start: Any = None, target_accept: float | None = None, target_ess: float | None = None,
     max_draws: int | None = None, reparameterize: bool = True, marginalize: bool = True,
     collapse: bool = True, latent_gaussian: bool = True, find_modes: bool = True,
-    draw_on: bool = True,
+    draw_on: bool = True, var_names: Sequence[Any] | None = None, quiet: bool = False,
     store: str | os.PathLike[str] | None = None, resume: bool = False, executor: Any = None,
     return_inferencedata: Literal[False] | None = None,
     idata_kwargs: Mapping[str, Any] | None = None, backend: str = "native", **step_settings: Any,
@@ -85,6 +86,8 @@ def sample(
     latent_gaussian: bool = True,
     find_modes: bool = True,
     draw_on: bool = True,
+    var_names: Sequence[Any] | None = None,
+    quiet: bool = False,
     store: str | os.PathLike[str] | None = None,
     resume: bool = False,
     executor: Any = None,
@@ -129,6 +132,8 @@ def sample(
     find_modes : whether to search for modes first, so that chains start in the mass, jump between
         the modes that matter, and keep to one labelling of a mixture. Not done with `step`.
     draw_on : whether a cheap run that is short of effective draws goes on and is thinned.
+    var_names : the only variables to record.
+    quiet : show no progress and log nothing. Warnings are still in `trace.report`.
     store : a directory to which draws and the sampler's state are written as the run goes, as a
         Zarr store for `load_trace`. Memory then does not grow with `draws`.
     resume : go on from `store`, if it exists, to the draws that an unbroken run would have made.
@@ -143,8 +148,9 @@ def sample(
     ...     pm.Binomial("y", n=50, p=theta, observed=10)
     ...     trace = pm.sample(random_seed=1)
     """
-    arguments = Arguments(locals())
-    with contextlib.ExitStack() as resources:
+    given = locals() | {"progressbar": progressbar and not quiet}
+    with silenced(quiet), contextlib.ExitStack() as resources:
+        arguments = Arguments(given)
         plan, jittered = _plan(arguments, resources)
         run = _start(arguments, plan, jittered, resources)
         result, mixing = _run(arguments, run)

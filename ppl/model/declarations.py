@@ -303,7 +303,7 @@ class Declarations:
                     initval = read_for("its initval", initval, dims, axes, self.coords)
                 variable = free_variable(name, distribution, transform, initval)
             if alignment is not None:
-                if getattr(distribution, "takes_named_values", False):  # its data are in a closure
+                if distribution.closes_over_graph:  # its data may be in the closure
                     (variable.logp_elemwiset,) = alignment.expressions([variable.logp_elemwiset])
                 variable.axes = tuple(axis for axis in alignment.axes if axis.container is None)
         variable.dims = dims

@@ -22,7 +22,7 @@ from ppl.model.checks import (
 )
 from ppl.model.errors import check_elements
 from ppl.model.joint.total_size import check_same_lengths
-from ppl.model.missing import MissingValues, check_imputable
+from ppl.model.missing import MissingValues, check_imputable, is_left_out
 from ppl.model.variables import FreeVariable, ObservedVariable
 
 
@@ -30,6 +30,7 @@ def free_variable(
     name: str, distribution: Distribution, transform: Transform | None, initval: Any
 ) -> FreeVariable:
     check_elements(name, distribution.shape)
+    distribution.check_unobserved()
     if transform is not None and distribution.discrete:
         raise ValueError("a discrete variable cannot have a transform")
     variable = FreeVariable(name, distribution, distribution.shape, distribution.dtype)
@@ -113,7 +114,7 @@ def _observing_one(
     variable.observations = observations
     variable.logp_elemwiset = distribution.logp(variable)
     check_counted_once(variable.logp_elemwiset, [variable])
-    if not (gaps := MissingValues.of(present)):
+    if not (gaps := MissingValues.of(present)) or is_left_out(distribution):
         distribution.transform = FROM_SUPPORT  # data ignore it, so their predictions must too
     else:
         check_imputable(distribution, transform)

@@ -78,6 +78,11 @@ def has_point_masses(distribution: Distribution) -> bool:
     return not distribution.discrete and getattr(distribution, "has_point_masses", False)
 
 
+def is_left_out(distribution: Distribution) -> bool:
+    """Whether its gaps are dropped and not imputed: no sampler moves on and off a point mass."""
+    return has_point_masses(distribution) and not distribution.event_ndim
+
+
 def check_imputable(distribution: Distribution, transform: Transform | None) -> None:
     """Refuse missing values that a sampler could not impute one element at a time."""
     kind = type(distribution).__name__

@@ -46,7 +46,7 @@ class Snapshot:
                     self.observed_data[name] = _read_only(constant_value(resolve(part)), variable)
                 if isinstance(part, DataContainer):
                     self.constant_data.pop(part.name, None)
-            if variable.dims and variable.missing is None:
+            if variable.dims and not np.isnan(self.observed_data.get(variable.name, 0)).any():
                 rows = len(variable.dims) - variable.distribution.event_ndim
                 rows = 1 if isinstance(variable.distribution, TimeSeries) else rows
                 self.log_likelihood_dims[variable.name] = variable.dims[:rows]

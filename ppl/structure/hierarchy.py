@@ -119,9 +119,9 @@ def _candidates(
 
 def _form(unknown: Parameter) -> Form | None:
     kind = type(unknown.distribution)
-    transform = transforms.Log if kind is distributions.Lognormal else type(None)
+    own = unknown.distribution.support.transform() if kind.is_sampled_as_noise else None
     hook = vars(kind).get("location_scale")
-    if hook is None or unknown.gaps is not None or type(unknown.transform) is not transform:
+    if hook is None or unknown.gaps is not None or type(unknown.transform) is not type(own):
         return None
     form = hook(unknown.distribution)
     is_too_short = form is not None and form[0] == "series" and unknown.leaf.shape[0] < 2

@@ -15,7 +15,7 @@ from ppl.distributions.constraints import (
     real_vector,
 )
 from ppl.distributions.families.normal import Normal
-from ppl.distributions.families.random_walks import RandomWalk
+from ppl.distributions.families.random_walks import ParametricWalk
 from ppl.distributions.families.series import DrivenByNoise, first_values_from, scan_rows
 from ppl.distributions.special import HALF_LOG_TWO_PI
 from ppl.graph import Expr, ops
@@ -39,13 +39,21 @@ class AR(DrivenByNoise):
 
     @staticmethod
     def parametrise(
-        rho: Any, sigma: Any = None, tau: Any = None, constant: bool = False, init: Component = None
+        rho: Any,
+        sigma: Any = None,
+        tau: Any = None,
+        constant: bool = False,
+        init: Component = None,
+        *,
+        ar_order: int | None = None,
     ) -> dict[str, Any]:
         rho = at_least(checked("rho", rho, real), 1)
         order = len(rho) - bool(constant)
         if order < 1:
             after = " after the constant" if constant else ""
             raise ValueError(f"rho needs at least one lag{after}, but has shape {rho.shape}")
+        if ar_order not in (None, order):
+            raise ValueError(f"ar_order is {ar_order}, but rho has {order} lags on its first axis")
         return {
             "rho": pmath.moveaxis(rho, 0, -1) if rho.ndim > 1 else rho,
             "sigma": scale_from(sigma=sigma, tau=tau),
@@ -175,7 +183,7 @@ def _linear_recurrence(first: Expr, added: Expr, factor: Expr) -> Expr:
 
 def can_continue(distribution: Any, times: int) -> bool:
     """Whether `continued` serves this distribution, from so many known times."""
-    return isinstance(distribution, RandomWalk | AR | AR1) and times >= distribution.order
+    return isinstance(distribution, ParametricWalk | AR | AR1) and times >= distribution.order
 
 
 def continued(series: Any, drawn: Expr, known: Expr, times: int) -> Expr:
@@ -184,7 +192,7 @@ def continued(series: Any, drawn: Expr, known: Expr, times: int) -> Expr:
     These series are linear, so another past shifts a path by the response to the difference.
     """
     past, later = slice(times - series.order, times), drawn[times:]
-    if isinstance(series, RandomWalk):
+    if isinstance(series, ParametricWalk):
         shift = known[past] - drawn[past]
     else:
         params, silence = series.later_params(), ops.fill(later, 0.0)

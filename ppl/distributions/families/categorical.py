@@ -197,12 +197,13 @@ class _Ordinal(Discrete):
     @property
     def p(self) -> Expr:
         """The probability of each category, along the last axis."""
-        params = {
-            name: value[..., None, :] if name == "cutpoints" else value[..., None]
-            for name, value in self.params.items()
-        }
-        categories = as_expr(np.arange(self.params["cutpoints"].shape[-1] + 1))
-        return ops.exp(self.log_density(categories, **params))
+        return self.probabilities(*self.params.values())
+
+    @classmethod
+    def probabilities(cls, eta: Expr, cutpoints: Expr, *others: Expr) -> Expr:
+        categories = as_expr(np.arange(cutpoints.shape[-1] + 1))
+        params = eta[..., None], cutpoints[..., None, :], *(x[..., None] for x in others)
+        return ops.exp(cls.log_density(categories, *params))
 
     @property
     def support(self) -> Integers:

@@ -1,4 +1,4 @@
-"""Dirichlet, Multinomial and DirichletMultinomial: vectors with a fixed sum."""
+"""Vectors with a fixed sum: proportions, and counts of outcomes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from ppl import math as pmath
+from ppl.common.arguments import whole_number
 from ppl.distributions.arguments import Shape
 from ppl.distributions.base import Continuous, Discrete
 from ppl.distributions.constraints import (
@@ -15,13 +16,18 @@ from ppl.distributions.constraints import (
     all_of,
     checked,
     nonnegative_whole,
+    ordered_vector,
+    positive,
     positive_vector,
     real,
     simplex,
     weights,
 )
-from ppl.distributions.drawing import off_zero
+from ppl.distributions.drawing import log_gamma_draws, off_zero
+from ppl.distributions.families.categorical import OrderedLogistic
 from ppl.graph import Expr, as_expr, constant_value, ops
+
+_LIFT = 700.0  # a logarithm
 
 
 class Counts(Vector):
@@ -45,9 +51,7 @@ def _proportions(x: Expr) -> Expr:
 
 
 def _dirichlet_draws(rng: np.random.Generator, shape: Shape, a: np.ndarray) -> np.ndarray:
-    # In logarithms, as Gamma(a + 1) U ** (1 / a): for small `a`, all plain draws can underflow.
-    logs = np.log(rng.standard_gamma(a + 1.0, shape)) - rng.standard_exponential(shape) / a
-    return off_zero(special.softmax(logs, axis=-1))
+    return off_zero(special.softmax(log_gamma_draws(rng, shape, a), axis=-1))
 
 
 class Dirichlet(Continuous):
@@ -76,6 +80,42 @@ class Dirichlet(Continuous):
     @staticmethod
     def start(a: Expr) -> Expr:
         return _proportions(a)
+
+
+class StickBreakingWeights(Continuous):
+    """`K + 1` weights: `K` times a `Beta(1, alpha)` share of what is left, and then the rest.
+
+    >>> pm.StickBreakingWeights("w", alpha=2, K=20)
+    """
+
+    domains = {"alpha": positive}
+    event_ndim = 1
+    support = simplex
+    K: int
+
+    @staticmethod
+    def parametrise(alpha: Any, K: int) -> dict[str, Any]:
+        return {"alpha": alpha, "K": whole_number("K", K, least=1)}
+
+    def event_shape(self) -> Shape:
+        return (self.K + 1,)
+
+    def log_density(self, x: Expr, alpha: Expr) -> Expr:
+        # Under a small alpha the last weights underflow, so they are summed far above their size.
+        logs = ops.log(x)
+        left = ops.log(pmath.cumsum(ops.exp(logs[..., :0:-1] + _LIFT), axis=-1)[..., 1:]) - _LIFT
+        return self.K * ops.log(alpha) + (alpha - 1) * logs[..., -1] - pmath.sum(left, axis=-1)
+
+    def draw(self, rng: np.random.Generator, shape: Shape, alpha: np.ndarray) -> np.ndarray:
+        kept = -rng.standard_exponential(shape) / alpha[..., None]
+        shares = -np.expm1(kept)
+        shares[..., -1] = 1.0
+        return off_zero(shares * np.exp(kept.cumsum(axis=-1) - kept))
+
+    def start(self, alpha: Expr) -> Expr:
+        """The mean."""
+        place, kept = np.arange(self.K + 1), (alpha / (1 + alpha))[..., None]
+        return kept**place * ops.where(place < self.K, 1 - kept, 1.0)
 
 
 class _Counting(Discrete):
@@ -152,3 +192,40 @@ class DirichletMultinomial(_Counting):
     @staticmethod
     def draw(rng: np.random.Generator, shape: Shape, n: Any, a: Any) -> np.ndarray:
         return rng.multinomial(n.astype(np.int64), _dirichlet_draws(rng, shape, a))
+
+
+class OrderedMultinomial(_Counting):
+    """`OrderedMultinomial(eta, cutpoints, n)`: the counts of `n` ratings from `OrderedLogistic`.
+
+    It records the categories' probabilities as `<name>_probs`, unless `compute_p=False`.
+
+    >>> pm.OrderedMultinomial("stars", eta=quality, cutpoints=cuts, n=20, observed=[2, 5, 13])
+    """
+
+    domains = {"eta": real, "cutpoints": ordered_vector, "n": nonnegative_whole}
+
+    def __new__(cls, name: Any = None, *args: Any, compute_p: bool = True, **kwargs: Any) -> Any:
+        variable = super().__new__(cls, name, *args, **kwargs)
+        if compute_p:
+            p = variable.distribution.p
+            dims = variable.dims and variable.dims[-p.ndim :]
+            is_whole = p.shape == variable.shape[-p.ndim :]
+            variable.model.add_deterministic(f"{name}_probs", p, dims if is_whole else None)
+        return variable
+
+    @property
+    def p(self) -> Expr:
+        """The probability of each category, along the last axis."""
+        return OrderedLogistic.probabilities(self.params["eta"], self.params["cutpoints"])
+
+    _weights = p
+
+    def event_shape(self) -> Shape:
+        return (self.params["cutpoints"].shape[-1] + 1,)
+
+    def log_density(self, x: Expr, eta: Expr, cutpoints: Expr, n: Expr) -> Expr:
+        return _log_orders(x, n) + pmath.sum(pmath.xlogy(x, self.p), axis=-1)
+
+    def _draw_batch(self, rng: np.random.Generator, draws: int, values: Any, shape: Shape) -> Any:
+        self.parameter_values(draws, values, shape)  # checks them
+        return Multinomial.dist(self.params["n"], self.p).draw_batch(rng, draws, values, shape)

@@ -32,7 +32,7 @@ class DensityDist(Distribution):
     `f(value, mu)` and `g(mu, rng=rng, size=shape)`.
     """
 
-    takes_named_values = True
+    takes_named_values = closes_over_graph = True
     density: Callable[..., Any]
     sampler: Callable[..., Any] | None
     arguments: list[Expr]

@@ -48,6 +48,10 @@ class Exponential(Continuous):
         return -lam * x
 
     @staticmethod
+    def quantile(q: Expr, lam: Expr) -> Expr:
+        return -ops.log1p(-q) / lam
+
+    @staticmethod
     def draw(rng: Generator, shape: Shape, lam: Array) -> Array:
         return rng.standard_exponential(shape) / lam
 

@@ -56,6 +56,10 @@ class Weibull(Continuous):
         return -ops.exp(alpha * (ops.log(x) - ops.log(beta)))
 
     @staticmethod
+    def quantile(q: Expr, alpha: Expr, beta: Expr) -> Expr:
+        return beta * (-ops.log1p(-q)) ** (1 / alpha)
+
+    @staticmethod
     def draw(rng: Generator, shape: Shape, alpha: Array, beta: Array) -> Array:
         return off_zero(beta * rng.weibull(alpha, shape))
 

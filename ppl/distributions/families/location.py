@@ -124,6 +124,10 @@ class Logistic(Continuous):
         return -ops.softplus((x - mu) / s)
 
     @staticmethod
+    def quantile(q: Expr, mu: Expr, s: Expr) -> Expr:
+        return mu + s * (ops.log(q) - ops.log1p(-q))
+
+    @staticmethod
     def draw(rng: Generator, shape: Shape, mu: Array, s: Array) -> Array:
         return rng.logistic(mu, s, shape)
 

@@ -60,6 +60,10 @@ class Normal(Continuous):
         return ops.log_ndtr((mu - x) / sigma)
 
     @staticmethod
+    def quantile(q: Expr, mu: Expr, sigma: Expr) -> Expr:
+        return mu + sigma * ops.ndtri(q)
+
+    @staticmethod
     def draw(rng: Generator, shape: Shape, mu: Array, sigma: Array) -> Array:
         return mu + sigma * rng.standard_normal(shape)
 
@@ -96,6 +100,10 @@ class HalfNormal(Continuous):
     @staticmethod
     def log_sf(x: Expr, sigma: Expr) -> Expr:
         return LOG_TWO + ops.log_ndtr(-x / sigma)
+
+    @staticmethod
+    def quantile(q: Expr, sigma: Expr) -> Expr:
+        return 2**0.5 * sigma * ops.erfinv(q)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, sigma: Array) -> Array:
@@ -204,7 +212,7 @@ class Lognormal(Continuous):
     >>> pm.Lognormal("income", mu=10, sigma=0.8)
     """
 
-    location_scale = Normal.location_scale  # of its logarithm
+    location_scale, is_sampled_as_noise = Normal.location_scale, True
     domains = {"mu": real, "sigma": positive}
     support = positive
     parametrise = staticmethod(_location_and_scale)
@@ -220,6 +228,10 @@ class Lognormal(Continuous):
     @staticmethod
     def log_sf(x: Expr, mu: Expr, sigma: Expr) -> Expr:
         return Normal.log_sf(ops.log(x), mu, sigma)
+
+    @staticmethod
+    def quantile(q: Expr, mu: Expr, sigma: Expr) -> Expr:
+        return ops.exp(mu + sigma * ops.ndtri(q))
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, mu: Array, sigma: Array) -> Array:

@@ -13,12 +13,13 @@ import numpy as np
 
 from ppl import math as pmath
 from ppl.common.errors import naming
-from ppl.distributions.arguments import Component, fits
+from ppl.distributions.arguments import Component, as_shape, fits
 from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.constraints import all_of, always, every
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.families.components import as_prior_component, conditions_of
+from ppl.distributions.families.normal import Normal
 from ppl.distributions.families.uniform import Flat, HalfFlat
 from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, ops
 
@@ -62,16 +63,35 @@ class TimeSeries(Continuous):
                 check_time_is_first(kwargs.get("dims"), coords, kwargs.get("observed"), along)
         return super().__new__(cls, name, *args, **kwargs)
 
-    def __init__(self, *args: Any, init_dist: Component = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, init_dist: Component = None, steps: int | None = None, **kwargs: Any
+    ) -> None:
+        self._has_later_keywords = init_dist is not None or steps is not None
         if init_dist is not None:
             if kwargs.get("init") is not None:
                 raise ValueError("give only one of init and init_dist")
-            kwargs["init"], self._has_later_keywords = init_dist, True
+            kwargs["init"] = init_dist
         if kwargs.get("size") is not None:
             raise TypeError("give shape, with time as its first axis, in place of size")
         super().__init__(*args, **kwargs)
+        if steps is not None:
+            self._take_steps(as_shape([steps], "steps")[0], kwargs.get("init") is None)
         if self.init is not None:
             self.has_point_masses = self.init.has_point_masses
+
+    def _take_steps(self, steps: int, lacks_init: bool) -> None:
+        """`steps` is later PyMC's, so it has that meaning: one series, with a proper start."""
+        shape = (steps + max(self.order, 1), *self.step_shape())
+        if math.prod(self._batch_shape()) > 1 or len(self.given_shape or ()) > len(shape):
+            raise ValueError(
+                "steps is a keyword of later PyMC, where time is the last axis and an array of "
+                "parameters means several series. Here time is the first axis: give shape instead"
+            )
+        if self.given_shape not in (None, shape):
+            raise ValueError(f"steps={steps} gives it shape {shape}, not {self.given_shape}")
+        self.shape = shape
+        if lacks_init and isinstance(self.init, Flat):
+            self.init = Normal.dist(0.0, 10.0 if self.step_ndim else 100.0)
 
     def observing(self, data: Expr) -> Self:
         if data.ndim <= self.step_ndim:

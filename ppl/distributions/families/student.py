@@ -15,7 +15,7 @@ from ppl.distributions.constraints import (
     positive,
     real,
 )
-from ppl.distributions.drawing import Array
+from ppl.distributions.drawing import Array, log_gamma_draws
 from ppl.distributions.special import (
     LOG_PI,
     LOG_TWO,
@@ -23,6 +23,7 @@ from ppl.distributions.special import (
 )
 from ppl.graph import Expr, Shape, as_expr, ops
 from ppl.graph.ops.incomplete import log_betainc
+from ppl.math import betaln
 
 
 class StudentT(Continuous):
@@ -117,6 +118,52 @@ class HalfStudentT(Continuous):
     @staticmethod
     def start(nu: Expr, sigma: Expr) -> Expr:
         return sigma
+
+
+class SkewStudentT(Continuous):
+    """`SkewStudentT(a, b, *, mu=0, sigma=1, lam)`: Jones and Faddy's skewed t.
+
+    Its left tail is that of a t with `2 * a` degrees of freedom, and its right tail has `2 * b`.
+
+    >>> pm.SkewStudentT("returns", a=2, b=3, sigma=0.01)
+    """
+
+    domains = {"a": positive, "b": positive, "mu": real, "sigma": positive}
+
+    @staticmethod
+    def parametrise(
+        a: Any, b: Any, *, mu: Any = 0.0, sigma: Any = None, lam: Any = None
+    ) -> dict[str, Any]:
+        return {"a": a, "b": b, "mu": mu, "sigma": scale_from(sigma=sigma, lam=lam)}
+
+    @staticmethod
+    def log_density(x: Expr, a: Expr, b: Expr, mu: Expr, sigma: Expr) -> Expr:
+        z = _beta_log_odds(x, a, b, mu, sigma)
+        constant = 2 * LOG_TWO - betaln(a, b) - 0.5 * ops.log(a + b) - ops.log(sigma)
+        return constant - (a + 0.5) * ops.softplus(-z) - (b + 0.5) * ops.softplus(z)
+
+    @staticmethod
+    def log_cdf(x: Expr, a: Expr, b: Expr, mu: Expr, sigma: Expr) -> Expr:
+        return log_betainc(a, b, _beta_log_odds(x, a, b, mu, sigma))
+
+    @staticmethod
+    def log_sf(x: Expr, a: Expr, b: Expr, mu: Expr, sigma: Expr) -> Expr:
+        return log_betainc(b, a, -_beta_log_odds(x, a, b, mu, sigma))
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, a: Array, b: Array, mu: Array, sigma: Array) -> Array:
+        z = log_gamma_draws(rng, shape, a) - log_gamma_draws(rng, shape, b)
+        return mu + sigma * np.sqrt(a + b) * np.sinh(z / 2)
+
+    @staticmethod
+    def start(a: Expr, b: Expr, mu: Expr, sigma: Expr) -> Expr:
+        """The mode."""
+        return mu + sigma * (a - b) * ops.sqrt((a + b) / ((2 * a + 1) * (2 * b + 1)))
+
+
+def _beta_log_odds(x: Expr, a: Expr, b: Expr, mu: Expr, sigma: Expr) -> Expr:
+    """Of the Beta(a, b) variable that a skewed t is a function of."""
+    return 2 * ops.arcsinh((x - mu) / (sigma * ops.sqrt(a + b)))
 
 
 class Cauchy(Continuous):

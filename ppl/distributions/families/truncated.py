@@ -334,6 +334,9 @@ class Censored(_Restricted):
             density = ops.where(lower == upper, 0.0, density)
         return density
 
+    def quantile(self, q: Expr, lower: Any = None, upper: Any = None) -> Expr:
+        return pmath.clip(self.base.icdf(q), lower, upper)
+
     def logcdf(self, value: Any) -> Expr:
         """log P(X <= value)."""
         return self._tail(self.base.logcdf, as_number(value), below=-math.inf, above=0.0)

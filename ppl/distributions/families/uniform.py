@@ -85,6 +85,10 @@ class Uniform(Continuous):
         return ops.log((upper - x) / (upper - lower))
 
     @staticmethod
+    def quantile(q: Expr, lower: Expr, upper: Expr) -> Expr:
+        return lower + q * (upper - lower)
+
+    @staticmethod
     def draw(rng: Generator, shape: Shape, lower: Array, upper: Array) -> Array:
         return np.minimum(rng.uniform(lower, upper, shape), upper)
 

@@ -21,6 +21,25 @@ class TooMuchFill(Exception):
     """The factor would have more entries than were allowed."""
 
 
+def fill_reducing_order(size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The new place of each row: minimum degree, and last those with very many neighbours."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spilu
+
+    links = sparse.coo_array((np.ones(rows.size), (rows, columns)), (size, size))
+    links = sparse.csc_array((links + links.T) != 0, dtype=float)
+    degrees = np.diff(links.indptr)
+    # Minimum degree takes quadratic time on such rows, as on a mean that all groups share.
+    is_border = degrees > max(16, 3 * size**0.5)
+    inner, border = np.flatnonzero(~is_border), np.flatnonzero(is_border)
+    if inner.size:
+        dominant = links[inner][:, inner] + 2.0 * size * sparse.eye_array(inner.size)
+        options = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
+        # SciPy offers the ordering only with a factorisation; this one drops every entry.
+        inner = inner[np.argsort(spilu(dominant.tocsc(), 1.0, 1, **options).perm_c)]
+    return np.argsort(np.append(inner, border[np.argsort(degrees[border], kind="stable")]))
+
+
 class Pattern:
     """The entries of the lower Cholesky factor of a matrix with entries at `rows` >= `columns`.
 

@@ -19,7 +19,7 @@ from ppl.model.errors import check_elements
 from ppl.model.joint.batches import Stages, chunks
 from ppl.model.joint.importance import Step, draw_weighted, weighing
 from ppl.model.joint.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
-from ppl.model.missing import MissingValues
+from ppl.model.missing import MissingValues, is_left_out
 from ppl.model.variables import (
     DeterministicVariable,
     FreeVariable,
@@ -140,7 +140,8 @@ class Simulation:
         """The observations themselves, with the known values in their gaps."""
         assert isinstance(variable.observations, Expr)
         value = self._resolve(variable.observations)
-        if (gaps := MissingValues.of(value)) is not None:
+        gaps = None if is_left_out(variable.distribution) else MissingValues.of(value)
+        if gaps is not None:
             name = f"{variable.name}_missing"
             if name in self._fresh:
                 imputed = self._where_fresh(name, gaps.entries(self._draw_gaps(variable, gaps)))

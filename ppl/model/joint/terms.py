@@ -11,12 +11,12 @@ import numpy as np
 from ppl.common.errors import naming
 from ppl.distributions import Distribution
 from ppl.distributions.transforms import Transform
-from ppl.graph import FLOAT, Expr, Placeholder, Shape, as_expr, constant_value, own_constant
+from ppl.graph import FLOAT, Expr, Placeholder, Shape, as_expr, constant_value, ops, own_constant
 from ppl.model.checks import check_observed
 from ppl.model.errors import check_elements
 from ppl.model.joint.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
 from ppl.model.joint.total_size import check_no_minibatch, check_rows_match, likelihood_weight
-from ppl.model.missing import MissingValues
+from ppl.model.missing import MissingValues, is_left_out
 from ppl.model.variables import FreeVariable, ObservedVariable, PotentialTerm, RandomVariable
 
 
@@ -110,9 +110,7 @@ class TermBuilder:
 
     def _logp(self, variable: RandomVariable, distribution: Distribution, value: Expr) -> Expr:
         # A user's density function closes over expressions of the old shapes: do not call it again.
-        same = distribution is variable.distribution or getattr(
-            distribution, "takes_named_values", False
-        )
+        same = distribution is variable.distribution or distribution.closes_over_graph
         return self.resolve(variable.logp_elemwiset if same else distribution.logp(value))
 
     def _known(self, expression: Expr) -> np.ndarray | None:
@@ -135,6 +133,9 @@ class TermBuilder:
             value = check_observed(distribution, value, self._known)
         data = constant_value(value)
         gaps = MissingValues.of(value)
+        if gaps is not None and is_left_out(distribution):
+            self._add_present(variable, distribution, value, gaps)
+            return
         if (gaps is None) != (variable.missing is None):
             raise ValueError(
                 "set_data cannot add gaps to data that had none, or remove all of them, because "
@@ -148,6 +149,16 @@ class TermBuilder:
             value = own_constant(data.astype(variable.dtype))
         self.resolve.bind(variable, value)
         logp = self._logp(variable, distribution, value)
+        self._add_likelihood(variable, logp, distribution, value, gaps)
+
+    def _add_present(
+        self, variable: ObservedVariable, distribution: Distribution, data: Expr, gaps: MissingValues
+    ) -> None:
+        """The gaps add no term, and stay NaN for whatever reads the variable."""
+        self.resolve.bind(variable, data)
+        present = gaps.data[~gaps.mask]
+        value = own_constant(np.where(gaps.mask, present[0] if present.size else 0.0, gaps.data))
+        logp = ops.where(gaps.mask, 0.0, self.resolve(distribution.logp(value)))
         self._add_likelihood(variable, logp, distribution, value, gaps)
 
     def _add_likelihood(

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spilu
 
-from ppl.graph import Expr, ops
-from ppl.graph.ops.sparse import Pattern, TooMuchFill, sparse_cholesky, sparse_solve
+from ppl.graph import Expr, as_expr, ops
+from ppl.graph.ops.sparse import Pattern, TooMuchFill, fill_reducing_order, sparse_cholesky, sparse_solve
 from ppl.structure.latent.affine import (
     MOST_ENTRIES,
     Basis,
+    Jacobian,
     Jacobians,
     NoStructure,
     afford,
@@ -26,6 +26,7 @@ from ppl.structure.latent.quadratic import Product
 
 # A pivot that is a smaller share of its diagonal entry has lost most of its digits.
 LEAST_PIVOT = 1e-12
+_WIDE, MOST_OUTER = 64, 8  # latents in a square that is kept out of the factor, and such squares
 _LAPACK_SIZE = 48  # from here a mostly full factor is quicker in LAPACK
 _FEW_VALUES = 4  # a matrix that is a sum of so few is quickest as that sum
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -42,8 +43,16 @@ class Entries(NamedTuple):
     values: Expr
 
 
-def _entries(product: Product, jacobians: Jacobians) -> Entries:
-    """The lower triangle of minus the Hessian of a product."""
+class Outer(NamedTuple):
+    """The addend `weight * outer(vector, vector)`, which is not zero at `column`."""
+
+    weight: Expr
+    vector: Expr
+    column: int
+
+
+def _entries(product: Product, jacobians: Jacobians, size: int, outers: list[Outer]) -> Entries:
+    """The lower triangle of minus the Hessian of a product, less what is added to `outers`."""
     weight, a, b = product.weight, product.left, product.right
     if product.is_matmul:
         first, second, places = product_indices(a, b)
@@ -52,7 +61,23 @@ def _entries(product: Product, jacobians: Jacobians) -> Entries:
         places = spread(weight.shape, weight.shape)
         left, right = jacobians.broadcast(a, weight.shape), jacobians.broadcast(b, weight.shape)
     is_square = a is b and not product.is_matmul
+    if is_square and (wide := _wide_rows(left, size, MOST_OUTER - len(outers))).size:
+        for row in wide:
+            basis, entries = left.taken(row[None]).whole()
+            values = entries.data * gathered(basis.coefficients, basis.which[entries.indices])
+            vector = ops.scatter_add(values, columns := basis.columns[entries.indices], length=size)
+            outers.append(Outer(-2 * weight.reshape(-1)[int(row)], vector, int(columns.max())))
+        kept = np.setdiff1d(np.arange(weight.size), wide)
+        left = right = left.taken(kept)
+        places = kept
     return _cross_product(*left.scaled(-weight, places).whole(), *right.whole(), is_square)
+
+
+def _wide_rows(jacobian: Jacobian, size: int, most: int) -> np.ndarray:
+    """The rows that would fill the factor, as a soft sum-to-zero constraint does, if few."""
+    widths = sum(np.diff(matrix.indptr) for matrix in jacobian.parts.values())
+    wide = np.flatnonzero(widths > max(_WIDE, 3 * size**0.5))
+    return wide if wide.size <= most else wide[:0]
 
 
 def _cross_product(one: Basis, left: Any, other: Basis, right: Any, is_square: bool) -> Entries:
@@ -103,30 +128,16 @@ def _dense(basis: Basis, matrix: Any, used: np.ndarray) -> Expr:
     return ops.scatter_add(values, places, length=shape[0] * shape[1]).reshape(shape)
 
 
-def fill_reducing_order(size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The new place of each row: minimum degree, and last those with very many neighbours."""
-    links = sparse.coo_array((np.ones(rows.size), (rows, columns)), (size, size))
-    links = sparse.csc_array((links + links.T) != 0, dtype=float)
-    degrees = np.diff(links.indptr)
-    # Minimum degree takes quadratic time on such rows, as on a mean that all groups share.
-    is_border = degrees > max(16, 3 * size**0.5)
-    inner, border = np.flatnonzero(~is_border), np.flatnonzero(is_border)
-    if inner.size:
-        dominant = links[inner][:, inner] + 2.0 * size * sparse.eye_array(inner.size)
-        options = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
-        # SciPy offers the ordering only with a factorisation; this one drops every entry.
-        inner = inner[np.argsort(spilu(dominant.tocsc(), 1.0, 1, **options).perm_c)]
-    return np.argsort(np.append(inner, border[np.argsort(degrees[border], kind="stable")]))
-
-
 class Precision:
     """`P = L @ L.T`, minus the Hessian of `products`, with rows in a fill-reducing order.
 
+    `L` is a Cholesky factor, times `I + gain * outer(b, b)` for each update of rank one.
     `half_log_det` is NaN where rounding has spoilt the factor, or `P` is not positive definite.
     """
 
     def __init__(self, products: Iterable[Product], jacobians: Jacobians, size: int) -> None:
-        parts = [part for x in products if (part := _entries(x, jacobians)).rows.size]
+        outers: list[Outer] = []
+        parts = [part for x in products if (part := _entries(x, jacobians, size, outers)).rows.size]
         if not parts:
             raise NoStructure("the log-density has no quadratic term in them")
         rows, columns = (np.concatenate([part[axis] for part in parts]) for axis in (0, 1))
@@ -152,6 +163,13 @@ class Precision:
             sparse.csr_array((weights, (places, which)), (length, starts[-1])),
             ops.concatenate(*[part.values for part in parts], axis=0),
         )
+        # Without an outer product the matrix may be singular: pin it there, and take that back.
+        pinned = sorted({x.column for x in outers})
+        for column in pinned:
+            pin = matrix[int(diagonal[self._place[column]])]
+            outers.append(Outer(-pin, as_expr(1.0 * (np.arange(size) == column)), column))
+        if pinned:
+            matrix = matrix * (1.0 + np.isin(np.arange(length), diagonal[self._place[pinned]]))
         if self.is_dense:
             self._factor = ops.cholesky(matrix.reshape(size, size))
         else:
@@ -159,6 +177,12 @@ class Precision:
         pivots = gathered(self._factor, diagonal)
         lost = ops.total(ops.square(pivots) <= LEAST_PIVOT * gathered(matrix, diagonal))
         self.half_log_det = ops.total(ops.log(pivots)) + ops.where(lost > 0, np.nan, 0.0)
+        self._updates: list[tuple[Expr, Expr, Expr]] = []
+        for outer in outers:
+            b = self.solve_lower(outer.vector)
+            stretch = ops.sqrt(1 + outer.weight * ops.total(ops.square(b)))
+            self._updates.append((b, outer.weight / (1 + stretch), stretch))
+            self.half_log_det += ops.log(stretch)
 
     def _solve(self, b: Expr, transposed: bool) -> Expr:
         if self.is_dense:
@@ -167,16 +191,25 @@ class Precision:
 
     def solve_lower(self, b: Expr) -> Expr:
         """`inv(L) @ b`."""
-        return self._solve(gathered(b, self._order), False)
+        x = self._solve(gathered(b, self._order), False)
+        for vector, gain, stretch in self._updates:
+            x = x - vector * (gain / stretch * ops.total(vector * x))
+        return x
 
     def colour(self, u: Expr) -> Expr:
         """`inv(L.T) @ u`, which has the precision `P` if `u` is standard normal."""
+        for vector, gain, stretch in reversed(self._updates):
+            u = u - vector * (gain / stretch * ops.total(vector * u))
         return gathered(self._solve(u, True), self._place)
 
     def whiten(self, z: Expr) -> Expr:
         """`L.T @ z`, the inverse of `colour`."""
         z, pattern = gathered(z, self._order), self._pattern
         if self.is_dense:
-            return z @ self._factor
-        products = self._factor * gathered(z, pattern.rows)
-        return ops.scatter_add(products, pattern.columns, length=pattern.size)
+            u = z @ self._factor
+        else:
+            products = self._factor * gathered(z, pattern.rows)
+            u = ops.scatter_add(products, pattern.columns, length=pattern.size)
+        for vector, gain, _ in self._updates:
+            u = u + vector * (gain * ops.total(vector * u))
+        return u

@@ -1,0 +1,43 @@
+"""Quantiles of any distribution with tails, by bisection in the graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ppl import math as pmath
+from ppl.graph import Expr, ops
+
+# The search is in arcsinh of the unconstrained value, which reaches every float within these.
+_REACH, _TRANSFORMED_REACH, _WHOLE_REACH = 700.0, 7.25, 37.0
+_HALVINGS = 110
+_TIE = 1e-12  # in a logarithm: a discrete cdf that equals q but for rounding has reached it
+
+
+def by_bisection(distribution: Any, q: Expr) -> Expr:
+    """The least x with P(X <= x) >= q, for q strictly between 0 and 1."""
+    transform, is_whole = distribution.support.transform(), distribution.discrete
+    shape = np.broadcast_shapes(q.shape, distribution.implied_shape)
+
+    def value(place: Expr) -> Expr:
+        u = ops.sinh(place)
+        return ops.floor(u) if is_whole else u if transform is None else transform.backward(u)
+
+    def excess(x: Expr) -> tuple[Expr, Expr]:
+        """The logarithm of the smaller tail, and how far past q it puts `x`."""
+        tail = ops.where(q < 0.5, distribution.logcdf(x), distribution.logsf(x))
+        return tail, ops.where(q < 0.5, tail - ops.log(q), ops.log1p(-q) - tail)
+
+    def halve(width: Expr, high: Expr) -> Expr:
+        return ops.where(excess(value(high - width))[1] >= -_TIE * is_whole, high - width, high)
+
+    reach = _WHOLE_REACH if is_whole else _REACH if transform is None else _TRANSFORMED_REACH
+    widths = reach * 0.5 ** np.arange(_HALVINGS)
+    x = ops.stop_gradient(value(pmath.scan(halve, widths, pmath.full(shape, reach))[-1]))
+    # Newton's steps change nothing but the derivatives: two make the first three orders right.
+    for _ in range(0 if is_whole else 2):
+        tail, past = excess(x)
+        step = past * ops.exp(tail - distribution.logp(x))
+        x = x - ops.where(ops.isfinite(step), step, 0.0)
+    return x
