@@ -34,7 +34,7 @@ def are_draws_symbolic() -> bool:
 
 
 def as_draw(make: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Draw:
-    """`make(...)` as a leaf. Draws among the arguments are components if it takes none as numbers."""
+    """`make(...)` as a leaf. Draws that it refuses as parameters are its components."""
     with symbolic_draws(False):
         try:
             return Draw(make(*args, **kwargs))

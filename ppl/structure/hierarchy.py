@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
 from ppl import distributions
-from ppl.distributions import transforms
 from ppl.graph import (
     Expr,
     Placeholder,

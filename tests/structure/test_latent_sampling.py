@@ -255,3 +255,20 @@ def test_the_switch_and_an_explicit_step_are_obeyed(arguments, caplog):
         level()
         trace = pm.sample(5, tune=5, chains=1, **arguments(), **QUIET)
     assert "accept" not in trace.stat_names and "Integrated" not in caplog.text
+
+
+def two_noises():
+    """Only the sum of two variances is known, so on the log scale the ridge turns a corner."""
+    y = np.random.default_rng(2).normal(0, 1, 400)
+    a, b = pm.Exponential("a", 1), pm.Exponential("b", 6)
+    parts = pm.Normal("u", 0, a, shape=y.size) + pm.Normal("v", 0, b, shape=y.size)
+    pm.Normal("y", parts, 0.1, observed=y)
+    edges = np.linspace(0, 1.3, 651)
+    a, b = middles(edges)[:, None], middles(edges)
+    variance = a**2 + b**2 + 0.01
+    logp = -(y.size * np.log(variance) + y @ y / variance) / 2 - a - 6 * b
+    return [(k, same, on_grid(edges, special.logsumexp(logp, 1 - i))) for i, k in enumerate("ab")]
+
+
+def test_proposals_follow_a_ridge_that_bends():
+    harness.assert_samples(two_noises, draws=2000, min_ess=2000, draw_on=False)

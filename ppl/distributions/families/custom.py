@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions import constraints
-from ppl.distributions.arguments import as_shape, fits
+from ppl.distributions.arguments import as_shape
 from ppl.distributions.base import Distribution
-from ppl.distributions.symbolic import Draw, symbolic_draws
 from ppl.distributions.constraints import Constraint, Vector, checked
-from ppl.distributions.drawing import Values
+from ppl.distributions.drawing import Values, evaluated
 from ppl.distributions.families.components import joint_shape
 from ppl.distributions.families.transformed import derived
+from ppl.distributions.symbolic import Draw, symbolic_draws
 from ppl.graph import Expr, Shape, as_expr, dependents, evaluate_batch, ops, toposort
 
 _SIGNATURE = re.compile(r"(?:\([\w,]*\),?)*->\([\w,]*\)")
@@ -60,6 +60,7 @@ class CustomDist(Distribution):
     functions: dict[str, Callable[..., Any]]
     axes: list[list[str]]
     model_of_draws: Distribution | None = None
+    is_loose = False  # whether its parameters do not broadcast to its shape
 
     @staticmethod
     def parametrise(
@@ -117,7 +118,11 @@ class CustomDist(Distribution):
     def _traced(self, size: Shape | None) -> tuple[Expr, list[Draw]]:
         with symbolic_draws():
             result = self.functions["dist"](*self.arguments, size)
-        draws = [x for x in toposort([result]) if isinstance(x, Draw)] if isinstance(result, Expr) else []
+        draws = (
+            [x for x in toposort([result]) if isinstance(x, Draw)]
+            if isinstance(result, Expr)
+            else []
+        )
         if not draws:
             raise TypeError(f"dist must return an expression of a .dist(...), not {result!r}")
         return result, draws
@@ -140,6 +145,8 @@ class CustomDist(Distribution):
         batches = [x.shape[: x.ndim - len(axes)] for x, axes in pairs]
         if self.model_of_draws is not None:
             return self.model_of_draws._batch_shape()
+        if self.is_loose:
+            return ()
         try:
             return joint_shape(**{f"parameter {i}": shape for i, shape in enumerate(batches)})
         except ValueError:  # such as a design matrix and its coefficients: the value has the shape
@@ -152,15 +159,14 @@ class CustomDist(Distribution):
             for name, n in zip(axes[::-1], x.shape[::-1], strict=False)
         }
         given = (1,) * self.event_ndim + (self.given_shape or ())
-        return tuple(lengths.get(x, given[i]) for i, x in enumerate(self.axes[-1], -self.event_ndim))
+        return tuple(
+            lengths.get(x, given[i]) for i, x in enumerate(self.axes[-1], -self.event_ndim)
+        )
 
-    @property
-    def implied_shape(self) -> Shape:
+    def _check_shape(self) -> None:
         """The functions decide how parameters are used, so a shape that is given comes first."""
-        implied = super().implied_shape
-        if self.given_shape is None or fits(implied, self.given_shape):
-            return implied
-        return self.given_shape
+        self.is_loose = self.is_loose or not self._has_fitting_shape()
+        super()._check_shape()
 
     def observing(self, data: Expr) -> CustomDist:
         return self if self.given_shape is not None else self.with_shape(data.shape)
@@ -241,4 +247,4 @@ def _simulated(result: Expr, rng: np.random.Generator, draws: int, values: dict)
                 values[leaf] = leaf.distribution.draw_batch(rng, draws, values)
 
     draw_under([result])
-    return evaluate_batch([result], values, draws)[0]
+    return evaluated([result], values, draws)[0]

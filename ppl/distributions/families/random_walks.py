@@ -10,12 +10,12 @@ from ppl import math as pmath
 from ppl.distributions.arguments import Component, fits, scale_from
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import Interval, every, real, real_vector, whole
-from ppl.distributions.families.components import as_component, conditions_of
-from ppl.distributions.transforms import Transform
 from ppl.distributions.drawing import Array, Values
+from ppl.distributions.families.components import as_component, conditions_of
 from ppl.distributions.families.multivariate_normal import MvNormal, MvStudentT
 from ppl.distributions.families.normal import Normal
 from ppl.distributions.families.series import TimeSeries, first_values_from
+from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Shape, as_expr, ops
 
 

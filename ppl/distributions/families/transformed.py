@@ -11,12 +11,12 @@ import numpy as np
 from ppl import math as pmath
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import Integers, Interval, Vector, all_of, always, every, real
-from ppl.distributions.drawing import Values
+from ppl.distributions.drawing import Values, evaluated
 from ppl.distributions.families.components import conditions_of, joint_shape
 from ppl.distributions.families.truncated import Censored
 from ppl.distributions.special import HALF_LOG_TWO_PI, LOG_PI, LOG_TWO, unaliased
 from ppl.distributions.transforms import Transform
-from ppl.graph import Expr, Placeholder, Shape, as_expr, constant_value, evaluate_batch, ops
+from ppl.graph import Expr, Placeholder, Shape, as_expr, constant_value, ops
 from ppl.graph.analysis.values import is_nonnegative
 
 
@@ -209,7 +209,7 @@ class Transformed(Distribution):
     ) -> np.ndarray:
         x = Placeholder("x", shape, self.dtype)
         given = {**values, x: self.base.draw_batch(rng, draws, values, shape)}
-        return evaluate_batch([FUNCTIONS[self.function].apply(x, self.c)], given, draws)[0]
+        return evaluated([FUNCTIONS[self.function].apply(x, self.c)], given, draws)[0]
 
 
 def _is_infinite(end: Expr) -> bool:
@@ -247,7 +247,7 @@ def derived(result: Expr, leaf: Any, moving: set[Expr]) -> Distribution:
 
 def _steps(op: Any, place: int, c: Any) -> list[tuple[str, Any]]:
     """An operation, with the draw at this place among its inputs, as `FUNCTIONS`."""
-    if op is ops.add or op.is_product and op.is_elementwise:
+    if op is ops.add or (op.is_product and op.is_elementwise):
         return [("x + c" if op is ops.add else "x * c", c)]
     if op is ops.subtract:
         return [("c - x", c) if place else ("x + c", -c)]

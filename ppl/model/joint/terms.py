@@ -152,7 +152,11 @@ class TermBuilder:
         self._add_likelihood(variable, logp, distribution, value, gaps)
 
     def _add_present(
-        self, variable: ObservedVariable, distribution: Distribution, data: Expr, gaps: MissingValues
+        self,
+        variable: ObservedVariable,
+        distribution: Distribution,
+        data: Expr,
+        gaps: MissingValues,
     ) -> None:
         """The gaps add no term, and stay NaN for whatever reads the variable."""
         self.resolve.bind(variable, data)

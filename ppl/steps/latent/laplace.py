@@ -26,7 +26,7 @@ from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import Conditional, LatentModel
 from ppl.structure.latent.repair import MOST_PROPOSED
 
-ROUNDS, NEWTON_STEPS, SPREAD_DRAWS = 12, 60, 24
+ROUNDS, NEWTON_STEPS, RIDGE_STEPS, SPREAD_DRAWS = 12, 60, 8, 24
 _OVERHEAD = 1000  # of an evaluation, in computed elements
 OTHER_STARTS = 4
 TAIL_DROP = 8.0  # of the log-density; the mass beyond is a few in ten thousand
@@ -186,15 +186,7 @@ class _Fit:
         while drop < TAIL_DROP:
             stride = max(1.5, 0.4 * distance)
             last, t, distance = t, t + stride * step, distance + stride
-            here = self._hyper_density(t)
-            # Where a scale vanishes, those that it governs spread out, and so add to the mass.
-            if distance > 2 and self.t.size <= MOST_PROPOSED:
-                across = self._widths(t, here, others, across)
-            for share in 1.0, 1.0, 0.3:
-                moved = t.copy()
-                moved[others] += share * across @ here[1:][others]
-                if (there := self._hyper_density(moved))[0] > here[0]:
-                    t, here = moved, there
+            t, here, across = self._onto_ridge(t, others, across, is_far=distance > 2)
             if not self._is_accurate(t) or distance > 1e3:
                 if drop > 0.75 * TAIL_DROP:
                     break
@@ -208,6 +200,32 @@ class _Fit:
                 mass = mode.mass * stride * np.exp(-drop) / 2.5
                 found.append(Part(mass, t, np.linalg.cholesky(spread)))
         return found
+
+    def _onto_ridge(
+        self, t: np.ndarray, moving: np.ndarray, across: np.ndarray, is_far: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The top over the `moving` elements, the density there, and their covariance.
+
+        The ridge bends sharply where only a sum of variances is known, and one of them vanishes.
+        """
+        here, is_few = self._hyper_density(t), self.t.size <= MOST_PROPOSED
+        # Where a scale vanishes, those that it governs spread out, and so add to the mass.
+        is_stale = is_far
+        for _ in range(RIDGE_STEPS if is_few else 3):
+            if is_stale and is_few:
+                across = self._widths(t, here, moving, across)
+            step = np.zeros(t.size)
+            step[moving] = across @ here[1:][moving]
+            if not step @ here[1:] > 0.2:
+                break
+            step *= min(1.0, 3 / np.sqrt(step @ here[1:]))  # three standard deviations at most
+            for share in 0.4 ** np.arange(6):
+                if (there := self._hyper_density(t + share * step))[0] > here[0]:
+                    break
+            else:
+                break
+            t, is_stale, here = t + share * step, share < 1 or there[0] > here[0] + 1, there
+        return t, here, across
 
     def _shoulders(self, mode: Part) -> list[Part]:
         """Where one variable, or one element, is as wide as its prior: low, but maybe heavy."""

@@ -9,7 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from ppl.graph import Expr, as_expr, ops
-from ppl.graph.ops.sparse import Pattern, TooMuchFill, fill_reducing_order, sparse_cholesky, sparse_solve
+from ppl.graph.ops.sparse import (
+    Pattern,
+    TooMuchFill,
+    fill_reducing_order,
+    sparse_cholesky,
+    sparse_solve,
+)
 from ppl.structure.latent.affine import (
     MOST_ENTRIES,
     Basis,
