@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -15,6 +16,8 @@ from ppl.distributions.signatures import parameters_of
 from ppl.distributions.special import as_number
 from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Shape, as_expr, constant_value, ops, substitute
+
+log = logging.getLogger("ppl")
 
 FROM_SUPPORT = "auto"
 
@@ -33,6 +36,7 @@ class Parametrised:
     takes_named_values: ClassVar[bool] = False  # whether it may observe a dict of arrays
     closes_over_graph: ClassVar[bool] = False  # whether a user's function builds its density
     is_categorical: ClassVar[bool] = False  # whether its values are labels, which Gibbs moves suit
+    later_order: ClassVar[Sequence[str]] = ()  # of the parameters in PyMC 6, if that differs
     data_advice: ClassVar[str] = ""  # said when data are outside the support
 
     # The hooks. Their arguments are the subclass's own parameters.
@@ -89,6 +93,13 @@ class Parametrised:
         cls: Any = type(self)
         signature = parameters_of(cls)
         bound = bind(signature, args, kwargs)
+        if args and (later := self.later_order[: len(args)]) and kwargs.keys().isdisjoint(later):
+            log.warning(
+                "%s read its arguments as %s. Name them: PyMC 6 would read them as %s.",
+                cls.__name__,
+                ", ".join(list(signature.parameters)[: len(args)]),
+                ", ".join(later),
+            )
         if self.parametrise is None:
             values = bound.arguments
         else:

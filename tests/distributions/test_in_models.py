@@ -310,3 +310,11 @@ def test_var_names_and_quiet(caplog, capsys):
     assert part.varnames == ["twice"] and not part.report.ok
     assert not caplog.records and not capsys.readouterr().err
     assert_array_equal(part["twice"], whole["twice"])
+
+
+def test_positions_that_later_pymc_reads_otherwise_are_named(caplog):
+    pm.SkewNormal.dist(1, 2, alpha=3), pm.LKJCorr.dist(eta=2, n=3)
+    assert not caplog.records
+    assert pm.LKJCorr.dist(2, 3).shape == (3,)
+    assert "as eta, n. Name them: PyMC 6 would read them as n, eta" in caplog.text
+    assert_allclose(pm.AsymmetricLaplace.dist(b=2, mu=1, q=0.2).logcdf(1).eval(), np.log(0.2))

@@ -86,6 +86,7 @@ class LKJCorr(Continuous):
     domains = {"eta": positive}
     event_ndim = 1
     support = correlations
+    later_order = "n", "eta"
     n: int
 
     @staticmethod

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from ppl.distributions.arguments import scale_from
+from ppl.distributions.arguments import one_of, scale_from
 from ppl.distributions.base import Continuous
 from ppl.distributions.constraints import (
+    checked,
+    open_unit_interval,
     positive,
     real,
 )
@@ -63,13 +65,19 @@ class Laplace(Continuous):
 class AsymmetricLaplace(Continuous):
     """`AsymmetricLaplace(b, kappa, mu=0)`: rate `b * kappa` above `mu` and `b / kappa` below.
 
+    Or give `q`, the probability below `mu`, in place of `kappa`.
+
     >>> pm.AsymmetricLaplace("residual", b=1, kappa=2, mu=0)
     """
 
     domains = {"b": positive, "kappa": positive, "mu": real}
+    later_order = "kappa", "mu", "b"
 
     @staticmethod
-    def parametrise(b: Any, kappa: Any, mu: Any = 0.0) -> dict[str, Any]:
+    def parametrise(b: Any, kappa: Any = None, mu: Any = 0.0, *, q: Any = None) -> dict[str, Any]:
+        if one_of(kappa=kappa, q=q)[0] == "q":
+            q = checked("q", q, open_unit_interval)
+            kappa = ops.sqrt(q / (1 - q))
         return {"b": b, "kappa": kappa, "mu": mu}
 
     @staticmethod

@@ -185,6 +185,7 @@ class SkewNormal(Continuous):
     """
 
     domains = {"mu": real, "sigma": positive, "alpha": real}
+    later_order = "alpha", "mu", "sigma", "tau"
 
     @staticmethod
     def parametrise(
