@@ -114,6 +114,7 @@ from .math import logit as logit
 from .math import logsumexp as logsumexp
 from .math import probit as probit
 from .math import scan as scan
+from .math import until as until
 from .model import ConstantData as ConstantData
 from .model import Data as Data
 from .model import Density as Density

@@ -63,3 +63,14 @@ def assert_agrees(function, *arrays, reference=None, compiled=True, smooth=True)
         density = compile_density(total, inputs, [leaves[i] for i in others])
         got = density(_flat([arrays[i] for i in floats]), _flat([[], *[arrays[i] for i in others]]))
         assert_allclose(got[1:], slopes, rtol=1e-5, atol=1e-6)
+
+
+def assert_curvature_agrees(function, array):
+    """A compiled product with the Hessian, against differences of the compiled gradient."""
+    x, direction = Placeholder("x", array.shape), reals(*array.shape, seed=2)
+    node = function(x)
+    (total,) = stabilise([(node * (reals(*node.shape, seed=1) if node.size > 6 else 1.0)).sum()])
+    (slope,) = gradient(total, [x])
+    both = compile_function([x], [slope, *gradient(slope, [x], direction)])
+    high, low, at = (both(np.ravel(array + step * direction)) for step in (1e-4, -1e-4, 0))
+    assert_allclose(at[x.size :], (high - low)[: x.size] / 2e-4, rtol=1e-4, atol=1e-5)
