@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.common.progress import report_stream
+from ppl.common.progress import announce
 from ppl.inference.arguments import Arguments
+from ppl.model import Joint
 from ppl.steps.chain import Plan
 from ppl.steps.modes.survey import Survey, survey
+from ppl.steps.protocol import StepMethod
 from ppl.trace import Trace
 
 log = logging.getLogger("ppl")
@@ -23,13 +25,12 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
         return plan, states
     is_chosen = arguments.init.at_map or arguments.init.by_advi or any(arguments.starts)
     is_chosen |= any(x.variable.initval is not None for x in plan.joint.parameters)
-    arguments.survey = found = survey(plan, states if is_chosen and not arguments.earlier else None)
-    if not found.modes:
+    found = survey(plan, states if is_chosen else None, arguments.earlier is not None)
+    arguments.survey = found
+    if not found.places:
         log.debug("%s", found.line)
         return plan, states
-    log.info("%s", found.line)
-    if given.progressbar and not (log.isEnabledFor(logging.INFO) and log.hasHandlers()):
-        print(found.line, file=report_stream(), flush=True)
+    announce(found.line, given.progressbar)
     if list(found.steps) != plan.steps:
         earlier, plan = plan, Plan(plan.joint, found.steps, plan.backend)
         plan.compile_seconds += earlier.compile_seconds
@@ -37,11 +38,19 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
     return plan, states if is_chosen else found.starts(plan, states, numbers)
 
 
+def explain_modes(joint: Joint, steps: Sequence[StepMethod]) -> tuple[list[StepMethod], str]:
+    """The steps that `sample` would end up with, and its line about modes."""
+    if not steps:
+        return [], "Did not search for modes: there is nothing to sample."
+    found = survey(Plan(joint, steps))
+    return list(found.steps), " ".join(filter(None, [found.line, found.warning]))
+
+
 def report_modes(found: Survey | None, trace: Trace) -> None:
     """Name the modes in the trace's report, with the share of the draws in each."""
     if found is None:
         return
     trace.report.warnings += [found.warning] if found.warning else []
-    if len(found.modes) > 1:
+    if len(found.places) > 1:
         kept = trace[len(trace) - min(trace.report.n_draws or 0, len(trace)) :]
         trace.report.modes = found.report(next(iter(kept.stat_arrays("mode")), None))

@@ -5,13 +5,15 @@ from __future__ import annotations
 import logging
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
+import matplotlib
 import numpy as np
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.colors import is_color_like
+from matplotlib.lines import Line2D
 
 logger = logging.getLogger("ppl")
 
@@ -26,8 +28,6 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 def as_written(*names: str) -> Keywords:
     """`LITERAL` if the names need it. A title or label keeps these properties when the user
     later gives it a formula, so they are not set otherwise."""
-    import matplotlib
-
     special = set("$\\_^%&#{}~<>") if matplotlib.rcParams["text.usetex"] else {"$"}
     return {} if all(map(special.isdisjoint, names)) else LITERAL
 
@@ -164,30 +164,21 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], **options: Any) -> 
 
 def line_sample(**style: Any) -> Any:
     """A line that is drawn only in a legend."""
-    from matplotlib.lines import Line2D
-
     return Line2D([], [], **style)
 
 
 def line_style(options: Options, **defaults: Any) -> dict[str, Any]:
     """`options` over `defaults`, with matplotlib's short names (`lw`, `c`) spelt out."""
-    from matplotlib.cbook import normalize_kwargs
-    from matplotlib.lines import Line2D
-
     return {**defaults, **normalize_kwargs(dict(options or {}), Line2D)}
 
 
 def foreground() -> Any:
     """The style's colour for text: black would vanish on a dark background."""
-    import matplotlib
-
     return matplotlib.rcParams["text.color"]
 
 
 def series_colors(colors: Any, count: int) -> list[Any]:
     """A colour for each series, from "cycle", one colour or a list of them."""
-    from matplotlib.colors import is_color_like
-
     if isinstance(colors, str) and colors == "cycle":
         return [f"C{index}" for index in range(count)]
     if is_color_like(colors):
@@ -216,3 +207,45 @@ def say_empty(ax: Axes, text: str = "no finite draws") -> None:
 def check_count(name: str, value: Any) -> None:
     if not isinstance(value, int | np.integer) or value < 1:
         raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+
+
+def envelope(series: np.ndarray, most: int, notes: Notes) -> np.ndarray:
+    """Indices of about `most` points whose line covers the same pixels as the whole series."""
+    if series.size <= most:
+        return np.arange(series.size)
+    run = math.ceil(2 * series.size / most)
+    notes.add(f"Lines join the lowest and highest of every {run:,} draws.", logging.INFO)
+    runs = np.pad(series, (0, -series.size % run), mode="edge").reshape(-1, run)
+    finite, starts = np.isfinite(runs), np.arange(0, series.size, run)
+    lowest = starts + np.where(finite, runs, np.inf).argmin(axis=1)
+    highest = starts + np.where(finite, runs, -np.inf).argmax(axis=1)
+    return np.unique(np.r_[0, lowest, highest, series.size - 1])
+
+
+def scatter_subset(columns: np.ndarray, most: int, notes: Notes, what: str = "draws") -> np.ndarray:
+    """Indices of about `most` draws of (variables, draws), with each variable's two extremes."""
+    count = columns.shape[1]
+    if count <= most:
+        return np.arange(count)
+    finite = np.isfinite(columns)
+    lowest = np.where(finite, columns, np.inf).argmin(axis=1)
+    highest = np.where(finite, columns, -np.inf).argmax(axis=1)
+    notes.add(f"Showing {most:,} of {count:,} {what}, and the extremes.", logging.INFO)
+    return np.unique(np.r_[np.linspace(0, count - 1, most).astype(int), lowest, highest])
+
+
+class OnlyAxes(Axes):
+    """An Axes that is also its own first element: `ax[0]`."""
+
+    __iter__ = None  # or __getitem__ would make it iterable, and libraries take it for an array
+
+    def __getitem__(self, index: int) -> OnlyAxes:
+        return [self][index]
+
+
+def indexable_axes(plot: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """In early ArviZ, a single panel came in an array too."""
+    axes = plot(*args, **kwargs)
+    if type(axes) is Axes and kwargs.get("ax") is None:
+        axes.__class__ = OnlyAxes
+    return axes

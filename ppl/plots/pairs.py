@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
-from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.canvas import Notes, Options, Size, as_written, scatter_subset
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -21,11 +23,7 @@ from ppl.plots.selection import (
     finite_draws,
     fit_elements,
 )
-from ppl.plots.thinning import scatter_subset
 from ppl.stats.settings import check_choice
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_POINTS = 5000
 _MOST_LINES = 1000
@@ -182,8 +180,6 @@ def plot_parallel(
 
     >>> pm.plot_parallel(trace, var_names=["tau", "theta"], norm_method="normal")
     """
-    from matplotlib.collections import LineCollection
-
     check_choice("norm_method", norm_method, (None, "normal", "minmax", "rank"))
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords)

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ppl.common.arrays import axes_of
 from ppl.common.labels import as_index
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import RandomSeed, generator
 from ppl.plots import canvas, estimates, marginals
-from ppl.plots.canvas import Notes, Options, Size, as_written
-from ppl.plots.only_axes import indexable_axes
+from ppl.plots.canvas import Notes, Options, Size, as_written, indexable_axes, scatter_subset
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
-from ppl.plots.thinning import scatter_subset
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
 from ppl.trace.pairing import are_labels, paired_with
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_POOLED_VALUES = 2_000_000
 _MOST_AVERAGED_CURVES = 200

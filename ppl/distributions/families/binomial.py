@@ -10,7 +10,6 @@ from numpy.random import Generator
 
 from ppl.distributions.arguments import one_of
 from ppl.distributions.base import Discrete
-from ppl.distributions.conditioning import MAX_ROUNDS
 from ppl.distributions.constraints import (
     Integers,
     checked,
@@ -20,7 +19,7 @@ from ppl.distributions.constraints import (
     positive,
     unit_interval,
 )
-from ppl.distributions.drawing import Array, Values
+from ppl.distributions.drawing import MAX_ROUNDS, Array, Values
 from ppl.distributions.families.fractional_trials import (
     draw_binomial,
     log_shortfall,
@@ -71,6 +70,7 @@ class Bernoulli(Discrete):
     >>> pm.Bernoulli("switched", logit_p=a + b * distance, observed=switched)
     """
 
+    is_categorical = True
     domains = {"p": unit_interval, "logit_p": extended_real}
     support = Integers(0, 1)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from ppl.distributions.provenance import is_density_of_data
+from ppl.distributions.densities import is_density_of_data
 from ppl.graph import Expr, Shared, constant_value, leaves, ops, substitute, toposort
 from ppl.model import Model, ObservedVariable
 from ppl.model.joint.ancestral import Simulation
@@ -48,7 +48,7 @@ def draw_under_potentials(
     return {name: values[name] for name in targets}
 
 
-def _variables_in(potential: Expr) -> set[Expr]:
+def _variables_in(potential: Expr) -> set[RandomVariable]:
     found = [x.variable if isinstance(x, TransformedVariable) else x for x in leaves([potential])]
     return {x for x in found if isinstance(x, RandomVariable)}
 
