@@ -210,3 +210,5 @@ from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
 
 __version__: str
+from .model import do as do
+from .model import observe as observe
