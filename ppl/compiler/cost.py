@@ -10,6 +10,8 @@ from ppl.graph import Expr, toposort
 _IN_BLAS = 4  # multiplications of a dense product or factorisation in that time
 _ONE_BY_ONE = 4  # units for an element outside vectors
 _DENSE = {"matmul", "cholesky", "solve", "solve_triangular", "log_abs_det", "det_sign"}
+# How many products of its matrix each of these costs.
+_PRODUCTS = {"qr": 4, "eigh": 10, "svd": 20, "expm": 10, "expm_slope": 30}
 
 
 def cost_of(outputs: Sequence[Expr]) -> int:
@@ -23,6 +25,10 @@ def _own_cost(node: Expr) -> int:
     if name in _DENSE and first.shape:
         larger = node if name in ("matmul", "solve_triangular") else first
         return elements + int(larger.size) * int(first.shape[-1]) // _IN_BLAS
+    if name in _PRODUCTS:
+        return _PRODUCTS[name] * (elements + elements * int(first.shape[-1]) // _IN_BLAS)
+    if name == "correlate":
+        return elements + int(node.size) * int(node.inputs[1].shape[-1]) // _IN_BLAS
     if name == "scan":
         return _ONE_BY_ONE * (elements + int(node.shape[0]) * cost_of([attrs["body"].result]))
     if name.startswith("sparse_"):

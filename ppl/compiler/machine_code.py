@@ -11,7 +11,15 @@ from ppl.compiler.codegen.module import ENTRY, module_text
 from ppl.compiler.function import Failures, Function
 
 # Imported for the rules that they register.
-from ppl.compiler.loops import arrays, chain, control, matrices, series, sparse  # noqa: F401
+from ppl.compiler.loops import (  # noqa: F401
+    arrays,
+    chain,
+    control,
+    decompositions,
+    matrices,
+    series,
+    sparse,
+)
 from ppl.compiler.loops.blocks import in_blocks, is_shared
 from ppl.compiler.loops.lowering import Lowering
 from ppl.compiler.loops.memory import Buffer, Memory, View, row_major

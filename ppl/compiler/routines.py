@@ -27,7 +27,7 @@ def _exports(module: str) -> dict[str, Any]:
 
 @functools.cache
 def scipy_special(name: str) -> int:
-    """The `double (double, int)` form of a function in `scipy.special`."""
+    """The form of a function in `scipy.special` that takes and returns doubles."""
     exports = _exports("scipy.special.cython_special")
     for key in name, f"__pyx_fuse_0{name}", f"__pyx_fuse_1{name}":
         if key in exports and (signature := _capsule_name(exports[key])).startswith(b"double ("):

@@ -124,6 +124,10 @@ class Expr:
         return self.transpose()
 
     @property
+    def mT(self) -> Expr:
+        return implementation(np.matrix_transpose)(self)
+
+    @property
     def tag(self) -> SimpleNamespace:
         """`tag.test_value` is the value with every random variable at its start."""
         return SimpleNamespace(test_value=self.eval())
@@ -301,6 +305,14 @@ class Expr:
 
     def take(self, indices: TensorLike, axis: int | None = None) -> Expr:
         return implementation(np.take)(self, indices, axis)
+
+    def set(self, value: TensorLike) -> Expr:
+        """`x[index].set(value)` is `set_subtensor(x[index], value)`."""
+        return implementation("set")(self, value)
+
+    def inc(self, value: TensorLike) -> Expr:
+        """`x[index].inc(value)` is `inc_subtensor(x[index], value)`."""
+        return implementation("inc")(self, value)
 
     ravel = flatten
 

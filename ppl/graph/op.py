@@ -51,6 +51,8 @@ class Op(Traits):
         super().__init__(**traits)
         self.name, self.rules = name, rules
         self.batch = self._batch_by_attrs if self.batch_attrs else batch
+        if self.takes_stacks:
+            self.batch = self.compute
         self._infer, self._compute = infer, compute
         OPS[name] = self
 

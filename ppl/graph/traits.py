@@ -38,6 +38,7 @@ class Traits:
     bounds: Callable[..., Interval] | None = None  # of an integer result, from the inputs' bounds
     # For one input: the attributes with which the same operation acts on a batch along axis 0.
     batch_attrs: Callable[..., dict[str, Any]] | None = None
+    takes_stacks: bool = False  # it acts on a batch as it is, if every input has the batch's axis
 
     def __post_init__(self) -> None:
         if self.selects:

@@ -50,6 +50,11 @@ def leaves(outputs: Iterable[Expr]) -> list[Any]:
     return list(found)
 
 
+def named_inputs(outputs: Iterable[Expr]) -> list[Any]:
+    """The nearest named nodes among and under `outputs`."""
+    return [node for node in toposort(outputs, stop=_NamedNodes()) if isinstance(node, Named)]
+
+
 def dependents(outputs: Iterable[Expr], sources: Iterable[Expr]) -> set[Expr]:
     """`sources`, and the nodes under `outputs` that depend on one of them."""
     found = set(sources)

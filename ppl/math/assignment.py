@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.graph import FLOAT, Expr, Op, as_expr, ops, stabilise
+from ppl.graph import FLOAT, Expr, Op, as_expr, implements, ops, stabilise
 from ppl.graph.lengths import Live
 from ppl.math.axes import along, count, positions
 from ppl.math.casts import whole_like
@@ -29,6 +29,7 @@ def settled_scatter(node: Expr) -> Expr:
     return ops.scatter_add(values.astype(FLOAT), targets, length=int(like.size))
 
 
+@implements("set")
 def set_subtensor(part: Expr, value: Any) -> Expr:
     """A copy of `x` with `x[index] = value`, written `set_subtensor(x[index], value)`.
 
@@ -38,6 +39,7 @@ def set_subtensor(part: Expr, value: Any) -> Expr:
     return _assign(part, value, add=False)
 
 
+@implements("inc")
 def inc_subtensor(part: Expr, value: Any) -> Expr:
     """A copy of `x` with `value` added to `x[index]`. Repeated indices add up.
 

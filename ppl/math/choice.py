@@ -14,7 +14,6 @@ from ppl.graph import (
     as_expr,
     calls_python,
     constant_value,
-    leaves,
     ops,
     substitute,
     toposort,
@@ -23,7 +22,7 @@ from ppl.graph.branch import only_if
 from ppl.graph.expr import TensorLike
 from ppl.graph.lengths import derive
 from ppl.graph.ops.structure import common_dtype
-from ppl.graph.walk import names_under, read_length
+from ppl.graph.walk import named_inputs, names_under, read_length
 from ppl.math.casts import holds_data
 
 
@@ -63,7 +62,7 @@ def _only_if(condition: Expr, x: Expr) -> Expr:
     """`x`, skipped unless it is needed. Plain arithmetic costs less than the jump around it."""
     if not calls_python([x]) and not any(node.op is ops.scan for node in toposort([x])):
         return x
-    outer = leaves([x])
+    outer = named_inputs([x])  # a Deterministic stays in sight, where `do` can replace it
 
     def body(*inner: Expr) -> Expr:
         return substitute([x], dict(zip(outer, inner, strict=True)))[0]

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.common.arguments import one_of
-from ppl.graph import FLOAT, Expr, implements, ops
+from ppl.common.choices import one_of
+from ppl.graph import FLOAT, Expr, escaped, implements, ops
 from ppl.graph.expr import TensorLike
+from ppl.graph.lengths import derive
 from ppl.graph.ops import decompositions as core
 from ppl.math import reductions
 from ppl.math.axes import positions
+from ppl.math.linalg import as_square, cholesky, identity_like, solve, solve_triangular, symmetric
 from ppl.math.matrices import matrix
 from ppl.math.products import matmul
 from ppl.math.shapes import concatenate, eye, zeros
-from ppl.math.solvers import cholesky, identity_like, solve, solve_triangular, square, symmetric
+
+_LARGEST_LYAPUNOV = 50  # its time grows as the sixth power of the rows
 
 
 class _Eigh(NamedTuple):
@@ -63,9 +67,9 @@ def eigh(
         b, UPLO = None, b
     one_of("driver", driver, ("evr", "evd"))
     lower = lower if UPLO is None else one_of("UPLO", UPLO, ("L", "U")) == "L"
-    a = symmetric(square(a), lower)
+    a = symmetric(as_square(a), lower)
     if b is not None:
-        factor = cholesky(symmetric(square(b), lower))
+        factor = cholesky(symmetric(as_square(b), lower))
         half = ops.swap_last(solve_triangular(factor, a, lower=True))
         values, vectors = eigh(solve_triangular(factor, half, lower=True))
         return _Eigh(values, solve_triangular(factor, vectors, lower=True, trans=True))
@@ -80,6 +84,11 @@ def eigvalsh(a: TensorLike, b: TensorLike | None = None, lower: bool = True) -> 
     array([1., 3.])
     """
     return eigh(a, b, lower).eigenvalues
+
+
+def _is_square(a: Expr) -> bool:
+    """It decides which factors are built, so new data must not change it."""
+    return bool(escaped(derive(operator.eq, *a.shape[-2:]), "a factorisation with full matrices"))
 
 
 def _completed(a: Expr) -> Expr:
@@ -107,7 +116,7 @@ def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> A
     if not compute_uv:
         return values
     u, vh = u * ops.swap_last(signs), vh * signs
-    if full_matrices and a.shape[-2] != a.shape[-1]:
+    if full_matrices and not _is_square(a):
         u = concatenate([u, _completed(u)], axis=-1)
     return _SVD(ops.swap_last(vh), values, ops.swap_last(u)) if is_wide else _SVD(u, values, vh)
 
@@ -128,7 +137,7 @@ def qr(a: TensorLike, mode: str = "full") -> Any:
     _, r, q = core.unpacked(core.qr(a[..., :m] if m < n else a))
     if m < n:
         r = concatenate([r, matmul(ops.swap_last(q), a[..., m:])], axis=-1)
-    elif m > n and mode not in ("economic", "reduced"):
+    elif mode not in ("economic", "reduced") and not _is_square(a):
         r = concatenate([r, zeros((*stack, m - n, n))], axis=-2)
         q = q if mode == "r" else concatenate([q, _completed(a)], axis=-1)
     return r if mode == "r" else _QR(q, r)
@@ -147,7 +156,7 @@ def expm(a: TensorLike) -> Expr:
     array([[1., 2.],
            [0., 1.]])
     """
-    return core.expm(square(a))
+    return core.expm(as_square(a))
 
 
 def pinv(x: TensorLike, hermitian: bool = False) -> Expr:
@@ -157,7 +166,7 @@ def pinv(x: TensorLike, hermitian: bool = False) -> Expr:
     array([[0.5, 0. ],
            [0. , 0. ]])
     """
-    x = symmetric(square(x), True) if hermitian else matrix(x)
+    x = symmetric(as_square(x), True) if hermitian else matrix(x)
     u, s, vh = svd(x, full_matrices=False)
     inverse = ops.where(s <= 1e-15 * max(x.shape[-2:]) * s[..., :1], 0.0, 1.0 / s)
     return matmul(ops.swap_last(vh) * inverse[..., None, :], ops.swap_last(u))
@@ -165,36 +174,41 @@ def pinv(x: TensorLike, hermitian: bool = False) -> Expr:
 
 def _pairs(a: Expr, b: Expr) -> Expr:
     """The Kronecker product of each pair of matrices."""
+    if a.shape[-1] > _LARGEST_LYAPUNOV:
+        raise ValueError(
+            f"A Lyapunov equation may have up to {_LARGEST_LYAPUNOV} rows, but this one has "
+            f"{a.shape[-1]}. For a stable system, iterate it with pm.scan."
+        )
     n, product = a.shape[-1], a[..., :, None, :, None] * b[..., None, :, None, :]
     return product.reshape((*product.shape[:-4], n * n, n * n))
 
 
-def _solve_for_matrix(operator: Expr, q: Expr) -> Expr:
-    flat = solve(operator, q.reshape((*q.shape[:-2], -1, 1)))
+def _solve_for_matrix(system: Expr, q: Expr) -> Expr:
+    flat = solve(system, q.reshape((*q.shape[:-2], -1, 1)))
     return flat.reshape((*flat.shape[:-2], *q.shape[-2:]))
 
 
 def solve_discrete_lyapunov(A: TensorLike, Q: TensorLike, method: str = "direct") -> Expr:
     """The `X` with `A @ X @ A.T + Q == X`: the stationary covariance of a vector autoregression.
 
-    Either `method` solves for all elements at once, which suits matrices of up to about 30 rows.
+    Either `method` solves for all elements at once, so `A` may have up to 50 rows.
 
-    >>> pm.math.linalg.solve_discrete_lyapunov([[0.5]], [[3]]).eval()
+    >>> pm.math.solve_discrete_lyapunov([[0.5]], [[3]]).eval()
     array([[4.]])
     """
     one_of("method", method, ("direct", "bilinear"))
-    both = _pairs(square(A), square(A))
-    return _solve_for_matrix(identity_like(both) - both, square(Q))
+    both = _pairs(as_square(A), as_square(A))
+    return _solve_for_matrix(identity_like(both) - both, as_square(Q))
 
 
 def solve_continuous_lyapunov(A: TensorLike, Q: TensorLike) -> Expr:
-    """The `X` with `A @ X + X @ A.T == Q`, for matrices of up to about 30 rows.
+    """The `X` with `A @ X + X @ A.T == Q`, for matrices of up to 50 rows.
 
-    >>> pm.math.linalg.solve_continuous_lyapunov([[0.5]], [[3]]).eval()
+    >>> pm.math.solve_continuous_lyapunov([[0.5]], [[3]]).eval()
     array([[3.]])
     """
-    a, one = square(A), identity_like(square(A))
-    return _solve_for_matrix(_pairs(a, one) + _pairs(one, a), square(Q))
+    a, one = as_square(A), identity_like(as_square(A))
+    return _solve_for_matrix(_pairs(a, one) + _pairs(one, a), as_square(Q))
 
 
 implements(np.linalg.eigh)(lambda a, UPLO="L": eigh(a, UPLO=UPLO))

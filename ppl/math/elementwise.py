@@ -12,7 +12,6 @@ from scipy import special
 from ppl.graph import FLOAT, INT, Expr, Op, as_array, as_expr, implements, ops
 from ppl.graph.expr import TensorLike
 from ppl.graph.op import holds_nodes
-from ppl.graph.ops.special import side
 from ppl.math.casts import holds_data, whole_like
 from ppl.math.codes import guarded
 
@@ -210,13 +209,15 @@ def xlog1py(x: TensorLike, y: TensorLike) -> Expr:
     return ops.mul_left_zero_wins(x, log1p(y))
 
 
-def log1mexp(x: TensorLike) -> Expr:
+def log1mexp(x: TensorLike, *, negative_input: bool = False) -> Expr:
     """log(1 - exp(-x)) for x >= 0, accurate at both ends. The sign is PyMC3's.
+
+    With `negative_input` it is later PyMC's: log(1 - exp(x)) for x <= 0.
 
     >>> pm.math.log1mexp(np.log(2)).eval()
     array(-0.69314718)
     """
-    x = as_expr(x)
+    x = -as_expr(x) if negative_input else as_expr(x)
     return ops.where(x < _LOG_TWO, log(-expm1(-x)), log1p(-exp(-x)))
 
 
@@ -305,8 +306,6 @@ _NUMPY_ONLY: dict[Any, Callable[..., Expr]] = {
     np.rad2deg: lambda x: x * (180 / math.pi),
     np.radians: lambda x: x * (math.pi / 180),
     np.reciprocal: lambda x: 1.0 / x,
-    special.i0: lambda x: ops.i0e(x) * exp(side(x) * x),
-    special.i1: lambda x: ops.i1e(x) * exp(side(x) * x),
     special.log_expit: lambda x: -softplus(-x),
 }
 for _function, _composition in _NUMPY_ONLY.items():

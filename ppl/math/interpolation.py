@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.arguments import one_of
+from ppl.common.choices import one_of
 from ppl.graph import FLOAT, Expr, as_expr, constant_value, implements, ops
 from ppl.graph.expr import TensorLike
 from ppl.graph.ops import sequences

@@ -14,6 +14,7 @@ from ppl.graph.loop import iterate, joined, split
 from ppl.graph.ops.structure import common_dtype
 from ppl.graph.walk import following_data
 from ppl.math.axes import first_integers
+from ppl.math.stopping import cut, iterate_until, until
 
 
 def scan(
@@ -40,11 +41,15 @@ def scan(
     many as the shortest sequence; `go_backwards` reads the sequences from their ends. `name`
     labels errors, and `strict` refuses random variables that are not passed as arguments.
 
+    If `fn` returns `pm.until(condition)` after its outputs, the loop ends with the first step at
+    which that holds.
+
         def step(shock, last, omega, alpha, beta):
             return omega + alpha * shock**2 + beta * last
 
         variance = pm.scan(step, returns[:-1], returns.var(), [omega, alpha, beta])
     """
+    label = f"scan '{name}'" if name else "scan"
     try:
         if not callable(fn):
             raise TypeError(f"fn must be a function, not {fn!r}")
@@ -54,10 +59,10 @@ def scan(
         inputs = _of_one_length([ops.flip(x, 0) if go_backwards else x for x in read], n_steps)
         fed = [_Feedback.read(i, given) for i, given in enumerate(_listed(outputs_info))]
         step = _Step(fn, inputs[: len(read)], _listed(non_sequences), strict)
-        outputs = _outputs(step, fed, inputs[0])
+        outputs = _outputs(step, fed, inputs[0], label)
     except (TypeError, ValueError) as error:
         if type(error) in (TypeError, ValueError):
-            error.args = (f"scan '{name}': {error}" if name else f"scan: {error}",)
+            error.args = (f"{label}: {error}",)
         raise
     return outputs[0] if len(outputs) == 1 else outputs
 
@@ -189,20 +194,28 @@ class _Step:
             _Argument(f"row of {x!r}", x.shape[1:], x.dtype, x): x for x in sequences
         }
 
-    def __call__(self, past: list[Expr]) -> list[Expr]:
+    def __call__(self, past: list[Expr]) -> tuple[list[Expr], Expr | None]:
+        """The outputs of a step, and the condition under which it is the last."""
         arguments = [*self.rows, *past, *self.fixed]
         result = self.fn(*arguments)
-        if isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping):
-            if result[1]:
+        results, conditions = _listed(result), []
+        while len(results) > 1 and isinstance(last := results[-1], Mapping | until):
+            if isinstance(last, until):
+                conditions.append(last.condition)
+            elif last:
                 raise ValueError("fn returned updates; carry a changing value as an output")
-            result = result[0]
-        results = _listed(result)
-        if not results or any(x is None for x in results):
-            raise TypeError(f"fn must return the outputs of a step, but it returned {result!r}")
+            results.pop()
+        if len(results) == 1 < len(_listed(result)):
+            results = _listed(results[0])
+        if not results or any(x is None or isinstance(x, until) for x in results) or conditions[1:]:
+            raise TypeError(
+                "fn must return the outputs of a step, and after them at most one `until`, but it "
+                f"returned {result!r}"
+            )
         outputs = [as_expr(x) for x in results]
         if self.strict:
-            _refuse_unlisted(outputs, arguments)
-        return outputs
+            _refuse_unlisted(outputs + conditions, arguments)
+        return outputs, conditions[0] if conditions else None
 
 
 def _refuse_unlisted(outputs: list[Expr], arguments: list[Expr]) -> None:
@@ -212,7 +225,9 @@ def _refuse_unlisted(outputs: list[Expr], arguments: list[Expr]) -> None:
             raise ValueError(f"with strict=True, {node!r} must be among the non_sequences")
 
 
-def _outputs(step: _Step, infos: Sequence[_Feedback | None], counter: Expr) -> list[Expr]:
+def _outputs(
+    step: _Step, infos: Sequence[_Feedback | None], counter: Expr, label: str
+) -> list[Any]:
     fed = {i: info for i, info in enumerate(infos) if info is not None}
     sizes = [info.past.size for info in fed.values()]
     first = joined([info.past for info in fed.values()])
@@ -220,7 +235,7 @@ def _outputs(step: _Step, infos: Sequence[_Feedback | None], counter: Expr) -> l
     shares = dict(zip(fed, split(state, sizes), strict=True))
     past = {i: info.values_in(shares[i]) for i, info in fed.items()}
     while True:
-        results = step([past[i][t].astype(x.dtype) for i, x in fed.items() for t in x.taps])
+        results, stop = step([past[i][t].astype(x.dtype) for i, x in fed.items() for t in x.taps])
         _check_results(results, infos)
         # An output that starts as a whole number and leaves them is traced again, as a float.
         wider = {i: common_dtype(info, results[i]) for i, info in fed.items()}
@@ -232,11 +247,15 @@ def _outputs(step: _Step, infos: Sequence[_Feedback | None], counter: Expr) -> l
     next_state = joined([x for i in fed for x in (*past[i][1:], results[i])])
     rows = step.rows or {Placeholder("step", ()): counter}
     unfed = [i for i in range(len(results)) if i not in fed]
-    states, *extras = iterate(state, next_state, first, rows, [results[i] for i in unfed])
+    loop = state, next_state, first, rows, [results[i] for i in unfed]
+    (states, *extras), steps = (
+        (iterate(*loop), None) if stop is None else iterate_until(stop, *loop)
+    )
     outputs = dict(zip(unfed, extras, strict=True))
     for (i, info), share in zip(fed.items(), split(states, sizes), strict=True):
         outputs[i] = info.values_in(share)[-1].astype(info.dtype)
-    return [outputs[i] for i in range(len(results))]
+    ordered = [outputs[i] for i in range(len(results))]
+    return ordered if steps is None else [cut(x, steps, label) for x in ordered]
 
 
 def _check_results(results: list[Expr], infos: Sequence[_Feedback | None]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.memory import require_memory
-from ppl.graph import Expr, as_expr, implements, ops
+from ppl.graph import Expr, as_expr, broadcast_shapes, implements, ops
 from ppl.graph.expr import TensorLike
 from ppl.graph.lengths import derive
 from ppl.math import reductions
@@ -163,19 +163,36 @@ def expand_packed_triangular(
     return _keep(as_expr(inside), take(packed, places, -1))
 
 
+def block_diag(*matrices: TensorLike) -> Expr:
+    """The matrices along one diagonal, with zeros elsewhere. Stacks of them are broadcast.
+
+    >>> pm.math.block_diag([[1, 2]], [[3]]).eval()
+    array([[1, 2, 0],
+           [0, 0, 3]])
+    """
+    blocks = [at_least(x, 2) for x in matrices]
+    if not blocks:
+        raise ValueError("`block_diag` needs at least one matrix.")
+    if any(x.ndim > 2 for x in blocks):
+        stack = zeros((*broadcast_shapes(*[x.shape[:-2] for x in blocks]), 1, 1))
+        blocks = [ops.fill(stack, x) for x in blocks]
+    rows, before, width = [], 0, sum(x.shape[-1] for x in blocks)
+    for x in blocks:
+        margins = before, width - before - x.shape[-1]
+        left, right = (zeros((*x.shape[:-1], n), x.dtype) for n in margins)
+        rows.append(concatenate([left, x, right], axis=-1))
+        before += x.shape[-1]
+    return concatenate(rows, axis=-2)
+
+
 def block_diagonal(matrices: Sequence[Any]) -> Expr:
-    """The matrices along one diagonal, with zeros elsewhere.
+    """`block_diag` of a list of matrices.
 
     >>> pm.math.block_diagonal([[[1, 2]], [[3]]]).eval()
     array([[1, 2, 0],
            [0, 0, 3]])
     """
-    blocks = [at_least(x, 2) for x in matrices]
-    rows = [
-        [a if i == j else zeros((a.shape[0], b.shape[1]), a.dtype) for j, b in enumerate(blocks)]
-        for i, a in enumerate(blocks)
-    ]
-    return concatenate([concatenate(row, axis=1) for row in rows])
+    return block_diag(*matrices)
 
 
 def cartesian(*arrays: Any) -> np.ndarray:

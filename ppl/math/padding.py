@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.arguments import one_of
+from ppl.common.choices import one_of
 from ppl.graph import Expr, as_expr, implements, ops
 from ppl.graph.expr import TensorLike
 from ppl.math import reductions
@@ -17,11 +17,6 @@ from ppl.math.shapes import broadcast_to, concatenate, moveaxis
 def _mirrored(places: Expr, period: Expr, turn: Expr) -> Expr:
     places = places % ops.maximum(period, 1)
     return ops.minimum(places, turn - places)
-
-
-def _median(x: Expr, axis: int) -> Expr:
-    ordered, n = reductions.sort(x, axis), count(x, (axis,))
-    return 0.5 * (ops.take(ordered, (n - 1) // 2) + ops.take(ordered, n // 2))
 
 
 # The element that stands at a place outside 0, 1, ..., n - 1.
@@ -35,7 +30,7 @@ _STATISTICS: dict[str, Any] = {
     "maximum": reductions.max,
     "minimum": reductions.min,
     "mean": reductions.mean,
-    "median": _median,
+    "median": np.median,
 }
 _OPTIONS = {
     "constant": "constant_values",

@@ -12,6 +12,7 @@ from ppl.graph.expr import TensorLike
 from ppl.math.axes import Axes, along, count, fixed_number, one_axis, positions, some_axes
 from ppl.math.casts import whole_like
 from ppl.math.indexing import take_along_axis
+from ppl.math.kept_axes import noted
 from ppl.math.shapes import concatenate, flatten, swapaxes
 
 Reducer = Callable[[Expr, tuple[int, ...]], Expr]
@@ -155,7 +156,8 @@ def logsumexp(x: TensorLike, axis: Axes = None, keepdims: bool = True) -> Expr:
     def reducer(x: Expr, axes: tuple[int, ...]) -> Expr:
         return ops.logsumexp(x, axes) if axes else x
 
-    return _reduce(reducer, ops.astype(x, FLOAT), axis, keepdims)
+    result = _reduce(reducer, ops.astype(x, FLOAT), axis, keepdims)
+    return noted(result) if keepdims else result
 
 
 def _below_largest(x: Any, axis: Axes) -> Expr:

@@ -141,6 +141,15 @@ def flatten(x: TensorLike, ndim: int = 1) -> Expr:
     return x if x.ndim == ndim else ops.reshape(x, shape=(*x.shape[:kept], -1))
 
 
+def flatten_list(tensors: Sequence[Any]) -> Expr:
+    """The elements of all the arrays, as one vector.
+
+    >>> pm.math.flatten_list([[[1, 2]], 3]).eval()
+    array([1, 2, 3])
+    """
+    return concatenate(tensors, axis=None)
+
+
 @implements(np.transpose)
 def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Expr:
     """`x` with its axes in the order `axes`, by default reversed.

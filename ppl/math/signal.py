@@ -1,4 +1,4 @@
-"""Convolution, under the names of `pytensor.tensor.signal`."""
+"""Convolution along one axis or two."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.arguments import one_of
+from ppl.common.choices import one_of
 from ppl.graph import FLOAT, Expr, as_expr, broadcast_shapes, implements, ops
 from ppl.graph.expr import TensorLike
 from ppl.graph.ops.sequences import correlate
@@ -16,8 +16,6 @@ from ppl.math.casts import whole_like
 from ppl.math.indexing import gather
 from ppl.math.padding import pad
 from ppl.math.shapes import at_least, flip
-
-__all__ = ["convolve", "convolve1d", "convolve2d"]
 
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from ppl.common.extras import import_extra
 from ppl.common.old_keywords import old_keywords
-from ppl.model.display import kind_of, named_inputs, shown_variables
+from ppl.graph.walk import named_inputs
+from ppl.model.display import kind_of, shown_variables
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import (
     DataContainer,

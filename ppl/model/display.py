@@ -5,8 +5,9 @@ from __future__ import annotations
 import html
 from typing import TYPE_CHECKING, Any
 
-from ppl.graph import Expr, constant_value, toposort
+from ppl.graph import Expr, constant_value
 from ppl.graph.named import Named
+from ppl.graph.walk import named_inputs
 from ppl.model.variables import (
     DataContainer,
     FreeVariable,
@@ -20,16 +21,6 @@ if TYPE_CHECKING:
     from ppl.model.model import Model
 
 _MOST_ROWS, _MOST_NAMES = 60, 6
-
-
-class _NamedNodes:
-    def __contains__(self, node: object) -> bool:
-        return isinstance(node, Named)
-
-
-def named_inputs(expressions: list[Expr]) -> list[Any]:
-    """The nearest named nodes among and under `expressions`."""
-    return [node for node in toposort(expressions, stop=_NamedNodes()) if isinstance(node, Named)]
 
 
 def shown_variables(model: Model) -> list[Any]:

@@ -11,6 +11,7 @@ from ppl.graph.escapes import enter_model, refuse_stale
 from ppl.graph.lengths import derive, sources_of
 from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
 from ppl.math.codes import Unguarded
+from ppl.math.kept_axes import check_kept_axes
 from ppl.model.errors import MAX_GRAPH_NODES
 from ppl.model.variables import RandomVariable
 
@@ -53,6 +54,7 @@ class GraphRegistry:
                     f"{MAX_INTERMEDIATE_ELEMENTS:,} elements. Look for a column that is "
                     "broadcast against a row"
                 )
+        check_kept_axes(fresh)
         lengths = [*node.shape, *(n for x in fresh if x.inputs for n in x.op.lengths(x.attrs))]
         fresh += leaves(sources_of(lengths))
         if any(x.escapes for x in (*self.shared, *fresh) if isinstance(x, Shared)):

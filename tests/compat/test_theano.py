@@ -103,7 +103,7 @@ def test_as_op_and_op_enter_the_density():
 
 def test_missing_names_and_flags_say_so(caplog):
     with pytest.raises(AttributeError, match=r"Use NumPy or SciPy inside pm\.as_op"):
-        tt.nlinalg.eigh  # noqa: B018
+        tt.nlinalg.eig  # noqa: B018
     theano.config.floatX = "float32"
     assert theano.config.floatX == "float64" and "no effect" in caplog.text
 

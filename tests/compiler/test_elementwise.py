@@ -54,6 +54,7 @@ BINARY = [
     "log_rising",
     "digamma_gap",
     "hurwitz_zeta",
+    *("jv", "yv", "iv", "kv", "ive", "kve"),
 ]
 FINITE = [x for x in EDGES if 1e-3 < abs(x) < 1e3]
 DOMAINS = {

@@ -10,7 +10,7 @@ from ppl.graph import Placeholder, evaluate, evaluate_batch, gradient
 from ppl.graph.analysis.vectorise import vectorise
 from tests.math.agreement import assert_agrees, assert_curvature_agrees, reals
 
-la = pm.math.linalg
+la = pm.math
 
 
 def definite(*shape):
@@ -77,7 +77,9 @@ def test_svd(shape):
 
 
 def test_full_svd_has_the_slopes_of_its_own_values():
-    assert_agrees(lambda a: flat(la.svd(a)), reals(4, 2), reference=lambda a: flat(la.svd(a)).eval())
+    assert_agrees(
+        lambda a: flat(la.svd(a)), reals(4, 2), reference=lambda a: flat(la.svd(a)).eval()
+    )
 
 
 @pytest.mark.parametrize("a", [np.eye(4, 3), reals(2, 3)])

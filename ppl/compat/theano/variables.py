@@ -70,9 +70,16 @@ class TensorType:
     def ndim(self) -> int:
         return len(self.broadcastable)
 
-    def __call__(self, name: str | None = None, dtype: str | None = None) -> Input:
+    def __call__(
+        self, name: str | None = None, dtype: str | None = None, shape: Sequence[Any] | None = None
+    ) -> Input:
+        if shape is not None and len(shape) != self.ndim:
+            raise ValueError(
+                f"{name or 'The input'} has {self.ndim} axes, but its shape is {shape}."
+            )
         kind = np.dtype(dtype or self.dtype)
-        stand_in = np.full((1,) * self.ndim, np.nan if kind.kind == "f" else 0, kind)
+        lengths = [1 if n is None else n for n in shape or [None] * self.ndim]
+        stand_in = np.full(lengths, np.nan if kind.kind == "f" else 0, kind)
         return Input(name or f"input_{next(_numbers)}", stand_in)
 
 

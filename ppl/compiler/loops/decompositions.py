@@ -71,6 +71,7 @@ expm.batch = _expm_batch
 
 @lowers(correlate, searchsorted)
 def _of_pairs(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> Tensor:
-    sizes = math.prod(a.shape[:-1]), a.shape[-1], b.shape[-1]
+    rows = math.prod(a.shape[:-1])
+    sizes = rows, a.shape[-1], math.prod(b.shape) // rows
     routine = _SEQUENCES.address(node.op.name)
     return _result(lowering, node, routine, a, b, *sizes, *map(int, node.attrs.values()))

@@ -13,6 +13,7 @@ from typing import Any
 from ppl.compiler.loops.program import Address, Value
 from ppl.compiler.routines import SPECIAL, scipy_special
 from ppl.graph import Op, ops
+from ppl.graph.ops import bessel
 from ppl.graph.ops.special import ASYMPTOTIC_FROM, DIGAMMA_SERIES, LGAMMA_SERIES
 
 # Chebyshev fit of (2 atanh(s) / s - 2) / s² in s², for s up to 1/3.
@@ -272,7 +273,8 @@ FORMULAS: dict[Op, Callable[..., Value]] = {
         op: _from_scipy(op.name)
         for op in (
             *(ops.erfcx, ops.erfinv, ops.erfcinv, ops.ndtr, ops.ndtri, ops.log_ndtr),
-            *(ops.i0e, ops.i1e),
+            *(ops.i0e, ops.i1e, bessel.j0, bessel.j1),
+            *(bessel.jv, bessel.yv, bessel.iv, bessel.kv, bessel.ive, bessel.kve),
         )
     },
 }

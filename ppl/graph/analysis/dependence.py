@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.graph import Elementwise, Expr, constant_value, dependents, ops, toposort
 from ppl.graph.analysis.values import is_finite, value_range
+from ppl.graph.ops.decompositions import eigh, expm, parted, qr, svd
 from ppl.graph.ops.series import sum_series
 
 # A table has shape (width, *node.shape). Along its first axis it lists, for an element of the
@@ -21,7 +22,10 @@ Table = np.ndarray
 
 _ALWAYS_AFFORDABLE = 2**16  # entries in a table
 _MEAN_WIDTH = 64
-_ON_STACKS = (ops.cholesky, ops.solve, ops.solve_triangular, ops.log_abs_det, ops.det_sign)
+_ON_STACKS = (
+    *(ops.cholesky, ops.solve, ops.solve_triangular, ops.log_abs_det, ops.det_sign),
+    *(eigh, expm, qr, svd),
+)
 
 
 class _Entangled(Exception):
@@ -68,7 +72,7 @@ class _Tracer:
         op: Any = node.op
         if node.size == 0 or not any(table.size for table in inputs):
             return _empty(node)
-        if isinstance(op, Elementwise):
+        if isinstance(op, Elementwise) or op is parted:
             return self._union(node, inputs)
         if (op.selects and op is not ops.take) or op is ops.unslice:
             self._afford(len(inputs[0]), node)

@@ -14,6 +14,7 @@ from ppl.graph.named import ALIAS
 from ppl.graph.op import Op
 from ppl.graph.ops.elementwise import fill
 from ppl.graph.ops.linalg import matmul
+from ppl.graph.ops.sequences import searchsorted
 from ppl.graph.ops.structure import (
     ALL,
     broadcast_to,
@@ -52,11 +53,21 @@ def _varying(node: Expr, inputs: Sequence[Expr]) -> list[bool]:
     return [new.ndim > old.ndim for new, old in zip(inputs, node.inputs, strict=True)]
 
 
+def _all_stacked(node: Expr, inputs: Sequence[Expr]) -> list[Expr]:
+    varying = _varying(node, inputs)
+    rows = inputs[varying.index(True)]
+    return [x if varies else repeated(x, rows) for x, varies in zip(inputs, varying, strict=True)]
+
+
 def _concatenate(node: Expr, *parts: Expr) -> Expr:
-    varying = _varying(node, parts)
-    rows = parts[varying.index(True)]
-    stacks = [x if varies else repeated(x, rows) for x, varies in zip(parts, varying, strict=True)]
-    return concatenate(*stacks, axis=node.attrs["axis"] + 1)
+    return concatenate(*_all_stacked(node, parts), axis=node.attrs["axis"] + 1)
+
+
+def _searchsorted(node: Expr, table: Expr, values: Expr) -> Expr:
+    """One table serves all rows without being copied for each."""
+    return rebuild(
+        node, [table, values] if table.ndim == 1 else _all_stacked(node, [table, values])
+    )
 
 
 def _rows_last(node: Expr, x: Expr, index: Expr) -> Expr:
@@ -97,7 +108,7 @@ def _unslice(node: Expr, x: Expr) -> Expr:
     return unslice(x, index=(ALL, *node.attrs["index"]), shape=(x.shape[0], *node.shape))
 
 
-# Beside elementwise operations, and those that declare `batch_attrs`.
+# Beside elementwise operations, and those that declare `batch_attrs` or `takes_stacks`.
 _RULES: dict[Op, Rule] = {
     reshape: lambda node, x: reshape(x, shape=(-1, *node.shape)),
     broadcast_to: lambda node, x: fill(zeros(node.shape), _lifted(x, node.ndim)),
@@ -106,6 +117,7 @@ _RULES: dict[Op, Rule] = {
     take: _take,
     scatter_add: _rows_last,
     matmul: _matmul,
+    searchsorted: _searchsorted,
 }
 
 
@@ -114,7 +126,7 @@ def can_vectorise(node: Expr, varying: Sequence[bool]) -> bool:
     op = node.op
     if node.size == 0 or (op is take and all(varying)) or (op is scatter_add and varying[1]):
         return False
-    return op.is_elementwise or op.batch_attrs is not None or op in _RULES
+    return op.is_elementwise or op.batch_attrs is not None or op.takes_stacks or op in _RULES
 
 
 def vectorise(
@@ -156,9 +168,11 @@ def _batched(node: Expr, inputs: list[Expr], narrow: bool) -> Expr:
             inputs = [_widened(x, old) for x, old in zip(inputs, node.inputs, strict=True)]
     if op.batch_attrs:
         return op(*inputs, **op.batch_attrs(**node.attrs))
-    if op not in _RULES:
+    if op in _RULES:
+        return _RULES[op](node, *inputs)
+    if not op.takes_stacks:
         raise NoRule(op.name)
-    return _RULES[op](node, *inputs)
+    return rebuild(node, _all_stacked(node, inputs))
 
 
 def _widened(rows: Expr, one: Expr) -> Expr:

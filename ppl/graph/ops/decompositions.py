@@ -14,7 +14,7 @@ from autograd.tracer import getval
 
 from ppl.graph.expr import FLOAT, Expr, Shape
 from ppl.graph.op import Op, shape_of
-from ppl.graph.ops.elementwise import abs_, greater, less_equal, mul_zero_wins, where
+from ppl.graph.ops.elementwise import abs_, add, greater, less_equal, mul_zero_wins, where
 from ppl.graph.ops.linalg import solve_triangular, stacked_matmul, swap_last
 from ppl.graph.ops.structure import (
     ALL,
@@ -86,7 +86,7 @@ def _part(values: Any) -> Any:
     row = _as_row(fixed)
     is_tie = less_equal(abs_(row - swap_last(row)), _TIE * abs_(row))
     earlier = sum_(where(np.tri(n, k=-1, dtype=bool), is_tie, False), axes=(len(stack) + 1,))
-    return values + _STEP * earlier * where(greater(_largest(fixed), 0.0), abs_(fixed), 1.0)
+    return add(values, _STEP * earlier * where(greater(_largest(fixed), 0.0), abs_(fixed), 1.0))
 
 
 class _Parted(Op):

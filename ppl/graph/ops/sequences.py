@@ -55,6 +55,7 @@ def _searchsorted(table: Any, values: Any, right: bool) -> np.ndarray:
 
 
 # For each value, how many entries of the ascending table lie below it or, with `right`, not above.
+# The values have the leading axes of a stack of tables, and any number of their own.
 searchsorted = Op(
     "searchsorted",
     lambda table, values, right: (values.shape, INT),

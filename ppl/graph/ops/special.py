@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from ppl.graph.ops.elementwise import Elementwise, exp, inverse, less, slope, square, where
-from ppl.graph.traits import nonnegative
+from ppl.graph.traits import nonnegative, positive
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -105,5 +105,5 @@ def _i1e_slope(z: Any, x: Any) -> Any:
 
 
 # Modified Bessel functions, times exp(-|x|).
-i0e = Elementwise("i0e", special.i0e, slope(lambda z, x: i1e(x) - side(x) * z))
+i0e = Elementwise("i0e", special.i0e, slope(lambda z, x: i1e(x) - side(x) * z), sign=positive)
 i1e: Elementwise = Elementwise("i1e", special.i1e, slope(_i1e_slope))

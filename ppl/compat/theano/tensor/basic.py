@@ -46,9 +46,12 @@ __all__ = [
 psi = math.digamma
 
 
-def constant(x: Any, name: str | None = None, dtype: Any = None) -> Expr:
+def constant(x: Any, name: str | None = None, dtype: Any = None, ndim: int | None = None) -> Expr:
     """Numbers, or nested lists of numbers and expressions, as one expression."""
-    return as_expr(x) if dtype is None else cast(x, dtype)
+    x = as_expr(x) if dtype is None else cast(x, dtype)
+    if ndim is not None and x.ndim > ndim:
+        raise ValueError(f"{x!r} has shape {x.shape}, which is more than {ndim} axes.")
+    return x if ndim is None else shape_padleft(x, ndim - x.ndim)
 
 
 as_tensor = as_tensor_variable = stacklists = constant

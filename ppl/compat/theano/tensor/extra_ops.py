@@ -6,10 +6,24 @@ from typing import Any
 
 from ppl.common.old_names import explain_missing
 from ppl.graph import FLOAT, Expr, as_expr
-from ppl.math import arange, broadcast_to, cumprod, cumsum, diff, fill_diagonal, repeat, squeeze
+from ppl.math import (
+    arange,
+    broadcast_arrays,
+    broadcast_to,
+    cumprod,
+    cumsum,
+    diff,
+    fill_diagonal,
+    linspace,
+    repeat,
+    searchsorted,
+    squeeze,
+    unique,
+)
 
 __all__ = [
-    "broadcast_to", "cumprod", "cumsum", "diff", "fill_diagonal", "repeat", "squeeze", "to_one_hot",
+    "broadcast_arrays", "broadcast_to", "cumprod", "cumsum", "diff", "fill_diagonal", "linspace",
+    "repeat", "searchsorted", "squeeze", "to_one_hot", "unique",
 ]  # fmt: skip
 __getattr__ = explain_missing(__name__)
 

@@ -7,11 +7,24 @@ from collections.abc import Callable
 
 from ppl.common.old_names import explain_missing
 from ppl.graph import Expr
-from ppl.math import cholesky, kron, solve, solve_triangular
+from ppl.math import (
+    block_diag,
+    cho_solve,
+    cholesky,
+    eigvalsh,
+    expm,
+    kron,
+    qr,
+    solve,
+    solve_continuous_lyapunov,
+    solve_discrete_lyapunov,
+    solve_triangular,
+)
 
 __all__ = [
-    "Cholesky", "Solve", "cholesky", "kron", "solve", "solve_lower_triangular", "solve_symmetric",
-    "solve_upper_triangular",
+    "Cholesky", "Solve", "block_diag", "cho_solve", "cholesky", "eigvalsh", "expm", "kron", "qr",
+    "solve", "solve_continuous_lyapunov", "solve_discrete_lyapunov", "solve_lower_triangular",
+    "solve_symmetric", "solve_triangular", "solve_upper_triangular",
 ]  # fmt: skip
 __getattr__ = explain_missing(__name__)
 
