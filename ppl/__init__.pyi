@@ -114,6 +114,7 @@ from .math import logit as logit
 from .math import logsumexp as logsumexp
 from .math import probit as probit
 from .math import scan as scan
+from .math import until as until
 from .model import ConstantData as ConstantData
 from .model import Data as Data
 from .model import Density as Density
@@ -225,3 +226,5 @@ from .distributions import ZeroSumNormal as ZeroSumNormal
 from .distributions import find_constrained_prior as find_constrained_prior
 from .distributions import icdf as icdf
 from .distributions import logccdf as logccdf
+from .model import do as do
+from .model import observe as observe
