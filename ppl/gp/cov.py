@@ -1,7 +1,8 @@
 """Covariance functions."""
 
-from ppl.gp.covariance import Add, Constant, Covariance, Kron, Prod, WhiteNoise
+from ppl.gp.covariance import Add, Constant, Covariance, Exponentiated, Kron, Prod, WhiteNoise
 from ppl.gp.nonstationary import Coregion, Gibbs, Linear, Polynomial, ScaledCov, WarpedInput
+from ppl.gp.periodic import Circular, Periodic, WrappedPeriodic
 from ppl.gp.stationary import (
     Cosine,
     Exponential,
@@ -9,19 +10,20 @@ from ppl.gp.stationary import (
     Matern12,
     Matern32,
     Matern52,
-    Periodic,
     RatQuad,
     Stationary,
 )
 
 __all__ = [
     "Add",
+    "Circular",
     "Constant",
     "Coregion",
     "Cosine",
     "Covariance",
     "ExpQuad",
     "Exponential",
+    "Exponentiated",
     "Gibbs",
     "Kron",
     "Linear",
@@ -36,4 +38,5 @@ __all__ = [
     "Stationary",
     "WarpedInput",
     "WhiteNoise",
+    "WrappedPeriodic",
 ]

@@ -65,6 +65,35 @@ class Covariance:
         """The variance at each row of `X`."""
         return pmath.extract_diag(self.full(X, None))
 
+    @property
+    def n_dims(self) -> int:
+        """The number of active columns."""
+        return self.active_dims.size
+
+    def power_spectral_density(self, omega: Any) -> Expr:
+        """The Fourier transform at angular frequencies: a row each, over the active columns."""
+        raise ValueError(
+            f"{type(self).__name__} has no power spectral density. ExpQuad, RatQuad, Exponential "
+            "and the Materns have one, as do their multiples and sums."
+        )
+
+    def _frequencies(self, omega: Any) -> Expr:
+        omega = points("omega", omega)
+        if omega.shape[1] != self.n_dims:
+            raise ValueError(
+                f"omega has {omega.shape[1]} columns, but {type(self).__name__} has "
+                f"{self.n_dims} active ones."
+            )
+        return omega
+
+    def _spectral_parts(self) -> list[Covariance]:
+        """The functions of which this is a weighted sum."""
+        return [self]
+
+    def _places_of(self, part: Covariance) -> np.ndarray:
+        """Where each active column of a part lies among those of the whole."""
+        return np.argmax(part.active_dims[:, None] == self.active_dims, axis=1)
+
     def _slice(self, X: Any, Xs: Any) -> tuple[Expr, Any]:
         X, name = points("X", X), type(self).__name__
         columns, dims = X.shape[1], self.active_dims
@@ -99,7 +128,26 @@ class _Combination(Covariance):
                 self.factor_list += factor.factor_list
             else:
                 self.factor_list.append(_factor(factor))
-        super().__init__(max(getattr(factor, "input_dim", 1) for factor in self.factor_list))
+        self._functions = [x for x in self.factor_list if isinstance(x, Covariance)]
+        columns = [x.active_dims for x in self._functions if type(x) not in (Constant, WhiteNoise)]
+        super().__init__(
+            max((x.input_dim for x in self._functions), default=1),
+            np.unique(np.concatenate(columns)) if columns else None,
+        )
+
+    def _spectral_parts(self) -> list[Covariance]:
+        return [part for x in self._functions for part in x._spectral_parts()]
+
+    def _spectra(self, omega: Any) -> list[Expr]:
+        omega, spectra = self._frequencies(omega), []
+        for part in self._functions:
+            spectra.append(part.power_spectral_density(omega[:, self._places_of(part)]))
+            if part.n_dims != self.n_dims:
+                raise ValueError(
+                    "A sum has a power spectral density only if its terms have the same "
+                    "active_dims. Use an HSGP for each, and add the results of `prior`."
+                )
+        return spectra
 
     def full(self, X: Any, Xs: Any = None) -> Expr:
         return self._combined(X, Xs, diag=False)
@@ -139,18 +187,35 @@ class Add(_Combination):
 
     combine = operator.add
 
+    def power_spectral_density(self, omega: Any) -> Expr:
+        if len(self._functions) < len(self.factor_list):
+            raise ValueError(
+                "A sum that holds a number or a matrix has no power spectral density. Add an "
+                "intercept to the model in its place."
+            )
+        return functools.reduce(operator.add, self._spectra(omega))
+
 
 class Prod(_Combination):
     """The elementwise product of covariance functions, scalars and matrices: what `*` gives."""
 
     combine = operator.mul
 
+    def power_spectral_density(self, omega: Any) -> Expr:
+        scalars = [x for x in self.factor_list if isinstance(x, Expr) and not x.ndim]
+        if len(scalars) + 1 != len(self.factor_list) or not self._functions:
+            raise NotImplementedError(
+                "A product has a power spectral density only if all its factors but one are "
+                "scalars."
+            )
+        return functools.reduce(operator.mul, [*scalars, *self._spectra(omega)])
+
 
 class Exponentiated(Covariance):
     """A covariance function to a scalar power: what `**` gives."""
 
     def __init__(self, kernel: Covariance, power: Any) -> None:
-        super().__init__(kernel.input_dim)
+        super().__init__(kernel.input_dim, kernel.active_dims)
         self.kernel, self.power = kernel, numbers("The power", power)
         if self.power.size != 1:
             raise ValueError(f"The power must be a scalar, but has shape {self.power.shape}.")

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from ppl import math as pmath
+from ppl.common.arguments import whole_number
 from ppl.distributions import ChiSquared, MvNormal, MvStudentT, Normal
-from ppl.gp import cov
-from ppl.gp.inputs import columns_of, one_for_each, points, positive
+from ppl.gp.inputs import columns_of, outputs_at, points, positive
 from ppl.gp.process import Process, along_dims, solve_lower, with_jitter, without_shape
 from ppl.graph import Expr
-from ppl.model import Deterministic
+from ppl.model import Deterministic, modelcontext
 
 
 class Latent(Process):
@@ -26,19 +26,34 @@ class Latent(Process):
     _declared_by = "prior"
 
     def prior(
-        self, name: str, X: Any, reparameterize: bool = True, jitter: Any = None, **options: Any
+        self,
+        name: str,
+        X: Any,
+        reparameterize: bool = True,
+        jitter: Any = None,
+        *,
+        n_outputs: int = 1,
+        **options: Any,
     ) -> Expr:
         """Add the values at the rows of `X` to the model.
 
         With `reparameterize`, they are a Deterministic of the standard normals `name_rotated_`.
         `jitter` is added to the variances; by default it is 1e-6 for a function of ordinary scale.
+        With `n_outputs`, or two `dims`, there is a row for each of several independent functions.
         """
+        if reparameterize not in (True, False) or isinstance(jitter, bool):
+            raise TypeError(
+                f"'{name}': the arguments after X are reparameterize and jitter. Give n_outputs "
+                "by keyword."
+            )
         X, self._columns = points("X", along_dims(X, options)), columns_of(X)
         mu, K = self._mean(X), with_jitter(self.cov_func(X), jitter)
-        options = without_shape(name, options, X.shape[0])
+        if rows := _outputs(name, n_outputs, options):
+            mu = mu + pmath.zeros((rows, 1))
+        options = without_shape(name, options, mu.shape)
         if reparameterize:
             noise = self._white_noise(name, mu, options)
-            f = _named(name, mu + pmath.cholesky(K) @ noise, options)
+            f = named(name, mu + (pmath.cholesky(K) @ noise.T).T, options)
         else:
             f = self._centred(name, mu, K, options)
         self.X, self.f, self._jitter = X, f, jitter
@@ -59,15 +74,15 @@ class Latent(Process):
         Xnew = self._new_points(along_dims(Xnew, options), given)
         cross, residuals = self._whitened(Xnew, given)
         mu, K = self._moments(Xnew, cross, residuals)
-        options = without_shape(name, options, Xnew.shape[0])
+        options = without_shape(name, options, mu.shape)
         return self._predicted(name, mu, self._drawable(K, Xnew, jitter), residuals, options)
 
     def _whitened(self, Xnew: Expr, given: Mapping[str, Any] | None) -> tuple[Expr, Expr]:
         whole, (X, f) = self._given(given)
         X = points("X", X)
         factor = pmath.cholesky(with_jitter(whole.cov_func(X), getattr(whole, "_jitter", None)))
-        residuals = one_for_each("f", f, X) - whole._mean(X)
-        return solve_lower(factor, self.cov_func(X, Xnew)), solve_lower(factor, residuals)
+        residuals = outputs_at("f", f, X) - whole._mean(X)
+        return solve_lower(factor, self.cov_func(X, Xnew)), solve_lower(factor, residuals.T).T
 
     def _white_noise(self, name: str, like: Expr, options: dict[str, Any]) -> Any:
         return Normal(f"{name}_rotated_", pmath.zeros_like(like), 1.0, **options)
@@ -81,27 +96,45 @@ class Latent(Process):
         return MvNormal(name, mu, cov=K, **options)
 
 
-def _named(name: str, value: Expr, options: dict[str, Any]) -> Expr:
+def _outputs(name: str, n_outputs: int, options: dict[str, Any]) -> int | None:
+    """The length of the axis of outputs, if there is one."""
+    count, dims = whole_number("n_outputs", n_outputs, least=1), options.get("dims")
+    if isinstance(dims, list | tuple) and len(dims) == 2:
+        labels = modelcontext(options.get("model")).coords.get(dims[0], range(count))
+        if count not in (1, len(labels)):
+            raise ValueError(f"'{name}' has {count} outputs, but '{dims[0]}' has {len(labels)}.")
+        return len(labels)
+    return count if count > 1 else None
+
+
+def named(name: str, value: Expr, options: dict[str, Any]) -> Expr:
     return Deterministic(name, value, options.get("model"), options.get("dims"))
 
 
 class TP(Latent):
     """A Student-t process with `nu` degrees of freedom, whose scale matrix is `cov_func(X)`.
 
+    `scale_func` is another name for `cov_func`.
+
     >>> f = pm.gp.TP(cov_func=pm.gp.cov.Matern52(1, ls), nu=4).prior("f", X)
     """
 
-    def __init__(self, mean_func: Any = None, cov_func: Any = None, nu: Any = None) -> None:
+    def __init__(
+        self, mean_func: Any = None, cov_func: Any = None, nu: Any = None, *, scale_func: Any = None
+    ) -> None:
+        if cov_func is not None and scale_func is not None:
+            raise TypeError("cov_func and scale_func are two names for one argument; give one.")
         if nu is None:
             raise TypeError("TP needs the degrees of freedom, nu.")
-        super().__init__(mean_func, cov_func)
+        super().__init__(mean_func, scale_func if cov_func is None else cov_func)
         self.nu = positive("nu", nu)
 
     def __add__(self, other: Process) -> NoReturn:
         raise TypeError("A sum of Student-t processes is not one; add their covariance functions.")
 
     def _white_noise(self, name: str, like: Expr, options: dict[str, Any]) -> Any:
-        chi2: Any = ChiSquared(f"{name}_chi2_", self.nu, model=options.get("model"))
+        shape = (like.shape[0], 1) if like.ndim == 2 else ()
+        chi2: Any = ChiSquared(f"{name}_chi2_", self.nu, shape=shape, model=options.get("model"))
         return pmath.sqrt(self.nu / chi2) * super()._white_noise(name, like, options)
 
     def _centred(self, name: str, mu: Expr, K: Expr, options: dict[str, Any]) -> Any:
@@ -110,49 +143,7 @@ class TP(Latent):
     def _predicted(
         self, name: str, mu: Expr, K: Expr, residuals: Expr, options: dict[str, Any]
     ) -> Any:
-        nu = self.nu + residuals.shape[0]
-        stretch = (self.nu + (residuals**2).sum()) / nu
+        nu = self.nu + residuals.shape[-1]
+        stretch = (self.nu + (residuals**2).sum(axis=-1)) / nu
+        stretch = stretch[:, None, None] if stretch.ndim else stretch
         return MvStudentT(name, nu, mu=mu, cov=stretch * K, **options)
-
-
-class LatentKron(Latent):
-    """`Latent` on a grid, with a covariance function for each axis. Each is factorised alone.
-
-    >>> gp = pm.gp.LatentKron(cov_funcs=[pm.gp.cov.ExpQuad(1, 2.0), pm.gp.cov.ExpQuad(1, 0.5)])
-    >>> f = gp.prior("f", Xs=[rows, columns])
-    """
-
-    _conditioned_on = ("Xs", "f")
-
-    def __init__(self, mean_func: Any = None, cov_funcs: Any = ()) -> None:
-        self.cov_funcs = [cov_funcs] if callable(cov_funcs) else list(cov_funcs)
-        if not self.cov_funcs:
-            raise TypeError("LatentKron needs cov_funcs, one for each axis of the grid.")
-        super().__init__(mean_func, cov.Kron(self.cov_funcs))
-
-    def __add__(self, other: Process) -> NoReturn:
-        raise TypeError("A sum of LatentKron processes has no Kronecker form; use Latent.")
-
-    def prior(self, name: str, Xs: Sequence[Any], jitter: Any = None, **options: Any) -> Expr:  # type: ignore[override]
-        """Add the values at the rows of `pm.math.cartesian(*Xs)` to the model."""
-        self._jitter = jitter
-        grid, factors = self._grid(Xs)
-        mu = self._mean(grid)
-        noise = self._white_noise(name, mu, without_shape(name, options, grid.shape[0]))
-        self.Xs, self.f = Xs, _named(name, mu + pmath.kron_dot(factors, noise)[:, 0], options)
-        return self.f
-
-    def _grid(self, Xs: Sequence[Any]) -> tuple[Expr, list[Expr]]:
-        if len(Xs) != len(self.cov_funcs):
-            raise ValueError(f"Xs has {len(Xs)} axes for {len(self.cov_funcs)} cov_funcs.")
-        axes = [points("Each of Xs", X) for X in Xs]
-        rows = pmath.cartesian(*(range(len(X)) for X in axes)).T
-        grid = pmath.concatenate([X[i] for X, i in zip(axes, rows, strict=True)], axis=1)
-        matrices = [function(X) for function, X in zip(self.cov_funcs, axes, strict=True)]
-        return grid, [pmath.cholesky(with_jitter(K, self._jitter)) for K in matrices]
-
-    def _whitened(self, Xnew: Expr, given: Mapping[str, Any] | None) -> tuple[Expr, Expr]:
-        whole, (Xs, f) = self._given(given)
-        grid, factors = whole._grid(Xs)
-        residuals = pmath.kron_solve_lower(factors, f - self._mean(grid))[:, 0]
-        return pmath.kron_solve_lower(factors, self.cov_func(grid, Xnew)), residuals

@@ -12,7 +12,7 @@ from ppl.common.rows import along_rows
 from ppl.distributions.arguments import as_shape
 from ppl.gp import cov, mean
 from ppl.gp.inputs import columns_of, like_columns, numbers, one_for_each, points
-from ppl.graph import Expr
+from ppl.graph import Expr, Shape
 from ppl.math.linalg import identity_like
 from ppl.model import modelcontext
 
@@ -98,7 +98,7 @@ class Process:
     def _drawable(self, covariance: Expr, Xnew: Expr, jitter: Any) -> Expr:
         if jitter is None:
             jitter = jitter_for(self.cov_func(Xnew, diag=True))
-        return with_jitter(covariance, jitter)
+        return covariance + jitter if covariance.ndim == 1 else with_jitter(covariance, jitter)
 
 
 def along_dims(X: Any, options: Mapping[str, Any]) -> Any:
@@ -106,15 +106,15 @@ def along_dims(X: Any, options: Mapping[str, Any]) -> Any:
     dims = options.get("dims")
     if not dims or next(iter(axes_of(X)[0]), None) is None:
         return X
-    dim = dims if isinstance(dims, str) else dims[0]
+    dim = dims if isinstance(dims, str) else dims[-1]
     labels = modelcontext(options.get("model")).coords.get(dim)
     is_labelled = labels is not None and not isinstance(labels, range)
     return along_rows("X", X, labels, f"dimension '{dim}'") if is_labelled else X
 
 
-def without_shape(name: str, options: dict[str, Any], length: int) -> dict[str, Any]:
+def without_shape(name: str, options: dict[str, Any], implied: Shape) -> dict[str, Any]:
     """The options less `shape`, which the points imply; it must agree with them."""
     shape = options.pop("shape", None)
-    if shape is not None and as_shape(shape) != (length,):
-        raise ValueError(f"'{name}' has shape={shape!r}, but there are {length} points.")
+    if shape is not None and as_shape(shape) != implied:
+        raise ValueError(f"'{name}' has shape={shape!r}, but there are {implied[-1]} points.")
     return options

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import Any
-
-import numpy as np
+from typing import Any, ClassVar
 
 from ppl import math as pmath
 from ppl.gp.covariance import Covariance
-from ppl.gp.inputs import for_each_point, positive, scalar
-from ppl.graph import Expr, Placeholder, constant_value, freeze, leaves
-
-FEW_COLUMNS = 8  # up to which each keeps its own matrix of differences
-MOST_DIFFERENCES = 2**22  # that are held for columns which do not need them
-EVEN = 100  # a column's range, over the range that its usual gap between neighbours would give
+from ppl.gp.distances import root, square_distances
+from ppl.gp.inputs import for_each_point, numbers, positive, scalar
+from ppl.graph import Expr, Placeholder, leaves
 
 
 class Stationary(Covariance):
     """A function of `r`, the distance between two points in units of the length scale.
 
-    Give `ls` or its inverse `ls_inv`: a scalar, or one for each active column.
+    Give `ls` or its inverse `ls_inv`: a scalar, or one for each active column. A subclass defines
+    `full_from_distance`, or `full`.
 
     >>> pm.gp.cov.Matern52(2, ls=[1.0, 5.0])
     """
+
+    _reads_square: ClassVar[bool] = True
+    _curvature: ClassVar[float | None] = None  # at 0, of a smooth function that reads `r` itself
 
     def __init__(
         self, input_dim: int, ls: Any = None, ls_inv: Any = None, active_dims: Any = None
@@ -55,8 +54,25 @@ class Stationary(Covariance):
     def euclidean_dist(self, X: Expr, Xs: Expr | None = None) -> Expr:
         """`r` for each pair of rows of the active columns."""
         if self.ls.ndim == 0:
-            return _root(square_distances(X, X if Xs is None else Xs)) * (1 / abs(self.ls))
-        return _root(self.square_dist(X, Xs))
+            return root(square_distances(X, X if Xs is None else Xs)) * (1 / abs(self.ls))
+        return root(self.square_dist(X, Xs))
+
+    def full(self, X: Any, Xs: Any = None) -> Expr:
+        X, Xs = self._slice(X, Xs)
+        if self._reads_square:
+            return self.full_from_distance(self.square_dist(X, Xs), squared=True)
+        value = self.full_from_distance(self.euclidean_dist(X, Xs))
+        return value if self._curvature is None else self._bent(value, self._curvature, X, Xs)
+
+    def full_from_distance(self, dist: Any, squared: bool = False) -> Expr:
+        """The covariance at the distances `r`, or if `squared` at `r**2`."""
+        dist = numbers("dist", dist)
+        if squared != self._reads_square:
+            dist = root(dist) if squared else dist**2
+        return self._profile(dist)
+
+    def _profile(self, r: Expr) -> Expr:
+        raise NotImplementedError(f"{type(self).__name__} must define full_from_distance or full.")
 
     def _bent(self, value: Expr, curvature: float, X: Expr, Xs: Expr | None) -> Expr:
         """A function of `r` that is `1 - curvature * r**2 / 2` near 0, where `r` has no derivative.
@@ -71,10 +87,17 @@ class Stationary(Covariance):
     def diag(self, X: Any) -> Expr:
         return for_each_point(1.0, self._slice(X, None)[0])
 
+    def power_spectral_density(self, omega: Any) -> Expr:
+        omega, ls = self._frequencies(omega), abs(self.ls)
+        if ls.ndim == 0:
+            return ls**self.n_dims * self._unit_density((omega**2).sum(axis=1) * ls**2)
+        return pmath.prod(ls) * self._unit_density(omega**2 @ ls**2)
 
-def _root(square: Expr) -> Expr:
-    """A square root whose gradient is zero, not infinite, where two points coincide."""
-    return pmath.where(square > 0, pmath.sqrt(square), 0.0)
+    def _unit_density(self, square: Expr) -> Expr:
+        """The spectral density for a length scale of 1, at squared frequencies."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no power spectral density. For Periodic, use HSGPPeriodic."
+        )
 
 
 class ExpQuad(Stationary):
@@ -83,8 +106,11 @@ class ExpQuad(Stationary):
     >>> pm.gp.cov.ExpQuad(1, ls=2.0)
     """
 
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        return pmath.exp(-0.5 * self.square_dist(*self._slice(X, Xs)))
+    def _profile(self, square: Expr) -> Expr:
+        return pmath.exp(-0.5 * square)
+
+    def _unit_density(self, square: Expr) -> Expr:
+        return (2 * math.pi) ** (self.n_dims / 2) * pmath.exp(-0.5 * square)
 
 
 class RatQuad(Stationary):
@@ -104,53 +130,81 @@ class RatQuad(Stationary):
         super().__init__(input_dim, ls, ls_inv, active_dims)
         self.alpha = scalar("alpha", positive("alpha", alpha))
 
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        square = self.square_dist(*self._slice(X, Xs))
+    def _profile(self, square: Expr) -> Expr:
         return pmath.exp(-self.alpha * pmath.log1p(square * (0.5 / self.alpha)))
 
+    def _unit_density(self, square: Expr) -> Expr:
+        alpha, half = self.alpha, self.n_dims / 2
+        order, z = alpha - half, pmath.sqrt(2 * alpha * pmath.where(square > 0, square, 1.0))
+        shape = pmath.where(
+            square > 0,
+            math.log(2) + order * pmath.log(z / 2) + pmath.log(pmath.kv(order, z)),
+            pmath.where(order > 0, pmath.gammaln(order), math.inf),
+        )
+        return pmath.exp(half * pmath.log(2 * math.pi * alpha) - pmath.gammaln(alpha) + shape)
 
-class Matern52(Stationary):
+
+class _Matern(Stationary):
+    _reads_square = False
+    _smoothness: ClassVar[float]
+
+    def _unit_density(self, square: Expr) -> Expr:
+        nu, half = self._smoothness, self.n_dims / 2
+        height = (2 * math.pi / nu) ** half * math.gamma(nu + half) / math.gamma(nu)
+        return height * pmath.exp(-(nu + half) * pmath.log1p(square * (0.5 / nu)))
+
+
+class Matern52(_Matern):
     """`(1 + √5 r + 5 r**2 / 3) * exp(-√5 r)`: functions with two derivatives.
 
     >>> pm.gp.cov.Matern52(1, ls=2.0)
     """
 
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        X, Xs = self._slice(X, Xs)
-        z = math.sqrt(5) * self.euclidean_dist(X, Xs)
-        return self._bent((1 + z + z**2 / 3) * pmath.exp(-z), 5 / 3, X, Xs)
+    _smoothness, _curvature = 2.5, 5 / 3
+
+    def _profile(self, r: Expr) -> Expr:
+        z = math.sqrt(5) * r
+        return (1 + z + z**2 / 3) * pmath.exp(-z)
 
 
-class Matern32(Stationary):
+class Matern32(_Matern):
     """`(1 + √3 r) * exp(-√3 r)`: functions with one derivative.
 
     >>> pm.gp.cov.Matern32(1, ls=2.0)
     """
 
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        X, Xs = self._slice(X, Xs)
-        z = math.sqrt(3) * self.euclidean_dist(X, Xs)
-        return self._bent((1 + z) * pmath.exp(-z), 3, X, Xs)
+    _smoothness, _curvature = 1.5, 3
+
+    def _profile(self, r: Expr) -> Expr:
+        z = math.sqrt(3) * r
+        return (1 + z) * pmath.exp(-z)
 
 
-class Matern12(Stationary):
+class Matern12(_Matern):
     """`exp(-r)`: the Ornstein-Uhlenbeck process.
 
     >>> pm.gp.cov.Matern12(1, ls=2.0)
     """
 
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        return pmath.exp(-self.euclidean_dist(*self._slice(X, Xs)))
+    _smoothness = 0.5
+
+    def _profile(self, r: Expr) -> Expr:
+        return pmath.exp(-r)
 
 
-class Exponential(Stationary):
+class Exponential(_Matern):
     """`exp(-r / 2)`: `Matern12` with twice the length scale.
 
     >>> pm.gp.cov.Exponential(1, ls=2.0)
     """
 
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        return pmath.exp(-0.5 * self.euclidean_dist(*self._slice(X, Xs)))
+    _smoothness = 0.5
+
+    def _profile(self, r: Expr) -> Expr:
+        return pmath.exp(-0.5 * r)
+
+    def _unit_density(self, square: Expr) -> Expr:
+        return 2**self.n_dims * super()._unit_density(4 * square)
 
 
 class Cosine(Stationary):
@@ -159,85 +213,7 @@ class Cosine(Stationary):
     >>> pm.gp.cov.Cosine(1, ls=2.0)
     """
 
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        X, Xs = self._slice(X, Xs)
-        value = pmath.cos(2 * math.pi * self.euclidean_dist(X, Xs))
-        return self._bent(value, (2 * math.pi) ** 2, X, Xs)
+    _reads_square, _curvature = False, (2 * math.pi) ** 2
 
-
-class Periodic(Stationary):
-    """`exp(-sin(π (x - x') / period)**2 / (2 * ls**2))`, multiplied over the columns.
-
-    Texts that write `exp(-2 sin(...)**2 / l**2)` have `l = 2 * ls`.
-
-    >>> pm.gp.cov.Periodic(1, period=12, ls=1.0)
-    """
-
-    def __init__(
-        self,
-        input_dim: int,
-        period: Any,
-        ls: Any = None,
-        ls_inv: Any = None,
-        active_dims: Any = None,
-    ) -> None:
-        super().__init__(input_dim, ls, ls_inv, active_dims)
-        self.period = self._by_column("period", period)
-
-    def full(self, X: Any, Xs: Any = None) -> Expr:
-        X, Xs = self._slice(X, Xs)
-        shape = self.active_dims.shape
-        period, ls = (pmath.broadcast_to(x, shape) for x in (self.period, self.ls))
-        squares = [
-            pmath.sin(gap * (math.pi / period[i])) ** 2 * (1 / ls[i] ** 2)
-            for i, gap in enumerate(gaps(X, X if Xs is None else Xs))
-        ]
-        return pmath.exp(-0.5 * total(squares))
-
-
-def gaps(X: Expr, Xs: Expr) -> list[Expr]:
-    """The matrix of differences of each column."""
-    return [X[:, i, None] - Xs[:, i] for i in range(X.shape[1])]
-
-
-def total(parts: list[Expr]) -> Expr:
-    return sum(parts[1:], parts[0])
-
-
-def square_distances(X: Expr, Xs: Expr, weights: Expr | None = None) -> Expr:
-    """The sum over the columns of the squared differences, each times its weight."""
-    if X.shape[1] <= FEW_COLUMNS:
-        squares = [gap**2 for gap in gaps(X, Xs)]
-        return total(
-            squares if weights is None else [x * weights[i] for i, x in enumerate(squares)]
-        )
-    is_even, parts = _even_columns(X, Xs), []
-    for measure, mask in (_expanded, is_even), (_differenced, ~is_even):
-        if len(columns := np.flatnonzero(mask)):
-            own = np.ones(len(columns)) if weights is None else weights[columns]
-            parts.append(measure(X[:, columns], Xs[:, columns], own))
-    return total(parts)
-
-
-def _differenced(X: Expr, Xs: Expr, weights: Expr | np.ndarray) -> Expr:
-    return ((X[:, None] - Xs) ** 2 * weights).sum(axis=2)
-
-
-def _expanded(X: Expr, Xs: Expr, weights: Expr | np.ndarray) -> Expr:
-    """By a matrix product, whose rounding follows the range of the columns."""
-    centre = X.mean(axis=0)
-    a, b = X - centre, Xs - centre
-    return pmath.maximum((a**2 @ weights)[:, None] + b**2 @ weights - 2 * (a * weights) @ b.T, 0.0)
-
-
-def _even_columns(X: Expr, Xs: Expr) -> np.ndarray:
-    """In a large job, the columns of data that have no tight clusters far apart."""
-    first, second = freeze([X, Xs])
-    is_even = np.zeros(first.shape[1], bool)
-    if math.prod(first.shape) * second.shape[0] <= MOST_DIFFERENCES:
-        return is_even
-    known = [x for x in map(constant_value, (first, second)) if x is not None]
-    for i, column in enumerate(np.vstack(known).T if known else ()):
-        steps = np.diff(np.unique(column))
-        is_even[i] = not len(steps) or steps.sum() <= EVEN * len(steps) * np.quantile(steps, 0.25)
-    return is_even
+    def _profile(self, r: Expr) -> Expr:
+        return pmath.cos(2 * math.pi * r)

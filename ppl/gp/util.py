@@ -16,6 +16,7 @@ from ppl.graph import Expr
 from ppl.math import cholesky
 
 __all__ = [
+    "JITTER_DEFAULT",
     "cholesky",
     "kmeans_inducing_points",
     "plot_gp_dist",
@@ -24,6 +25,7 @@ __all__ = [
     "stabilize",
 ]
 
+JITTER_DEFAULT = JITTER
 BANDS = 40
 SHOWN_SAMPLES = 30
 

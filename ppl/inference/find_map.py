@@ -13,6 +13,7 @@ from ppl.graph import leaves
 from ppl.inference.discrete_search import DiscreteSearch
 from ppl.inference.map_optimiser import End, MapOptimiser, Top
 from ppl.model import Joint, Model, SamplingError, Slot, modelcontext
+from ppl.model.fit_checks import failed_checks
 from ppl.model.joint.points import by_name
 from ppl.structure.hierarchy import scaled_priors
 from ppl.trace.origin import FittedPoint, Origin
@@ -97,6 +98,8 @@ def find_MAP(
         _log.info("find_MAP: logp = %.6g after %d evaluations", top.logp, ascent.evaluations)
     hidden = () if include_transformed else set(joint.transforms.values())
     values = joint.expand(_converted(state, searched, joint))
+    for warning in failed_checks(joint.contents, {k: x[None, None] for k, x in values.items()}):
+        _log.warning("%s", warning)
     point = FittedPoint({k: x for k, x in values.items() if k not in hidden}, Origin.of(model))
     return (point, top.result) if return_raw else point
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ppl.model.fit_checks import checks_of, failed_checks
 from ppl.stats import mixing
 from ppl.stats.diagnostics import bfmi
 from ppl.stats.divergences import describe_region, percent
@@ -24,7 +25,8 @@ def convergence_warnings(trace: Trace) -> list[str]:
     """Reasons not to trust a fit, each with what to try next; none for a healthy one.
 
     It looks for stuck chains, divergences, trees cut short, a low BFMI, a high R-hat and a low
-    ESS. Tuning draws that were kept are left out. `sample` calls this and logs the result.
+    ESS, and runs the checks that parts of the model bring, such as that of an HSGP's basis. Tuning
+    draws that were kept are left out. `sample` calls this and logs the result.
 
         for warning in pm.stats.convergence_warnings(trace[500:]):
             print(warning)
@@ -40,6 +42,7 @@ def warnings_given(trace: Trace, found: mixing.Mixing | None) -> list[str]:
         return []
     sampled = [draws for draws in shown if draws.name in free]
     warnings = [
+        *_failed_checks(trace, shown),
         *_stuck_chains(trace, sampled),
         *_divergences(trace, sampled),
         *_deep_trees(trace),
@@ -71,6 +74,13 @@ def _variables(trace: Trace) -> tuple[list[Draws], set[str]]:
     if trace.model is not None:
         free = {variable.name for variable in trace.model.free_variables()} & free or free
     return shown, free
+
+
+def _failed_checks(trace: Trace, variables: list[Draws]) -> list[str]:
+    if trace.model is None or not checks_of(trace.model.contents()):
+        return []
+    draws = {x.name: x.source for x in variables}
+    return failed_checks(trace.origin.contents_of(trace.model), draws)
 
 
 def _flagged(trace: Trace, stat: str) -> np.ndarray:

@@ -15,6 +15,7 @@ from ppl.common.seeds import RandomSeed, generator
 from ppl.graph import Expr, Shared, as_expr, freeze, own_constant, stabilise, substitute
 from ppl.model import Joint, Model, modelcontext
 from ppl.model.declare import read_expression
+from ppl.model.fit_checks import JUDGED_DRAWS, checks_of, failed_checks
 from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.points import Point, by_name, read_value
 from ppl.native import single_threaded_blas
@@ -98,6 +99,9 @@ class Approximation:
         if isinstance(self, MeanField) and self.ndim <= MAX_FULL_RANK:
             advice += ", or method='fullrank_advi' if parameters are correlated"
         found = [f"The approximation is not the posterior: {x}. {advice}." for x in faults]
+        if checks_of(self._contents):
+            draws = self.joint.expand(self._states(JUDGED_DRAWS, 0)[None], self.joint.naturals)
+            found += failed_checks(self._contents, draws)
         self._checked = values, (known or []) + found
         for warning in self._checked[1]:
             log.warning("%s", warning)

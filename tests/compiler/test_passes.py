@@ -17,6 +17,8 @@ LEAVES = {"constant", "placeholder", "shared"}
 # `freeze` and `stabilise` replace these, so neither the gradient nor the lowering meets them.
 REPLACED = {
     "alias",
+    "checked",
+    "required",
     "length",
     "from_lengths",
     "ifelse",

@@ -1,0 +1,114 @@
+"""Whether a basis can represent the length scales that a fit has found.
+
+The limits are errors in the prior's variance, so they hold for any covariance function. Each lies a
+little beyond the worst error that the rules of Riutort-Mayol et al. (2023) allow, which is in
+brackets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl import math as pmath
+from ppl.gp.covariance import Covariance
+from ppl.gp.sine_basis import calc_eigenvalues
+from ppl.graph import Expr, as_expr
+from ppl.graph.checks import checked
+from ppl.graph.walk import names_under
+
+MOST_UNRESOLVED = 0.02  # at frequencies above the basis's, for each column (0.013)
+# Lost to the nearer end of the box: over the range of the inputs (0.07), and at their end (0.57).
+MOST_LOST, MOST_LOST_AT_END = 0.08, 0.7
+MOST_DRAWS = 0.1  # the share that may pass a limit
+_PLACES = np.append((np.arange(16) + 0.5) / 16, 1.0)  # from the centre to the outermost input
+
+
+@dataclass(frozen=True, eq=False)
+class _Judge:
+    process: str
+    length: str
+    columns: int
+    size: str  # the setting that limits the frequencies
+    chooser: str
+
+    def __call__(
+        self, ls: np.ndarray, unresolved: np.ndarray, lost: np.ndarray | None = None
+    ) -> Iterator[str]:
+        """`lost` is `(draws, columns, places)`."""
+        if lost is not None:
+            is_long = lost[..., :-1].mean(axis=2) > MOST_LOST
+            is_long = (is_long | (lost[..., -1] > MOST_LOST_AT_END)).any(axis=1)
+            if is_long.mean() > MOST_DRAWS:
+                loss = np.median(lost[is_long, :, -1].max(axis=1))
+                yield (
+                    f"{self._finding(ls, is_long, 'long')} for its box, whose ends take {loss:.0%} "
+                    "of the variance at the outermost input. Raise `c` or `L`, and `m` in "
+                    f"proportion; {self.chooser} suggests both."
+                )
+        is_short = ~(unresolved <= MOST_UNRESOLVED * self.columns)
+        if is_short.mean() > MOST_DRAWS:
+            yield (
+                f"{self._finding(ls, is_short, 'short')} for {self.size}, which leaves out "
+                f"{np.median(unresolved[is_short]):.0%} of the variance. Raise `m`; "
+                f"{self.chooser} suggests a value."
+            )
+
+    def _finding(self, ls: np.ndarray, is_bad: np.ndarray, how: str) -> str:
+        typical = ", ".join(f"{x:.3g}" for x in np.median(ls[is_bad], axis=0).ravel())
+        where = f"in {is_bad.mean():.0%} of the draws, " if len(ls) > 1 else ""
+        return (
+            f"The basis of {self.process} cannot represent the fitted process, so the fit is "
+            f"biased: {where}{self.length}{f' (about {typical})' * bool(typical)} is too {how}"
+        )
+
+
+def _checked(
+    value: Expr, process: str, kernel: Covariance, size: str, chooser: str, *errors: Expr
+) -> Expr:
+    ls = as_expr(getattr(kernel, "ls", np.zeros(0)))
+    length = f"the length scale {names_under(ls) or f'of {type(kernel).__name__}'}"
+    judge = _Judge(process, length, kernel.n_dims, size, chooser)
+    return checked(value, ls, *errors, judge=judge, subject=f"the basis of {process}")
+
+
+def with_series_check(value: Expr, process: str, kernel: Covariance, variances: Expr) -> Expr:
+    """`value`, with a check that harmonics of these `variances` make up a periodic `kernel`."""
+    size, chooser = f"m={variances.size}", "pm.gp.approx_hsgp_periodic_m"
+    return _checked(value, process, kernel, size, chooser, 1 - variances.sum())
+
+
+def with_box_check(
+    value: Expr,
+    process: str,
+    kernel: Covariance,
+    m: Sequence[int],
+    L: np.ndarray,
+    reach: Expr,
+    may_be_open: np.ndarray,
+    width: int,
+) -> Expr:
+    """`value`, with a check of `kernel` on a box whose inputs `reach` so far from its centre.
+
+    The arrays follow the kernel's active columns, of `width` in all. The ends of the box count as
+    an error only in the columns where the process `may_be_open`.
+    """
+    origin = np.zeros((1, width))
+    variance, axes = kernel(origin)[0, 0], np.eye(width)[kernel.active_dims]
+
+    def correlations(lags: Expr) -> Expr:
+        """At a row of lags along each column."""
+        shifted = (lags[:, :, None] * axes[:, None, :]).reshape((-1, width))
+        return kernel(origin, shifted).reshape(lags.shape) / variance
+
+    # The midpoint rule sums the density up to the highest frequency, less its aliases at 4 L.
+    midpoints = np.sqrt(calc_eigenvalues(L, m, "dirichlet-neumann"))
+    held = kernel.power_spectral_density(midpoints).sum() / (np.prod(2 * L) * variance)
+    aliases = 2 * correlations(as_expr(4 * L[:, None]))
+    unresolved = pmath.prod(pmath.maximum(1 - aliases, 0.0)) - held
+    # An end of the box subtracts the covariance with a point's mirror image.
+    lost = correlations(2 * (L[:, None] - reach[:, None] * _PLACES)) * may_be_open[:, None]
+    size, chooser = f"m={list(m)}", "pm.gp.approx_hsgp_hyperparams"
+    return _checked(value, process, kernel, size, chooser, unresolved, lost)
