@@ -1,8 +1,7 @@
 """Whether a basis can represent the length scales that a fit has found.
 
-The limits are errors in the prior's variance, so they hold for any covariance function. Each lies a
-little beyond the worst error that the rules of Riutort-Mayol et al. (2023) allow, which is in
-brackets.
+The limits are errors in the prior's variance, so they hold for any covariance function. In brackets
+is the most that the rules of Riutort-Mayol et al. (2023) allow.
 """
 
 from __future__ import annotations
@@ -20,10 +19,12 @@ from ppl.graph.checks import checked
 from ppl.graph.walk import names_under
 
 MOST_UNRESOLVED = 0.02  # at frequencies above the basis's, for each column (0.013)
-# Lost to the nearer end of the box: over the range of the inputs (0.07), and at their end (0.57).
-MOST_LOST, MOST_LOST_AT_END = 0.08, 0.7
+# A box that is too narrow also shortens the fitted length scale, so these leave little slack.
+MOST_LOST_AT_END = 0.4  # at the outermost input (0.34, but 0.57 for ExpQuad with c=1.2)
+MOST_ACROSS = 0.012  # the correlation of the centre with the end of the box (0.006)
+NEGLIGIBLE_LOSS = 0.02  # over the range of the inputs; below it that correlation does no harm
 MOST_DRAWS = 0.1  # the share that may pass a limit
-_PLACES = np.append((np.arange(16) + 0.5) / 16, 1.0)  # from the centre to the outermost input
+_PLACES = (np.arange(16) + 0.5) / 16  # from the centre to the outermost input
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +35,13 @@ class _Judge:
     size: str  # the setting that limits the frequencies
     chooser: str
 
-    def __call__(
-        self, ls: np.ndarray, unresolved: np.ndarray, lost: np.ndarray | None = None
-    ) -> Iterator[str]:
-        """`lost` is `(draws, columns, places)`."""
-        if lost is not None:
-            is_long = lost[..., :-1].mean(axis=2) > MOST_LOST
-            is_long = (is_long | (lost[..., -1] > MOST_LOST_AT_END)).any(axis=1)
+    def __call__(self, ls: np.ndarray, unresolved: np.ndarray, *box: np.ndarray) -> Iterator[str]:
+        if box:
+            lost, lost_at_end, across = box  # for each draw and column
+            is_narrow = (across > MOST_ACROSS) & (lost > NEGLIGIBLE_LOSS)
+            is_long = (is_narrow | (lost_at_end > MOST_LOST_AT_END)).any(axis=1)
             if is_long.mean() > MOST_DRAWS:
-                loss = np.median(lost[is_long, :, -1].max(axis=1))
+                loss = np.median(lost_at_end[is_long].max(axis=1))
                 yield (
                     f"{self._finding(ls, is_long, 'long')} for its box, whose ends take {loss:.0%} "
                     "of the variance at the outermost input. Raise `c` or `L`, and `m` in "
@@ -109,6 +108,8 @@ def with_box_check(
     aliases = 2 * correlations(as_expr(4 * L[:, None]))
     unresolved = pmath.prod(pmath.maximum(1 - aliases, 0.0)) - held
     # An end of the box subtracts the covariance with a point's mirror image.
-    lost = correlations(2 * (L[:, None] - reach[:, None] * _PLACES)) * may_be_open[:, None]
+    mirrors = 2 * (L[:, None] - reach[:, None] * np.append(_PLACES, 1.0))
+    lost = correlations(mirrors) * may_be_open[:, None]
+    box = lost[:, :-1].mean(axis=1), lost[:, -1], correlations(as_expr(L[:, None]))[:, 0]
     size, chooser = f"m={list(m)}", "pm.gp.approx_hsgp_hyperparams"
-    return _checked(value, process, kernel, size, chooser, unresolved, lost)
+    return _checked(value, process, kernel, size, chooser, unresolved, *box)

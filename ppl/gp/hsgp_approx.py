@@ -20,7 +20,7 @@ from ppl.gp.basis_checks import with_box_check, with_series_check
 from ppl.gp.expansion import Expansion, all_rows, standard_deviations, with_rows_of
 from ppl.gp.inputs import numbers, positive, scalar
 from ppl.gp.sine_basis import Boundary, calc_eigenvalues, calc_eigenvectors, read_boundaries
-from ppl.graph import Expr
+from ppl.graph import Expr, Shared, leaves
 from ppl.graph.checks import required
 from ppl.graph.walk import names_under
 
@@ -165,10 +165,11 @@ class HSGP(Expansion):
     def _basis(self, X: Expr, what: str) -> Expr:
         active, centre, L = self._active(X), self._X_center, self._L
         ends = " by ".join(f"[{a:g}, {b:g}]" for a, b in zip(centre - L, centre + L, strict=True))
+        data = [f"'{x.name}'" for x in leaves([X]) if isinstance(x, Shared)]
         is_inside = required(
             (abs(active - centre) <= L + 1e-15 * (abs(centre) + L)).all(axis=1),
             active[:, 0] if len(centre) == 1 else active,
-            what=f"'{X.name}'" if hasattr(X, "name") else what,
+            what=f"{what}, from {', '.join(data)}," if data else what,
             why=f"outside the box {ends} of its HSGP, where the basis only mirrors what is "
             "inside. The first inputs fix the box: fit again with a larger c or L",
         )

@@ -72,7 +72,11 @@ def one_for_each(what: str, value: Any, X: Expr) -> Expr:
 def outputs_at(what: str, value: Any, X: Expr) -> Expr:
     """As `one_for_each`, or a matrix with such a row for each of several outputs."""
     y = numbers(what, value)
-    return y if y.ndim == 2 and y.shape[1] == X.shape[0] and y.size > y.shape[0] else one_for_each(what, y, X)
+    return (
+        y
+        if y.ndim == 2 and y.shape[1] == X.shape[0] and y.size > y.shape[0]
+        else one_for_each(what, y, X)
+    )
 
 
 def for_each_point(value: Any, X: Expr) -> Expr:

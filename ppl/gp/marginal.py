@@ -56,7 +56,9 @@ class Marginal(Process):
         a row for each of several independent outputs. `jitter` is added to the variances.
         """
         if is_observed not in (True, False) or isinstance(is_observed, float):
-            raise TypeError(f"'{name}': the argument after the noise is is_observed; write jitter=.")
+            raise TypeError(
+                f"'{name}': the argument after the noise is is_observed; write jitter=."
+            )
         self._jitter = None if jitter is None else scalar("jitter", jitter)
         self._columns = columns_of(X)
         if (ordered := along_dims(X, options)) is not X:
