@@ -160,7 +160,7 @@ ROWS = [
             domains={"mu": real_vector, "a": positive_definite, "b": positive_definite, **noise},
             shapes={"mu": (6,), "a": (2, 2), "b": (3, 3)},
         )
-        for noise in ({},)  # TEMP
+        for noise in ({}, {"sigma": positive})
     ],
     *[
         Row(

@@ -11,8 +11,21 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ppl.compiler.rows import reduce_rows
-from ppl.graph import Expr, Placeholder, as_expr, gradient, loop, ops, stabilise, substitute
+from ppl.graph import (
+    Expr,
+    Placeholder,
+    as_expr,
+    constant_value,
+    gradient,
+    loop,
+    ops,
+    stabilise,
+    substitute,
+    toposort,
+)
 from ppl.graph.loop import joined
 from ppl.structure.latent.affine import Jacobians
 from ppl.structure.latent.centred import Centred
@@ -27,6 +40,12 @@ def split(flat: Expr, like: Sequence[Expr]) -> dict[Expr, Expr]:
     return {x: part.reshape(x.shape) for x, part in zip(like, parts, strict=True)}
 
 
+def _design_entries(logp: Expr) -> int:
+    """The nonzero entries of the data in its matrix products."""
+    operands = (x for node in toposort([logp]) if node.op is ops.matmul for x in node.inputs)
+    return sum(np.count_nonzero(x) for x in map(constant_value, operands) if x is not None)
+
+
 class LatentModel:
     """A block's log-density, taken apart. `z` below is its coordinates, end to end."""
 
@@ -39,6 +58,10 @@ class LatentModel:
         self.jacobians = Jacobians(self.coordinates)
         self.logp = reduce_rows(self.centred.logp)
         self.is_exact = self.quadratic.is_exact
+        # A dense design, such as a basis, has become a QR factor, which gives the same precision.
+        if self.is_exact and 2 * _design_entries(self.logp) < _design_entries(self.centred.logp):
+            reduced = Quadratic(self.logp, self.coordinates)
+            self.quadratic = reduced if reduced.is_exact else self.quadratic
         self.polynomial = unguarded(
             [self.logp if self.is_exact else reduce_rows(self.quadratic.polynomial)]
         )[0]

@@ -19,7 +19,7 @@ FEWEST_CENTRED, FEWEST_ALONE, FEWEST_IN_BASIS, COSTLY_SIDE = 50, 1000, 12, 64
 # What an effective draw costs plain NUTS, in gradients, where centring serves and where not.
 CENTRED_GRADIENTS, UNCENTRED_GRADIENTS = 100, 1000
 
-_FACTORISATIONS = ops.cholesky, ops.solve, ops.log_abs_det
+_FACTORISATIONS = "cholesky", "solve", "log_abs_det", "eigh"
 
 
 class LatentGaussianBlock(Repair):
@@ -46,7 +46,8 @@ class LatentGaussianBlock(Repair):
         priors = scaled_priors(self.joint, target.moved, ())
         parts = [x for x in found.structured if x.size >= SHORTEST_VECTOR] or found.structured
         # Centring works element by element, so it misses what a sum over elements ties together.
-        passed = {node.op for node in dependents(target.logps, parts)}
+        reached = dependents(target.logps, parts)
+        passed = {node.op for node in reached}
         is_centred = bool(parts) and {prior.leaf for prior in priors}.issuperset(parts)
         is_centred &= passed.isdisjoint([ops.cumsum, ops.scan])
         if len(target.moved) + len(target.draws) < sum(
@@ -60,7 +61,7 @@ class LatentGaussianBlock(Repair):
         elif is_centred:
             is_series = any(x.family == "series" for x in priors)
             fewest = FEWEST_CENTRED if len(parts) > 1 or is_series else FEWEST_ALONE
-            fewest = FEWEST_IN_BASIS if ops.matmul in passed else fewest
+            fewest = FEWEST_IN_BASIS if any(map(_mixes, reached)) else fewest
             is_lone_series = is_series and len(parts) == 1 and not found.is_quadratic
             if found.size < fewest or is_lone_series or found.n_hyperparameters > MOST_PROPOSED:
                 self._reason = "learnt centring costs less"
@@ -106,6 +107,20 @@ def _has_switch(target: Target, moved: list) -> bool:
 
 
 def _factorises(target: Target, moved: list) -> bool:
-    nodes: list[Expr] = [x for x in toposort(target.logps) if x.op in _FACTORISATIONS]
-    large = [x for x in nodes if x.inputs[0].shape[-1] >= COSTLY_SIDE]
+    large = [x for x in toposort(target.logps) if _is_costly(x)]
     return bool(large) and not dependents(large, moved).isdisjoint(large)
+
+
+def _is_costly(node: Expr) -> bool:
+    if node.op is ops.solve_triangular and node.ndim == 2:  # as at inducing points
+        side = node.shape[0]
+        return side >= FEWEST_IN_BASIS and side * node.size >= COSTLY_SIDE**3
+    return node.op.name in _FACTORISATIONS and node.inputs[0].shape[-1] >= COSTLY_SIDE
+
+
+def _mixes(node: Expr) -> bool:
+    """Whether it is a matrix product, or one written as a long sum within each row."""
+    is_row_sum = node.op is ops.sum_ and node.ndim > 0
+    return node.op is ops.matmul or (
+        is_row_sum and node.inputs[0].size >= FEWEST_IN_BASIS * node.size
+    )
