@@ -68,8 +68,8 @@ def walking_regression(pm: Any, times: int) -> list[str]:
     return ["intercept_sd", "slope_sd", "sigma", "intercept", "slope"]
 
 
-def bym_map(pm: Any, areas: int) -> list[str]:
-    """A grid of areas, filled row by row."""
+def disease_counts(areas: int) -> tuple[np.ndarray, ...]:
+    """A grid of areas, filled row by row: both ends of each edge, expected and actual cases."""
     rng, width, index = np.random.default_rng(5), round(areas**0.5), np.arange(areas)
     across, down = index[:-1][index[1:] % width > 0], index[:-width]
     left, right = np.r_[across, down], np.r_[across + 1, down + width]
@@ -79,14 +79,31 @@ def bym_map(pm: Any, areas: int) -> list[str]:
     field = np.fft.ifft2(np.fft.fft2(rng.normal(size=roughness.shape)) / np.sqrt(roughness)).real
     expected = rng.gamma(6, 2, areas)
     true = rng.normal(0.3 * field[index // width, index % width], 0.1)
-    cases = rng.poisson(expected * np.exp(true))
+    return left, right, expected, rng.poisson(expected * np.exp(true))
 
+
+def bym_map(pm: Any, areas: int) -> list[str]:
+    left, right, expected, cases = disease_counts(areas)
     spatial_sd, spatial = pm.HalfNormal("spatial_sd", 1), pm.Flat("spatial", shape=areas)
     squares = pm.math.sum(((spatial[left] - spatial[right]) / spatial_sd) ** 2)
     pm.Potential("icar", -(areas - 1) * pm.math.log(spatial_sd) - squares / 2)
     log_risk = pm.Normal("log_risk", spatial, pm.HalfNormal("noise_sd", 1), shape=areas)
     pm.Poisson("cases", expected * pm.math.exp(log_risk), observed=cases)
     return ["spatial_sd", "noise_sd", "spatial", "log_risk"]
+
+
+def bym2_map(pm: Any, areas: int) -> list[str]:
+    """With `ICAR`, in the form of Riebler and others (2016), which PyMC's users are taught."""
+    left, right, expected, cases = disease_counts(areas)
+    W = np.zeros((areas, areas), int)
+    W[left, right] = W[right, left] = 1
+    share, sigma = pm.Beta("share", 0.5, 0.5), pm.HalfNormal("sigma", 1)
+    spatial, noise = pm.ICAR("spatial", W=W), pm.Normal("noise", shape=areas)
+    # A grid's spatial effects have a variance near 1, so they need no scaling.
+    effects = pm.math.sqrt(share) * spatial + pm.math.sqrt(1 - share) * noise
+    log_risk = pm.Normal("intercept", 0, 1) + sigma * effects
+    pm.Poisson("cases", expected * pm.math.exp(log_risk), observed=cases)
+    return ["share", "sigma", "intercept", "spatial", "noise"]
 
 
 # name -> (model, what its size counts)
