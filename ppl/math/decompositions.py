@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,9 +87,9 @@ def eigvalsh(a: TensorLike, b: TensorLike | None = None, lower: bool = True) -> 
     return eigh(a, b, lower).eigenvalues
 
 
-def _is_square(a: Expr) -> bool:
-    """It decides which factors are built, so new data must not change it."""
-    return bool(escaped(derive(operator.eq, *a.shape[-2:]), "a factorisation with full matrices"))
+def _sides(compare: Callable[[int, int], bool], a: Expr) -> bool:
+    """How its rows compare with its columns. That decides what is built, so data must keep it."""
+    return bool(escaped(derive(compare, *a.shape[-2:]), "a factorisation, as tall, square or wide"))
 
 
 def _completed(a: Expr) -> Expr:
@@ -110,13 +111,13 @@ def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> A
     array([4., 3.])
     """
     a = matrix(a).astype(FLOAT)
-    is_wide = a.shape[-2] < a.shape[-1]
+    is_wide = _sides(operator.lt, a)
     values, vh, u = core.unpacked(core.svd(ops.swap_last(a) if is_wide else a))
     values, signs = core.parted(values), _signs(vh)
     if not compute_uv:
         return values
     u, vh = u * ops.swap_last(signs), vh * signs
-    if full_matrices and not _is_square(a):
+    if full_matrices and _sides(operator.ne, a):
         u = concatenate([u, _completed(u)], axis=-1)
     return _SVD(ops.swap_last(vh), values, ops.swap_last(u)) if is_wide else _SVD(u, values, vh)
 
@@ -133,11 +134,11 @@ def qr(a: TensorLike, mode: str = "full") -> Any:
     """
     one_of("mode", mode, ("full", "complete", "economic", "reduced", "r"))
     a = matrix(a).astype(FLOAT)
-    *stack, m, n = a.shape
-    _, r, q = core.unpacked(core.qr(a[..., :m] if m < n else a))
-    if m < n:
+    (*stack, m, n), is_wide = a.shape, _sides(operator.lt, a)
+    _, r, q = core.unpacked(core.qr(a[..., :m] if is_wide else a))
+    if is_wide:
         r = concatenate([r, matmul(ops.swap_last(q), a[..., m:])], axis=-1)
-    elif mode not in ("economic", "reduced") and not _is_square(a):
+    elif mode not in ("economic", "reduced") and _sides(operator.ne, a):
         r = concatenate([r, zeros((*stack, m - n, n))], axis=-2)
         q = q if mode == "r" else concatenate([q, _completed(a)], axis=-1)
     return r if mode == "r" else _QR(q, r)
@@ -168,7 +169,7 @@ def pinv(x: TensorLike, hermitian: bool = False) -> Expr:
     """
     x = symmetric(as_square(x), True) if hermitian else matrix(x)
     u, s, vh = svd(x, full_matrices=False)
-    inverse = ops.where(s <= 1e-15 * max(x.shape[-2:]) * s[..., :1], 0.0, 1.0 / s)
+    inverse = ops.where(s <= 1e-15 * derive(max, *x.shape[-2:]) * s[..., :1], 0.0, 1.0 / s)
     return matmul(ops.swap_last(vh) * inverse[..., None, :], ops.swap_last(u))
 
 

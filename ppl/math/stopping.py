@@ -111,7 +111,7 @@ class Stopped:
 
     @property
     def size(self) -> Expr:
-        return self._steps * math.prod(self.shape[1:])
+        return self._steps * math.prod(self._rows.shape[1:])
 
     def eval(self, inputs: Mapping[Any, Any] | None = None) -> np.ndarray:
         return self._rows.eval(inputs)[: int(self._steps.eval(inputs))]

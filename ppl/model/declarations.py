@@ -30,6 +30,7 @@ from ppl.model.variables import (
     RandomVariable,
     TransformedVariable,
     VariableList,
+    group_of,
 )
 
 _log = logging.getLogger("ppl")
@@ -286,6 +287,7 @@ class Declarations:
             if alignment is None and (alignment := self._alignment(name, dims, observed)):
                 distribution, observed = alignment.declaration(distribution, observed, False)
             if self._graph.is_resized:
+                self._graph.note_bypassed(distribution.inputs)
                 distribution = distribution.substitute({})
                 observed = substitute([observed], {})[0] if isinstance(observed, Expr) else observed
             if observed is not None:
@@ -332,7 +334,9 @@ class Declarations:
                 raise TypeError(f"its value must be an expression or an array, not {value!r}")
             if alignment := self._alignment(name, dims, value):
                 value = alignment.declaration(value, None, False)[0]
-            value = substitute([as_expr(value)], {})[0] if self._graph.is_resized else value
+            if self._graph.is_resized:
+                self._graph.note_bypassed([as_expr(value)])
+                (value,) = substitute([as_expr(value)], {})
             node = kind(name, value)
         node.dims = read_dims(name, dims)
         self.register(node)
@@ -341,8 +345,7 @@ class Declarations:
 
     def register(self, node: Any) -> None:
         """Add a named expression and whatever comes with it, or raise and add nothing."""
-        group = [x for x in (getattr(node, "missing", None), node) if x is not None]
-        group = [y for x in group for y in (getattr(x, "transformed", None), x) if y is not None]
+        group = group_of(node)
         for member in group:
             self._check_unused(member.name)
         check_elements(node.name, node.shape)
@@ -356,6 +359,10 @@ class Declarations:
             self.root._has_labelled_data = True
         self._graph.take_in(fresh, has_nan)
         self.coords.update(dimensions)
+        self.enrol(group)
+
+    def enrol(self, group: Sequence[Any]) -> None:
+        """Give the parts of a declaration that has been checked their names and places."""
         for member in group:
             if isinstance(member, RandomVariable):
                 member.model, member.position = self, len(self.root.named_vars)  # type: ignore[assignment]

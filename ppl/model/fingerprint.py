@@ -5,11 +5,13 @@ from __future__ import annotations
 import weakref
 import zlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 
 from ppl.graph import Expr, Shared, compact, constant_value, toposort
+from ppl.graph.named import Named
+from ppl.graph.walk import named_inputs
 from ppl.model.joint.joint import FrozenModel
 from ppl.model.variables import DataContainer, FreeVariable
 
@@ -26,6 +28,7 @@ class Fingerprint(TypedDict):
     observed: dict[str, str]
     constants: list[str]  # of the arrays in the parameters, such as a predictor that is no Data
     labels: dict[str, str]  # of the dimensions of the free variables
+    interventions: NotRequired[dict[str, str]]  # of what `pm.do` has set, if anything
 
 
 _known: weakref.WeakKeyDictionary[FrozenModel, Fingerprint] = weakref.WeakKeyDictionary()
@@ -45,6 +48,9 @@ def fingerprint(model: Model) -> Fingerprint:
             constants=sorted(set(constant_arrays(contents).values())),
             labels={dim: checksum_of_labels(contents.coords[dim]) for dim in dims},
         )
+        named, data = model.named_vars.items(), _known[contents]["data"]
+        if set_by_do := {k: x.intervention for k, x in named if getattr(x, "intervention", None)}:
+            _known[contents]["interventions"] = {k: data.get(k, x) for k, x in set_by_do.items()}
     return _known[contents]
 
 
@@ -73,6 +79,21 @@ def checksum(values: Any) -> str:
     """The same for the same numbers, whatever their dtype."""
     flat = np.ascontiguousarray(values, float).reshape(-1)
     return f"{list(np.shape(values))} {zlib.crc32(flat.view(np.uint8)):08x}"  # type: ignore[arg-type]
+
+
+def checksum_of_graph(kind: str, outputs: list[Expr]) -> str:
+    """The same for the same formula of the same names, in any process."""
+    rows: dict[Expr, int] = {}
+    lines = [kind]
+    for node in toposort(outputs, stop=set(named_inputs(outputs))):
+        rows[node] = len(rows)
+        if isinstance(node, Named) or (value := constant_value(node)) is not None:
+            lines.append(node.name if isinstance(node, Named) else checksum(value))
+        else:
+            plain = [x for x in node.attrs.values() if isinstance(x, int | tuple)]
+            inner = [checksum_of_graph("", [x]) for x in node.op.subgraphs(**node.attrs)]
+            lines.append(repr((node.op.name, [rows[x] for x in node.inputs], plain, inner)))
+    return checksum_of_labels([*lines, *(rows[x] for x in outputs)])
 
 
 def checksum_of_labels(labels: Iterable[Any]) -> str:

@@ -179,10 +179,17 @@ def read_for(
     data = read_labelled(what, value)
     if not any(x is not None for x in data.labels + data.names):
         return data.values
+    return arranged_for(what, data, dims, axes, coords).values
+
+
+def arranged_for(
+    what: str, data: Labelled, dims: Dims | None, axes: Sequence[Axis], coords: Mapping[str, Any]
+) -> Labelled:
+    """`read_for`, of data that have been read, and with their labels."""
     data = arranged(what, data, dims, coords)
     for axis, labels in enumerate(data.labels):
         for own in () if labels is None else axes:
             if holds_same(labels, own.labels(coords)):
                 data = reordered(data, axis, permutation(labels, own.labels(coords)))
                 break
-    return data.values
+    return data

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.arguments import whole_number
 from ppl.common.errors import naming
 from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import drawing
@@ -16,7 +17,7 @@ from ppl.distributions.context import current_model
 from ppl.graph import Expr, as_expr, stabilise
 from ppl.graph.expr import TensorLike
 from ppl.model import display, replacement
-from ppl.model.coords import DimsLike
+from ppl.model.coords import DimsLike, read_labels
 from ppl.model.declarations import Declarations
 from ppl.model.joint import reference
 from ppl.model.joint.ancestral import Simulation
@@ -72,6 +73,14 @@ class Model(Declarations):
     def replace_data(self, values: Mapping[DataContainer, Any], coords: Mapping[str, Any]) -> None:
         """Give `pm.Data` containers new values, and dimensions new labels, as `set_data` does."""
         replacement.replace_data(self, values, coords)
+
+    def set_dim(self, name: str, new_length: int, coord_values: Any = None) -> None:
+        """Give a dimension another length, and labels; by default it is numbered from 0."""
+        length = whole_number("new_length", new_length)
+        labels = range(length) if coord_values is None else read_labels(name, coord_values)
+        if len(labels) != length:
+            raise ValueError(f"The dimension '{name}' needs {length} labels, not {len(labels)}.")
+        self.replace_data({}, {name: labels})
 
     # Frozen views
 

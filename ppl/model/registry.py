@@ -6,7 +6,7 @@ import logging
 from collections.abc import Container
 from typing import Any
 
-from ppl.graph import Expr, Placeholder, Shape, Shared, leaves, toposort
+from ppl.graph import Alias, Expr, Placeholder, Shape, Shared, leaves, substitute, toposort
 from ppl.graph.escapes import enter_model, refuse_stale
 from ppl.graph.lengths import derive, sources_of
 from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
@@ -25,6 +25,8 @@ def _first_changed(before: int, *lengths: int) -> int:
 
 class GraphRegistry:
     """The nodes that a model and those nested in it use, so that each is inspected only once."""
+
+    bypassed: frozenset[str] = frozenset()  # Deterministics that some use has kept no name of
 
     def __init__(self) -> None:
         self.nodes: set[Expr] = set()
@@ -76,6 +78,11 @@ class GraphRegistry:
         if not all(isinstance(x, Shared) for x in fresh):
             enter_model(self.shared)
         self.has_nan = has_nan
+
+    def note_bypassed(self, stale: list[Expr]) -> None:
+        """Bringing expressions up to date with resized data puts formulas in place of names."""
+        lost = set(toposort(stale)).difference(toposort(substitute(stale, {})))
+        self.bypassed |= {x.name for x in lost if isinstance(x, Alias)}
 
     def length_of(self, dim: str | None, length: int) -> int:
         """The `length` of a dimension, such that it follows the data which lie along it."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from ppl.graph import Elementwise, Expr, Shared, constant_value, dependents, leaves, ops, toposort
 from ppl.graph.named import ALIAS
 from ppl.model.variables import FreeVariable, ObservedVariable, RandomVariable
+
+_OF_SHAPES = "length", "from_lengths"
 
 
 class Usage:
@@ -97,6 +99,30 @@ class Usage:
                     seen.add((user, at))
                     pending.append((user, at))  # type: ignore[arg-type]
         return uses
+
+
+class ValueDependents:
+    """What depends on the values of `sources`, and not merely on their shapes."""
+
+    def __init__(self, sources: Iterable[Expr]) -> None:
+        self._found, self._seen = set(sources), set[Expr]()
+
+    def reach(self, outputs: Sequence[Expr], variable: Expr | None = None) -> bool:
+        """Whether any of `outputs` does. If so, the `variable` that they define counts too."""
+        nodes = [x for x in toposort(outputs, stop=self._seen) if x not in self._seen]
+        self._seen.update(nodes)
+        self._spread(nodes)
+        is_reached = not self._found.isdisjoint(outputs)
+        if is_reached and variable is not None:
+            self._found.add(variable)
+            self._spread(nodes)  # its own density holds expressions of it, which others may share
+        return is_reached
+
+    def _spread(self, nodes: list[Expr]) -> None:
+        for node in nodes:
+            read = () if node.op.name in _OF_SHAPES else node.inputs[node.op is ops.fill :]
+            if not self._found.isdisjoint(read):
+                self._found.add(node)
 
 
 def is_used_by_position(variables: Sequence[RandomVariable], dim: str) -> bool:

@@ -29,6 +29,7 @@ class RandomVariable(Placeholder):
     dims: Dims | None = None
     axes: tuple[Axis, ...] = ()  # the labels that its own data gave it
     transform: Transform | None = None  # for data, it serves only their missing values
+    intervention: str | None = None  # if `pm.do` declared it, a checksum of what it was given
     position = 0  # a variable comes after all that it depends on
     logp_elemwiset: Expr  # its log-density, for each element or event
 
@@ -165,6 +166,7 @@ class DeterministicVariable(Alias):
     """What `pm.Deterministic` returns: an expression that traces record."""
 
     dims: Dims | None = None
+    intervention: str | None = None
 
 
 class PotentialTerm(Alias):
@@ -178,6 +180,7 @@ class DataContainer(Shared):
 
     dims: Dims | None = None
     mutable = True
+    intervention: str | None = None
     model: Model
     labels: tuple[Any, ...] = ()  # those of its value, or None, for each axis
     is_numbered = False  # whether its value came with pandas' default index
@@ -222,6 +225,12 @@ class VariableList(list):
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)
         return VariableList(found) if isinstance(index, slice) else found
+
+
+def group_of(node: Any) -> list[Any]:
+    """What one declaration names: the gaps of its data, the unconstrained values, and `node`."""
+    group = [x for x in (getattr(node, "missing", None), node) if x is not None]
+    return [y for x in group for y in (getattr(x, "transformed", None), x) if y is not None]
 
 
 def reachable(targets: Iterable[Expr], stop: Callable[[Expr], bool] | None = None) -> list[Expr]:

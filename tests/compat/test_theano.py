@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from ppl.compat.theano.compile.ops import as_op
-from scipy import special
+from scipy import sparse, special
 
 import ppl as pm
 import ppl.compat.theano as theano
@@ -106,6 +106,58 @@ def test_missing_names_and_flags_say_so(caplog):
         tt.nlinalg.eig  # noqa: B018
     theano.config.floatX = "float32"
     assert theano.config.floatX == "float64" and "no effect" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("atleast_2d", [V]),
+        ("bincount", [[0, 2, 2]]),
+        ("flatnonzero", [[0, 2, 2]]),
+        ("geomspace", [-2, -16, 4]),
+        ("logspace", [0, 2, 3]),
+        ("median", [[3, 1, 2, 9]]),
+        ("nan_to_num", [[np.nan, np.inf, -np.inf, 1]]),
+        ("tri", [3]),
+        ("trunc", [[-1.5, 1.5]]),
+        ("vecdot", [np.eye(3)[::-1], V]),
+    ],
+)
+def test_pytensors_functions_have_numpys_values(name, arguments):
+    np.testing.assert_allclose(getattr(tt, name)(*arguments).eval(), getattr(np, name)(*arguments))
+
+
+def test_pytensors_modules_and_their_defaults():
+    from ppl.compat.theano.tensor.math import erf
+    from ppl.compat.theano.tensor.signal import convolve1d
+
+    m, x = np.array([[2.0, 1.0], [0.0, 3.0]]), tt.vector("x", shape=(3,))
+    for got, expected in [
+        (tt.special.softmax(m), special.softmax(m)),
+        (tt.special.logsumexp(m, axis=1), special.logsumexp(m, axis=1)),
+        (tt.special.poch([-2.5, 300.0], 2), special.poch([-2.5, 300.0], 2)),
+        (tt.linalg.inv(m) @ tt.slinalg.expm(0 * m), np.linalg.inv(m)),
+        (tt.linalg.qr(np.ones((3, 1)))[0].shape, (3, 3)),
+        (tt.nlinalg.qr(np.ones((3, 1)))[0].shape, (3, 1)),
+        (tt.matvec(m, [1, 2]) + tt.vecmat([1, 2], m), (m + m.T) @ [1, 2]),
+        (tt.as_tensor(m).mT[0].set(tt.pi)[1].inc(1), [[np.pi, np.pi], [2, 4]]),
+        (tt.split(V, [1, 2])[1], V[1:]),
+        (erf(convolve1d(V, [1.0])), special.erf(V)),
+        (theano.function([x], x[2])(V), V[2]),
+        (theano.sparse.structured_dot(theano.sparse.as_sparse(sparse.csr_array(m)), m), m @ m),
+    ]:
+        np.testing.assert_allclose(tt.as_tensor(got).eval(), expected)
+    with pytest.raises(ValueError, match="shape"):
+        tt.specify_shape(m, (None, 3))
+
+
+def test_scan_as_pytensor_calls_it():
+    from ppl.compat.theano.scan.utils import until
+
+    options = {"outputs_info": 1, "n_steps": 9, "return_updates": False}
+    doubled = theano.scan(lambda x: (2 * x, until(x > 3)), **options)
+    assert doubled.eval().tolist() == [2, 4, 8]
+    assert theano.ifelse(True, 1, 2).eval() == theano.ifelse.ifelse(False, 2, 1).eval() == 1
 
 
 def test_an_object_array_holds_variables():

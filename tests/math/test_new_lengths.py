@@ -82,6 +82,9 @@ RECIPES = [
     lambda v, tall, square: ([tall, square],),
     lambda v, tall, square: ([square, np.eye(2)], m.tile(v, 2)),
     lambda v, tall, square: ("ii,ij->j", square, tall),
+    lambda v, tall, square: ((square, True), v),
+    lambda v, tall, square: (v + 0.3, v.sort(), v),
+    lambda v, tall, square: (square, 3),
 ]
 
 
@@ -90,8 +93,8 @@ def with_rows(n):
     return 0.5 + reals(n) ** 2, reals(n, 3), square @ square.T + np.eye(n)
 
 
-# These take functions, an indexed expression or a triangle's worth of elements.
-OTHERS = {"as_op", "scan", "set_subtensor", "inc_subtensor", "expand_packed_triangular"}
+# These take functions, an indexed expression, a triangle's worth of elements or a condition.
+OTHERS = {"as_op", "scan", "set_subtensor", "inc_subtensor", "expand_packed_triangular", "until"}
 
 
 @pytest.mark.parametrize("name", sorted(set(m.__all__) - OTHERS))
@@ -114,7 +117,7 @@ def test_every_function_gives_what_it_would_on_the_new_data_or_refuses_them(name
             replace_values(dict(zip(data, with_rows(new), strict=True)))
         except ValueError as error:
             assert "'data' cannot take this value" in str(error)
-            compared += name == "cartesian"  # it returns an array
+            compared += name in ("cartesian", "unique")  # they read the values
             continue
         found = node.eval()
         assert found.shape == expected.shape

@@ -85,3 +85,23 @@ def test_polygamma():
     assert_agrees(lambda x: pm.math.polygamma(n, x), X, reference=lambda x: special.polygamma(n, x))
     with pytest.raises(ValueError, match="whole number"):
         pm.math.polygamma(0.5, X)
+
+
+def test_log1mexp_with_either_sign():
+    assert_agrees(
+        lambda x: pm.math.log1mexp(-x, negative_input=True),
+        X,
+        reference=lambda x: np.log1p(-np.exp(-x)),
+    )
+
+
+def test_code_for_a_logsumexp_that_drops_its_axis_is_refused():
+    with pm.Model():
+        x = pm.Normal("x", shape=(4, 3))
+        total, square = pm.math.logsumexp(x, axis=1), x[:3]
+        for wrong in 2 * total + x[:, 0], x - total[:, None]:
+            with pytest.raises(ValueError, match="keepdims=False"):
+                pm.Potential("p", wrong)
+        pm.Deterministic("shares", x - total + (total + x[0]))
+        pm.Deterministic("moves", square - pm.math.logsumexp(square, axis=1))
+        pm.Potential("p", pm.math.logsumexp(x, axis=1, keepdims=False) + x[:, 0])

@@ -50,10 +50,7 @@ def _of_stacks(
     def infer(a: Expr) -> tuple[Shape, np.dtype]:
         *stack, m, n = a.shape
         if m < n:
-            raise ValueError(
-                f"{a!r} has shape {a.shape}, but had no more columns than rows when `{name}` was "
-                "taken. Build the model again with the new data."
-            )
+            raise ValueError(f"`{name}` needs as many rows as columns, but {a!r} has {a.shape}.")
         return (*stack, rows(m, n), n), FLOAT
 
     return Op(name, infer, _where_finite(function), [rule], batch_attrs=dict)

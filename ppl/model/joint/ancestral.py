@@ -197,12 +197,10 @@ class Simulation:
             if distribution.takes_named_values:
                 arguments |= {given: given for given in self._given}
             for node in toposort([variable.logp_elemwiset], set(variable.distribution.inputs)):
-                if (
-                    isinstance(node, RandomVariable | DeterministicVariable)
-                    and node is not variable
-                ):
+                is_named = isinstance(node, RandomVariable | DeterministicVariable)
+                if (is_named or getattr(node, "intervention", None)) and node is not variable:
                     value = self._resolve(node)
-                    arguments[fresh_leaf(node.name, value.shape, value.dtype)] = value
+                    arguments[fresh_leaf(repr(node), value.shape, value.dtype)] = value
             shape = self._resolve.shape(distribution.shape)
             return Step(leaf, distribution.substitute(replacements).with_shape(shape), arguments)
 

@@ -1,0 +1,1 @@
+"""`pm.do` and `pm.observe`: a copy of a model in which some variables are declared anew."""

@@ -1,0 +1,114 @@
+"""`pm.observe`: a model in which some variables have data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ppl.graph import Expr, Shared, as_expr, own_constant
+from ppl.graph.labelled import with_labels
+from ppl.graph.op import holds_nodes
+from ppl.model.alignment import is_labelled
+from ppl.model.declare import read_expression
+from ppl.model.model import Model
+from ppl.model.variables import ObservedVariable, RandomVariable, group_of, reachable
+from ppl.model.what_if.copier import expressions_in
+from ppl.model.what_if.rebuild import Change, Rebuild, closed_over, parents_of
+from ppl.model.what_if.targets import in_order_of, read_targets
+
+
+def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
+    """A copy of `model` in which these random variables, or names, are observed at these values.
+
+    A value is read as `observed=` reads it: gaps are imputed and labels are matched. It replaces
+    any data that the variable had. `model` itself is not changed.
+
+    >>> with pm.observe(model, {"y": [0.1, 0.4, 0.2]}):
+    ...     trace = pm.sample()
+    """
+    targets = read_targets("pm.observe", model, vars_to_observations)
+    if lengths := _lengths_for_stand_ins(targets, model):
+        first = Rebuild(model, {})
+        model = first.model
+        targets = {
+            first.copy(x): first.copy(value) if holds_nodes(value) else value
+            for x, value in targets.items()
+        }
+        for dim, length in lengths.items():
+            model.set_dim(dim, length)
+    changes: dict[Expr, Change] = {}
+    for node, value in targets.items():
+        if not isinstance(node, RandomVariable):
+            raise ValueError(
+                f"'{node.name}' has no distribution, so it cannot be observed. Observe a random "
+                "variable, such as a pm.Censored for a clipped one; pm.do fixes any variable."
+            )
+        data = _read(node, value, model)
+        earlier = set(node.observed_parts.values() if isinstance(node, ObservedVariable) else ())
+        earlier -= set(node.distribution.inputs)
+        parents = [*(x for x in parents_of(node) if x not in earlier), *expressions_in(data)]
+        changes[node] = Change(parents, partial(_declare, node, data), is_observed=True)
+    return Rebuild(model, changes).model
+
+
+def _lengths_for_stand_ins(targets: Mapping[Any, Any], model: Model) -> dict[str, int]:
+    """A model of one row, with the coordinate [0], takes its number of rows from the data."""
+    holders = [x for x in model.named_vars.values() if isinstance(x, Shared | ObservedVariable)]
+    fixed = {dim for x in holders if x not in targets for dim in x.dims or ()}  # type: ignore[union-attr]
+    lengths = {}
+    for node, value in targets.items():
+        for axis, dim in enumerate(node.dims or ()):
+            if (
+                dim
+                and dim not in fixed
+                and len(labels := model.coords[dim]) == 1
+                and labels[0] == 0
+            ):
+                shape = read_expression(f"The value for '{node.name}'", value).shape
+                if len(shape) == node.ndim and shape[axis] != 1:
+                    lengths[dim] = int(shape[axis])
+    return lengths
+
+
+def _read(node: RandomVariable, value: Any, model: Model) -> Any:
+    if isinstance(value, dict):
+        return {key: as_expr(x) if holds_nodes(x) else x for key, x in value.items()}
+    if holds_nodes(value):
+        return as_expr(value)
+    if node.dims or not is_labelled(value):
+        return value
+    # A declaration would sort the parameters by these data, but later variables have their order.
+    data = in_order_of(node, value, model)
+    return with_labels(own_constant(data.values), data.labels)
+
+
+def _declare(node: RandomVariable, data: Any, rebuild: Rebuild) -> Expr:
+    copier = partial(rebuild.copy, closed_over=closed_over(node))
+    distribution, shape = rebuild.up_to_date(node.distribution, copier), rebuild.shape_of(node)
+    if isinstance(node, ObservedVariable) and not isinstance(node.observations, dict):
+        distribution.given_shape = None  # it came from the earlier data
+    elif distribution.given_shape is not None:
+        distribution.given_shape = shape
+    if isinstance(data, Expr):
+        data = rebuild.up_to_date(data, rebuild.copy)
+    elif isinstance(data, dict):
+        data = rebuild.copy(data)
+    made = rebuild.model.add_variable(
+        node.name,
+        distribution,
+        observed=data,
+        dims=node.dims,
+        transform=distribution.transform,
+        total_size=getattr(node, "total_size", None),
+    )
+    made.intervention, made.axes = node.intervention, made.axes or node.axes
+    if made.shape != shape:
+        own = set(group_of(node))
+        others = [x for x in rebuild.old.named_vars.values() if x not in own]
+        if not own.isdisjoint(reachable(others)):
+            raise ValueError(
+                f"the observed data have shape {made.shape}, but other variables use it with "
+                f"shape {shape}"
+            )
+    return made
