@@ -9,7 +9,7 @@ from ppl.distributions.special import known_log_complement, known_log_odds, unal
 from ppl.graph import Expr, ops, toposort
 from ppl.model.model import Model
 from ppl.model.variables import DeterministicVariable, RandomVariable
-from ppl.model.what_if.copier import is_density
+from ppl.model.what_if.copier import calls_users_density, is_density
 from ppl.model.what_if.rebuild import closed_over, nearest_parents
 
 
@@ -34,7 +34,7 @@ def _bypassing(node: DeterministicVariable, model: Model) -> Iterator[str]:
     ]
     for variable in model.variables:
         distribution, is_parameter = variable.distribution, _is_parameter(node, variable)
-        if distribution.takes_named_values:
+        if calls_users_density(distribution):
             users += [] if is_parameter else [(variable.name, variable.logp_elemwiset)]
         elif node in set(closed_over(variable)) and not is_parameter:
             yield f"the function in '{variable.name}'"

@@ -35,6 +35,11 @@ def is_density(node: Expr) -> bool:
     return any(node.serial in marked for marked in _MARKS)
 
 
+def calls_users_density(held: Any) -> bool:
+    """Whether it is a distribution with a function that may close over a model's variables."""
+    return getattr(held, "closes_over_graph", getattr(held, "takes_named_values", False))
+
+
 def expressions_in(held: Any) -> Iterator[Expr]:
     """The expressions that `held` holds, and those from which its lengths are read."""
     if isinstance(held, Expr):
@@ -76,11 +81,15 @@ class Copier:
             return held  # some transforms and constraints are known by their identity
         other = copy.copy(held)
         vars(other).update(self(vars(held), closed_over))
-        if closed_over and getattr(held, "takes_named_values", False):
-            for name, value in vars(held).items():
-                if callable(value) and not isinstance(value, type):
-                    vars(other)[name] = _Redirected(value, self.named, closed_over)
+        if closed_over and calls_users_density(held):
+            vars(other).update(self._redirected(vars(other), closed_over))
         return other
+
+    def _redirected(self, held: Any, closed_over: Sequence[Expr]) -> Any:
+        if type(held) is dict:
+            return {key: self._redirected(item, closed_over) for key, item in held.items()}
+        is_function = callable(held) and not isinstance(held, type)
+        return _Redirected(held, self.named, closed_over) if is_function else held
 
     def _length(self, n: Length) -> int:
         source = self._graph(n.source)

@@ -24,7 +24,7 @@ from ppl.model.variables import (
     TransformedVariable,
     group_of,
 )
-from ppl.model.what_if.copier import Copier, expressions_in, lengths_of
+from ppl.model.what_if.copier import Copier, calls_users_density, expressions_in, lengths_of
 from ppl.model.what_if.targets import is_stale, present_shape
 
 
@@ -190,7 +190,7 @@ class Rebuild:
         try:
             variable.logp_elemwiset = variable.distribution.logp(value)
         except ValueError:
-            if not self._is_stale or variable.distribution.takes_named_values:
+            if not self._is_stale or calls_users_density(variable.distribution):
                 raise  # otherwise it is derived again for the new shapes, when it is used
 
     def _carry_first_shapes(self) -> None:
