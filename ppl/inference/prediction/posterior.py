@@ -57,9 +57,11 @@ class Posterior:
             return self._fitted.values(name), coords | self._fitted.data[name].coords
         return self.model.snapshot().observed_data.get(name), coords
 
-    def _reuse(self, targets: Collection[Expr], named: Collection[Expr] = ()) -> Reuse:
+    def _reuse(
+        self, targets: Collection[Expr], named: Collection[Expr] = (), kept: Collection[Expr] = ()
+    ) -> Reuse:
         is_own_model = getattr(self.trace, "model", None) is self.model
-        return Reuse(self._found, self._fitted, self.model, targets, named, is_own_model)
+        return Reuse(self._found, self._fitted, self.model, targets, named, is_own_model, kept)
 
     def predict(
         self,
@@ -74,10 +76,11 @@ class Posterior:
         `as_data` are the observed variables that keep their data; None if the user has not said.
         """
         named = list(targets.values())
-        reuse = self._reuse(named, named)
+        kept = as_data or ()
+        reuse = self._reuse(named, named, kept)
 
         def plan(outputs: Mapping[str, Expr]) -> Simulation:
-            found = reuse if outputs is targets else self._reuse([*outputs.values()], named)
+            found = reuse if outputs is targets else self._reuse([*outputs.values()], named, kept)
             resolver = self.model.contents().resolver()
             simulation = Simulation(outputs, found.known, resolver, as_data or (), found.fresh)
             self._check_drawn(simulation, found, set(named), as_data or ())
@@ -108,6 +111,7 @@ class Posterior:
                     f"'{explained[variable]}' into account. Sample again with these data."
                 )
             is_new = record is not None and name not in record["free"]
+            is_new = is_new or variable in reuse.interventions.downstream
             if name in self._found or is_new or variable not in self._informed:
                 continue
             if record is not None and name in record["unrecorded"]:

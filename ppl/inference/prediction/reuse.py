@@ -11,6 +11,7 @@ from ppl.distributions.families.autoregressive import can_continue
 from ppl.graph import Expr, Shared, leaves
 from ppl.graph.lengths import Length
 from ppl.inference.prediction.alignment import Alignment
+from ppl.inference.prediction.interventions import Interventions
 from ppl.model import FreeVariable, Model, ObservedVariable
 from ppl.model.fingerprint import checksum, constant_arrays, data_keys, fingerprint
 from ppl.model.joint.ancestral import Simulation
@@ -46,6 +47,7 @@ class Reuse:
         targets: Collection[Expr],
         named: Collection[Expr],
         is_own_model: bool,
+        as_data: Collection[Expr] = (),
     ) -> None:
         self._draws, self._fitted, self._model = draws, fitted, model
         self._targets, self._named, self._is_own_model = list(targets), set(named), is_own_model
@@ -54,7 +56,8 @@ class Reuse:
         self.fresh: dict[str, np.ndarray] = {}
         self.refused: dict[str, str] = {}
         self._as_fitted: dict[str, np.ndarray] = {}
-        self.changed = self._changed_data()
+        self.interventions = Interventions(model.root, fitted, as_data)
+        self.changed = [x for x in self._changed_data() if x not in self.interventions.of_same_rows]
         self._redrawn: set[Expr] = set()  # in whole or in part
         for variable in ancestry(targets):
             if isinstance(variable, ObservedVariable):
@@ -107,6 +110,7 @@ class Reuse:
             return self._new_rows
         known = {*record["constants"], *record["data"].values()}
         others = [x for x, value in constant_arrays(self._contents).items() if value not in known]
+        others = [x for x in others if x not in self.interventions.of_same_rows]
         return self._new_rows | self._with_rows_of(others)
 
     def _with_rows_of(self, sources: Collection[Expr]) -> set[Expr]:
@@ -129,6 +133,11 @@ class Reuse:
 
     def _add(self, variable: FreeVariable) -> None:
         name, hidden = variable.name, variable.value_name
+        if unclear := self.interventions.why_unclear(variable, variable in self._named):
+            self.refused[name] = unclear
+        if unclear or variable in self.interventions.downstream:
+            self._redrawn.add(variable)
+            return
         if name not in self._draws:
             is_intact = not self.changed and not self._is_relabelled(variable)
             if hidden in self._draws and (is_intact or not variable.ndim):
@@ -326,6 +335,9 @@ class Reuse:
         data = self._model.root.snapshot().observed_data.get(variable.name)
         if data is None or data.dtype.kind != "f" or not np.isnan(data).any():
             return
+        if variable in self.interventions.downstream:
+            self.fresh[name] = np.ones(MissingValues(data).shape, bool)
+            return
         values = self._align(name, None).values if name in self._draws else None
         if self._fitted.checksum(variable.name) in (None, checksum(data)):
             if values is not None:
@@ -359,6 +371,8 @@ class Reuse:
 
     def _add_deterministic(self, node: DeterministicVariable) -> None:
         """It stands in for inputs that were not recorded, so long as nothing under it changed."""
+        if node in self.interventions.downstream:
+            return
         under = leaves([node])
         free = [x for x in under if isinstance(x, FreeVariable)]
         if all(x.name in self.known for x in free) or any(x.name in self.refused for x in free):
