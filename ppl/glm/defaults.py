@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions import Distribution, Flat, Normal
+from ppl.distributions import Distribution, Flat, HalfStudentT, Normal
 from ppl.graph import Expr, as_expr, constant_value, freeze
 from ppl.model.declare import read_expression
 
 WIDTH = 1000.0  # of a coefficient's prior, in spreads of the predictor for each of its column
+GROUP_WIDTH = 2.5  # likewise, of the prior of its standard deviation among groups
 MAX_COLUMNS = 2000  # up to which collinearity is measured
 ROBUST_ROWS, ROBUST_ROUNDS = 2000, 8
 
@@ -29,6 +30,17 @@ def spread(values: np.ndarray, is_centred: bool = True) -> float:
     if is_centred and np.ptp(values) > 0:
         return float(values.std())
     return float(np.sqrt(np.mean(values**2)))
+
+
+def own_spreads(x: np.ndarray, is_centred: bool) -> np.ndarray:
+    """The spread of each column beyond what the others explain, as in `year + I(year**2)`."""
+    spreads = np.array([spread(column, is_centred) or 1.0 for column in x.T])
+    if len(spreads) >= min(len(x), MAX_COLUMNS):
+        return spreads
+    z = (x - is_centred * x.mean(axis=0)) / spreads
+    _, values, vectors = np.linalg.svd(np.linalg.qr(z, mode="r") / np.sqrt(len(z)))
+    inflation = (vectors[values > 1e-10] / values[values > 1e-10, None]) ** 2
+    return spreads / np.sqrt(np.maximum(inflation.sum(axis=0), 1.0))
 
 
 class Scales:
@@ -89,15 +101,16 @@ class Scales:
 
     @cached_property
     def _own_spreads(self) -> np.ndarray:
-        """The spread of each column beyond what the others explain, as in `year + I(year**2)`."""
         assert self.x is not None
-        spreads = np.array([spread(column, self.has_level) or 1.0 for column in self.x.T])
-        if len(spreads) >= min(len(self.x), MAX_COLUMNS):
-            return spreads
-        z = (self.x - self.has_level * self.x.mean(axis=0)) / spreads
-        _, values, vectors = np.linalg.svd(np.linalg.qr(z, mode="r") / np.sqrt(len(z)))
-        inflation = (vectors[values > 1e-10] / values[values > 1e-10, None]) ** 2
-        return spreads / np.sqrt(np.maximum(inflation.sum(axis=0), 1.0))
+        return own_spreads(self.x, self.has_level)
+
+    def group_sds(self, z: np.ndarray, is_correlated: bool) -> list[Distribution]:
+        """The default priors of how far the coefficients of the columns `z` differ by group."""
+        # Correlated effects can cancel, as a steep slope on `year` and its distant intercept do.
+        parts = [z] if is_correlated else [column[:, None] for column in z.T]
+        spreads = np.concatenate([own_spreads(part, False) for part in parts])
+        scales = (self._predictor[1] or 1.0) / spreads
+        return [HalfStudentT.dist(3.0, GROUP_WIDTH * x, initval=x / 2) for x in scales]
 
     def noise(self) -> float:
         """A bound on the standard deviation of the errors; 1 if the data give none."""

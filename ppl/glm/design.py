@@ -1,46 +1,52 @@
-"""A formula and a table as a response and a design matrix."""
+"""A formula and a table as a response, a design matrix and groups; and the same for new rows."""
 
 from __future__ import annotations
 
+import contextlib
 import logging
-import re
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl.common.arrays import first_offender
 from ppl.common.extras import import_extra
+from ppl.common.labels import mention
 from ppl.common.rows import along_rows
-from ppl.glm.table import as_column, in_days, plain, read_table
+from ppl.glm.factors import Factor, as_rows, unwrapped
+from ppl.glm.formula import parse
+from ppl.glm.frame import Frame
+from ppl.glm.grouping import Grouping, Membership
+from ppl.glm.table import read_table
 
 log = logging.getLogger("ppl")
 
-# A column in a term: `in backticks`, Q("quoted"), or a name that is no function, attribute or text.
-_NAME = re.compile(
-    r"""`([^`]+)`|\bQ\(['"](.+?)['"]\)|'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?!\s*(?:\(|=(?!=)))"""
-)
-# Terms that look at gaps or at neighbouring rows, and so need the table with all of its rows.
-_SEES_ALL_ROWS = re.compile(
-    r"\b(fillna|[bf]fill|interpolate|(is|not)(na|null)|isnan|isfinite|nan_to_num|lag|shift|diff"
-    r"|pct_change|rolling|expanding|ewm|cum(sum|prod|min|max))\("
-)
-_TAKES_NUMBERS = r"\b(center|scale|standardize|poly|bs|cr|cc|cs)\(\s*"
-_MULTIPLIES = re.compile(r"\*|\b(square|power|multiply)\(")
-_DAYS = "__days"
+
+class GroupDesign(NamedTuple):
+    """The columns `z`, whose coefficients differ by group. The intercept's label is "1"."""
+
+    z: np.ndarray
+    labels: list[str]
+    grouping: Grouping
+    membership: Membership
+    is_correlated: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Design:
     """A design matrix `x` and response `y`, of the complete `rows`; `index` labels all rows."""
 
     x: np.ndarray
     y: np.ndarray | None
     labels: list[str]
+    offset: np.ndarray | None
+    groups: dict[int, GroupDesign]  # by their place among the formula's group terms
     rows: np.ndarray
     index: Any
+    reader: Reader
 
     def complete(self, what: str, value: Any) -> Any:
         """A value that is given for each row of the table, for the rows that are kept."""
@@ -51,6 +57,15 @@ class Design:
             return value if len(self.rows) == len(self.index) else value[self.rows]
         return np.asanyarray(value)[self.rows]
 
+    def at(self, data: Any, groupings: Collection[str]) -> Design:
+        """The design of new rows, with the group terms of these groupings only."""
+        source = read_table(data)
+        with _reading(self.reader.formula, source):
+            design = self.reader.new_design(source, groupings)
+        if gaps := len(source) - len(design.rows):
+            log.warning("%d of %d rows have a missing value, and predict NaN.", gaps, len(source))
+        return design
+
 
 def namespace_of_caller(depth: int) -> Mapping[str, Any]:
     """The names that are visible `depth` frames above the function that calls this one."""
@@ -59,113 +74,158 @@ def namespace_of_caller(depth: int) -> Mapping[str, Any]:
 
 
 def read_design(formula: str, data: Any, namespace: Mapping[str, Any]) -> Design:
-    formulaic = import_extra("formulaic", "A formula")
+    import_extra("formulaic", "A formula")
     source = read_table(data)
+    with _reading(formula, source):
+        design = Reader(formula, source, namespace).fitted_design(source.index)
+    if dropped := len(source) - len(design.rows):
+        log.warning("%d of %d rows have a missing value and are left out.", dropped, len(source))
+    return design
+
+
+@contextlib.contextmanager
+def _reading(formula: str, source: Any) -> Iterator[None]:
+    from formulaic.errors import FormulaicError
+
     try:
-        context = {"__formulaic_variables_available__": list(source.columns)}
-        parsed = formulaic.Formula(formula, _context=context)
-        left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
-        if not all(isinstance(x, formulaic.SimpleFormula | None) for x in (left, right)):
-            raise ValueError(f"{formula!r} has a `|`. Write group effects with pm.Normal instead.")
-        factors = [x for side in (left or (), right) for term in side for x in term.factors]
-        table = _prepared(source, factors, namespace, [str(term) for term in left or ()])
-        if not len(table):
-            raise ValueError(f"The data have no complete row for {formula!r}.")
-        matrices = _matrices(parsed, table, namespace)
-    except formulaic.errors.FormulaicError as error:
+        yield
+    except FormulaicError as error:
         columns = ", ".join(map(str, source.columns))
         raise ValueError(f"{formula!r} does not work on the columns {columns}: {error}") from error
-    if dropped := len(source) - len(table):
-        log.warning("%d of %d rows have a missing value and are left out.", dropped, len(source))
-    x = matrices if left is None else matrices.rhs
-    # PyMC3 named the coefficient of a column of truth values as that of a category.
-    flags = {name for name in table if table[name].dtype == bool}
-    labels = [
-        ":".join(f"{part}[T.True]" if part in flags else part for part in label.split(":"))
-        for label in (label.replace(_DAYS, "") for label in x.columns)
-    ]
-    y = None if left is None else _response(formula, matrices.lhs)
-    return Design(x.to_numpy(float), y, labels, table.index.to_numpy(), source.index)
 
 
-def _matrices(parsed: Any, table: Any, namespace: Mapping[str, Any]) -> Any:
-    try:
-        return parsed.get_model_matrix(table, context=namespace, na_action="raise")
-    except ValueError as error:
-        if "null values" not in str(error):
-            raise
-        raise ValueError(
-            f"A term is undefined in rows that have no gap, as the log of a negative number is: "
-            f"{error} Change the term, or leave those rows out."
-        ) from error
+class Reader:
+    """A formula, with all that it learns from the table of the fit."""
+
+    def __init__(self, formula: str, source: Any, namespace: Mapping[str, Any]) -> None:
+        self.formula, parts = formula, parse(formula, list(source.columns))
+        self._response = None if parts.response is None else Columns(parts.response)
+        self._common, self._offsets = Columns(parts.common), parts.offsets
+        self._groups = [(Columns(x.effects), x.by, x.is_correlated) for x in parts.groups]
+        self._groupings: dict[str, Grouping] = {}
+        left = [] if self._response is None else self._response.factors
+        factors = [*left, *self._factors(range(len(self._groups)))]
+        self._frame = Frame(source, factors, namespace, [x.label for x in left])
+
+    def _factors(self, places: Collection[int]) -> list[Factor]:
+        groups = [self._groups[i] for i in places]
+        inner = [factor for columns, by, _ in groups for factor in (*columns.factors, *by)]
+        return [*self._common.factors, *self._offsets, *inner]
+
+    def fitted_design(self, index: Any) -> Design:
+        return self._design(self._frame.table, index, range(len(self._groups)), self._response)
+
+    def new_design(self, source: Any, groupings: Collection[str]) -> Design:
+        places = [i for i, (_, by, _) in enumerate(self._groups) if _name(by) in groupings]
+        table = self._frame.new_table(source, self._factors(places))
+        return self._design(table, source.index, places, None)
+
+    def _design(
+        self, table: Any, index: Any, places: Collection[int], response: Columns | None
+    ) -> Design:
+        if not len(table):
+            raise ValueError(f"The data have no complete row for {self.formula!r}.")
+        y = None if response is None else _response(self.formula, response.read(self._frame, table))
+        x, labels = self._common.matrix(self._frame, table)
+        offsets = [self._offset(factor, table) for factor in self._offsets]
+        offset = np.sum(offsets, axis=0) if offsets else None
+        groups = {place: self._group_design(place, table) for place in places}
+        return Design(x, y, labels, offset, groups, table.index.to_numpy(), index, self)
+
+    def _offset(self, factor: Factor, table: Any) -> np.ndarray:
+        what, values = f"offset({factor.label})", as_rows(self._frame.value(factor, table))
+        if values.dtype.kind not in "biuf" or values.shape not in ((), (len(table),)):
+            raise ValueError(f"{what} must give a number for each row.")
+        values = np.broadcast_to(values.astype(float), len(table))
+        check_finite(what, values)
+        return values
+
+    def _group_design(self, place: int, table: Any) -> GroupDesign:
+        columns, by, is_correlated = self._groups[place]
+        values = [self._frame.value(factor, table) for factor in by]
+        if any(len(as_rows(x).shape) != 1 or len(x) != len(table) for x in values):
+            raise ValueError(f"`{_name(by)}` must give one group for each row of the table.")
+        if (name := _name(by)) not in self._groupings:
+            self._groupings[name] = Grouping([factor.label for factor in by], values)
+        z, labels = columns.matrix(self._frame, table)
+        if not labels:
+            raise ValueError(f"A group term of {name!r} has no effect but one constant category.")
+        labels = ["1" if label == "Intercept" else label for label in labels]
+        grouping = self._groupings[name]
+        return GroupDesign(z, labels, grouping, grouping.membership(values), is_correlated)
 
 
-def _names_in(factor: Any) -> list[str]:
-    if factor.eval_method.value == "lookup":
-        return [factor.expr]
-    return [name for groups in _NAME.findall(factor.expr) for name in groups if name]
+def _name(by: list[Factor]) -> str:
+    return ":".join(factor.label for factor in by)
 
 
-def _prepared(
-    source: Any, factors: list[Any], namespace: Mapping[str, Any], response: list[str]
-) -> Any:
-    """The columns that `factors` use, in plain types and without gaps, indexed by row number.
+class Columns:
+    """Terms as the columns of a matrix. formulaic encodes the factors' values, as it first did."""
 
-    Gaps go before terms are computed, or one would spread through `center(x)` and hide in `x > 0`.
-    """
+    def __init__(self, terms: Any) -> None:
+        theirs = [x for term in terms for x in term.factors if x.eval_method.value != "literal"]
+        self.factors = [Factor.of(x) for x in dict.fromkeys(theirs)]
+        for factor in theirs:
+            factor.eval_method = "lookup"
+        self._spec = terms
+        self._levels: dict[str, set[Any]] = {}
+        self._flags: set[str] = set()
+
+    def read(self, frame: Frame, table: Any) -> Any:
+        """formulaic's matrix."""
+        values = {x.label: frame.value(x, table) for x in self.factors}
+        values = {x.label: x.as_number(0, values[x.label]) for x in self.factors}
+        for label, known in self._levels.items():
+            if unknown := [x for x in _distinct(values[label]) if x not in known]:
+                raise ValueError(
+                    f"`{label}` has {mention(unknown)}, for which the fit has no coefficient. Only "
+                    "a group term, such as (1 | g), predicts for categories that it has not seen."
+                )
+        try:
+            matrix = self._spec.get_model_matrix(table[[]], context=values, na_action="raise")
+        except ValueError as error:
+            if "null values" not in str(error):
+                raise
+            raise ValueError(
+                "A term is undefined in rows that have no gap, as the log of a negative number is: "
+                f"{error} Change the term, or leave those rows out."
+            ) from error
+        if table is frame.table:
+            self._learn(matrix.model_spec, values)
+        return matrix
+
+    def _learn(self, spec: Any, values: Mapping[str, Any]) -> None:
+        self._spec = spec
+        for label, (kind, state) in spec.encoder_state.items():
+            if kind.value == "categorical":
+                self._levels[label] = {*state.get("categories", ()), *_distinct(values[label])}
+        columns = [x.label for x in self.factors if x.is_column]
+        self._flags = {x for x in columns if getattr(values[x], "dtype", None) == np.dtype(bool)}
+
+    def matrix(self, frame: Frame, table: Any) -> tuple[np.ndarray, list[str]]:
+        matrix = self.read(frame, table)
+        # PyMC3 named the coefficient of a column of truth values as that of a category.
+        labels = [
+            ":".join(f"{x}[T.True]" if x in self._flags else x for x in label.split(":"))
+            for label in matrix.columns
+        ]
+        values = matrix.to_numpy(float)
+        for label, column in zip(labels, values.T, strict=True):
+            check_finite(f"The column {label!r}", column)
+        return values, labels
+
+
+def _distinct(value: Any) -> list[Any]:
     import pandas as pd
 
-    table = pd.DataFrame(index=range(len(source)))
-    for name in dict.fromkeys(name for factor in factors for name in _names_in(factor)):
-        value: Any = source[name] if name in source else namespace.get(name)
-        if name in source and value.ndim > 1:
-            raise ValueError(f"The table has several columns called {name!r}.")
-        is_array = isinstance(value, list | np.ndarray) or hasattr(type(value), "to_numpy")
-        if is_array and np.ndim(value) == 1:
-            column = as_column(name, value, source.index)
-            if len(column) == len(table):
-                table[name] = column
-    complete = np.ones(len(table), bool)
-    for factor in factors:
-        if factor.eval_method.value == "python" and _SEES_ALL_ROWS.search(factor.expr):
-            if factor.expr.startswith("C("):  # its contrasts are formulaic's to apply
-                continue
-            _compute_early(factor, table, namespace)
-        complete &= (
-            table[[x for x in _names_in(factor) if x in table]].notna().all(axis=1).to_numpy()
-        )
-    table = table[complete].copy()
-    for name in list(table):
-        table[name] = column = plain(name, table[name])
-        users = [factor for factor in factors if name in _names_in(factor)]
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            if name not in response or len(column.cat.categories) != 2:
-                table[name] = column.cat.remove_unused_categories()
-        elif column.dtype.kind in "mM":
-            table[name + _DAYS] = in_days(column)
-            for factor in users:
-                number = rf"(^(?={re.escape(name)}$)|{_TAKES_NUMBERS}`?){re.escape(name)}(?![\w.])"
-                factor.expr = re.sub(number, lambda found: found[0] + _DAYS, factor.expr)
-        elif column.dtype.kind == "i" and any(_MULTIPLIES.search(x.expr) for x in users):
-            # Powers could overflow. Small numbers may also be categories, and stay whole.
-            table[name] = column.astype(float) if column.abs().max() > 100 else column
-    return table
+    value = unwrapped(value)
+    return [] if isinstance(value, dict) else pd.Series(value).dropna().unique().tolist()
 
 
-def _compute_early(factor: Any, table: Any, namespace: Mapping[str, Any]) -> None:
-    """Make a term a column of the table."""
-    from formulaic.errors import FactorEvaluationError
-    from formulaic.transforms import TRANSFORMS
-    from formulaic.utils.stateful_transforms import stateful_eval
-
-    columns = {name: plain(name, table[name]) for name in _names_in(factor) if name in table}
-    names = ChainMap(columns, dict(namespace), dict(TRANSFORMS))
-    try:
-        value = stateful_eval(factor.expr, names, None, {}, None)
-        table[factor.expr] = getattr(value, "__wrapped__", value)
-    except Exception as error:  # it is the user's code
-        raise FactorEvaluationError(f"`{factor.expr}` fails: {error}") from error
-    factor.eval_method = "lookup"
+def check_finite(what: str, column: np.ndarray) -> None:
+    if not np.isfinite(column).all():
+        offender = first_offender(~np.isfinite(column), column)
+        raise ValueError(f"{what} must be finite, but holds {offender}.")
 
 
 def _response(formula: str, left: Any) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self
 
@@ -10,7 +11,9 @@ from ppl import distributions
 from ppl import math as pmath
 from ppl.distributions import Distribution, HalfCauchy
 from ppl.glm.defaults import Scales
+from ppl.graph import Expr
 from ppl.model import Model, modelcontext
+from ppl.model.declare import read_expression
 
 __all__ = [
     "Binomial",
@@ -84,11 +87,7 @@ class Family:
         self, name: str, y_est: Any, y_data: Any, model: Model | None = None
     ) -> Any:
         """Add the other parameters, and the observed variable `y`; a `name` prefixes them."""
-        model, prefix = modelcontext(model), f"{name}_" if name else ""
-
-        def named(key: str) -> str:
-            return f"response_{key}" if prefix + key in self._taken else prefix + key
-
+        model, named = modelcontext(model), functools.partial(self._named, name)
         family = self.suited_to(Scales.of_response(y_data), self._taken)  # if no GLM has done so
         parameters = {
             key: model.Var(named(key), prior) if isinstance(prior, Distribution) else prior
@@ -96,6 +95,19 @@ class Family:
         }
         parameters[self.parent] = self.link(y_est)
         return self.likelihood(named("y"), observed=y_data, model=model, **parameters)
+
+    def _named(self, name: str, key: str) -> str:
+        prefixed = f"{name}_{key}" if name else key
+        return f"response_{key}" if prefixed in self._taken else prefixed
+
+    def parameters(self, glm: Model) -> dict[str, Expr]:
+        """The other parameters, as the GLM that this family was suited to has them."""
+        return {
+            key: glm[self._named("", key)]
+            if isinstance(x, Distribution)
+            else read_expression(key, x)
+            for key, x in self.priors.items()
+        }
 
 
 class Normal(Family):

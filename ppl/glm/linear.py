@@ -1,24 +1,27 @@
-"""Linear predictors and generalised linear models, as models nested in the user's."""
+"""Linear predictors, as models nested in the user's."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from ppl import math as pmath
-from ppl.common.arrays import first_offender
 from ppl.common.rows import along_rows, row_index
-from ppl.distributions import Binomial, Distribution
-from ppl.glm.defaults import Scales, present
-from ppl.glm.design import namespace_of_caller, read_design
-from ppl.glm.families import Family, read_family
+from ppl.common.seeds import RandomSeed
+from ppl.distributions import Distribution
+from ppl.glm import prediction
+from ppl.glm.defaults import Scales
+from ppl.glm.design import Design, check_finite, namespace_of_caller, read_design
+from ppl.glm.effects import GroupEffects, group_effects
+from ppl.glm.prediction import NewVariables
 from ppl.glm.table import first_index
 from ppl.graph import Expr, as_expr, constant_value
 from ppl.model import Model
 from ppl.model.declare import read_expression
+from ppl.model.joint.layout import as_list
+from ppl.trace import Predictive
 
 ByLabel = Mapping[str, Any] | None
 
@@ -39,6 +42,7 @@ class LinearComponent(Model):
     default_regressor_prior: Distribution | None = None
     default_intercept_prior: Distribution | None = None
     _link: Any = None
+    _design: Design | None = None  # of its formula
 
     def __init__(
         self,
@@ -53,19 +57,20 @@ class LinearComponent(Model):
         offset: Any = 0.0,
     ) -> None:
         super().__init__(name, model)
-        rows = _rows_of(x)
+        if isinstance(x, Design):
+            self._design, x = x, x.x
+        terms = [] if self._design is None else list(self._design.groups.values())
+        rows = rows_of(x)
         design, labels = _read_columns(x, labels, rows)
         y, offset = along_rows("y", y, rows, "x"), along_rows("The offset", offset, rows, "x")
         priors, vars, names = priors or {}, vars or {}, ["Intercept"] * bool(intercept) + labels
-        for key in [*vars, *(key for key in priors if key != "Regressor")]:
-            if key not in names:
-                raise ValueError(
-                    f"There is no coefficient {key!r}, only: {', '.join(names)}. "
-                    "Priors of the likelihood's own parameters go to its family."
-                )
-        shift = read_expression("The offset", offset)
+        self._groups = group_effects(terms, names)
+        _check_priors(priors, vars, names, self._groups)
+        self._offset = shift = read_expression("The offset", offset)
         if shift.shape not in ((), (1,), design.shape[:1]):
             raise ValueError(f"The offset has shape {shift.shape}, for {design.shape[0]} rows.")
+        if self._design is not None and self._design.offset is not None:
+            shift = shift + self._design.offset
         if len(set(names)) < len(names):
             twice = next(label for label in names if names.count(label) > 1)
             raise ValueError(f"Two coefficients are called {twice!r}; rename the column.")
@@ -77,9 +82,14 @@ class LinearComponent(Model):
         self._scales = Scales(design, response, shift, self._link, "Intercept" in names)
         self._labels = names
         columns = enumerate(names, -bool(intercept))
-        self.coeffs = pmath.stack([self._coefficient(x, i, priors, vars) for i, x in columns])
+        coeffs = [self._coefficient(x, i, priors, vars) for i, x in columns]
+        self.coeffs = pmath.stack(coeffs) if coeffs else as_expr(np.zeros(0))
         predictor = design @ self.coeffs[1:] + self.coeffs[0] if intercept else design @ self.coeffs
+        for group, term in zip(self._groups, terms, strict=True):
+            group.declare(self, term.z, self._scales, {**priors, **vars})
+            predictor = predictor + group.contribution(term)
         self.y_est, self.y_data = predictor + shift, y
+        self.predictor = self.y_est
 
     def _default_prior(self, label: str, column: int, priors: Mapping[str, Any]) -> Any:
         if label == "Intercept":
@@ -114,10 +124,77 @@ class LinearComponent(Model):
         """The predictor of a formula over a table; `GLM.from_formula` explains the arguments."""
         design = read_design(formula, data, namespace_of_caller(eval_env))
         offset = design.complete("The offset", offset)
-        return cls(design.x, design.y, False, design.labels, priors, vars, name, model, offset)
+        return cls(design, design.y, False, design.labels, priors, vars, name, model, offset)
+
+    def predict(
+        self,
+        trace: Any,
+        data: Any,
+        var_names: Any = None,
+        *,
+        group_effects: Any = True,
+        offset: Any = None,
+        random_seed: RandomSeed = None,
+        **parameters: Any,
+    ) -> Predictive:
+        """Draws at the rows of a new table, as a dict of `(samples, rows)` arrays.
+
+        `var_names` are among "predictor" and, for a GLM, its family's "mu" or "p", and its observed
+        variable, which is the default. Knots, centres and categories are those of the fit. A group
+        that it has not seen is drawn from the population, once for all its rows in each draw.
+        `group_effects` is False to set all such effects to zero, or lists the groupings to keep.
+
+        Give `offset`, and the family's `parameters` such as `n`, if the fit had one for each row.
+        The result's `.predictions` is labelled by the table's index. The model stays as it is.
+
+        >>> glm.predict(trace, {"x": [0.5, 1.5], "g": ["a", "new"]})["y"]
+        """
+        if self._design is None:
+            raise TypeError(
+                "predict needs a model from a formula. With a matrix, hold it in pm.Data, and "
+                "call pm.set_data and pm.sample_posterior_predictive."
+            )
+        prediction.check_same_table(trace, self.root, self.predictor)
+        design = self._design.at(data, prediction.chosen_groupings(group_effects, self._groups))
+        new = NewVariables(self)
+        predictor = sum(new.group_effects(design, self._groups), as_expr(design.x) @ self.coeffs)
+        predictor += prediction.for_new_rows("offset", offset, self._offset, design)
+        predictor += 0.0 if design.offset is None else design.offset
+        outcomes = self._outcomes(predictor, design, new, parameters)
+        names = list(outcomes)[-1:] if var_names is None else as_list(var_names)
+        names = [getattr(name, "name", name) for name in names]
+        if not names or not set(names) <= set(outcomes):
+            raise ValueError(f"var_names takes some of {list(outcomes)}, not {names}.")
+        targets = {name: outcomes[name]() for name in names}
+        return prediction.draw(targets, design, trace, self.root, random_seed)
+
+    def _outcomes(
+        self, predictor: Expr, design: Design, new: NewVariables, parameters: Mapping[str, Any]
+    ) -> dict[str, Callable[[], Expr]]:
+        """What can be predicted, with the default last."""
+        if parameters:
+            raise TypeError(f"predict() has no argument {next(iter(parameters))!r}.")
+        return {"predictor": lambda: predictor}
 
 
-def _rows_of(x: Any) -> Any:
+def _check_priors(
+    priors: Mapping[str, Any], vars: Mapping[str, Any], names: list[str], groups: list[GroupEffects]
+) -> None:
+    names = [*names, *(name for group in groups for name in group.hyperparameters)]
+    shared = ["Regressor", "Group"] if groups else ["Regressor"]
+    for key in [*vars, *(key for key in priors if key not in shared)]:
+        if key not in names:
+            raise ValueError(
+                f"There is no coefficient {key!r}, only: {', '.join(names)}. "
+                "Priors of the likelihood's own parameters go to its family."
+            )
+    for group in groups:
+        group.check({**priors, **vars})
+
+
+def rows_of(x: Any) -> Any:
+    if isinstance(x, Design):
+        return None
     return first_index(x.values()) if isinstance(x, Mapping) else row_index(x)
 
 
@@ -150,103 +227,5 @@ def _read_columns(x: Any, labels: Sequence[str] | None, rows: Any) -> tuple[Expr
         raise ValueError(f"There are {len(names)} labels for {count} columns of x.")
     if (known := constant_value(design)) is not None:
         for label, column in zip(names, known.T, strict=True):
-            if not np.isfinite(column).all():
-                offender = first_offender(~np.isfinite(column), column)
-                raise ValueError(f"The column {label!r} must be finite, but holds {offender}.")
+            check_finite(f"The column {label!r}", column)
     return design, names
-
-
-class GLM(LinearComponent):
-    """A `LinearComponent` and the observed variable `y`, whose likelihood is `family`.
-
-    `family` is "normal", "student", "binomial", "poisson", "negative_binomial", or one of
-    `pm.glm.families`. `y_est` is the observed variable, and `predictor` the linear predictor.
-    If a coefficient is called `y` or `sd`, the family's variable is `response_y` or `response_sd`.
-
-    >>> with pm.Model():
-    ...     pm.GLM.from_formula("switched ~ distance + C(region)", table, family="binomial")
-    ...     trace = pm.sample()
-    """
-
-    def __init__(
-        self,
-        x: Any,
-        y: Any,
-        intercept: bool = True,
-        labels: Sequence[str] | None = None,
-        priors: ByLabel = None,
-        vars: ByLabel = None,
-        family: Any = "normal",
-        name: str = "",
-        model: Model | None = None,
-        offset: Any = 0.0,
-    ) -> None:
-        family, rows = read_family(family), _rows_of(x)
-        if y is None:
-            raise ValueError("A GLM needs a response: in a formula, it stands before the `~`.")
-        y = read_expression("y", along_rows("y", y, rows, "x"))
-        y = y[:, 0] if y.shape[1:] == (1,) else y
-        family = _with_values(family, lambda key, value: along_rows(key, value, rows, "x"))
-        # Successes are on no scale of the predictor, whatever the link.
-        self._link = pmath.sigmoid if family.likelihood is Binomial else family.link
-        has_intercept = intercept or "Intercept" in list(() if labels is None else labels)
-        is_given = "Intercept" in {**(priors or {}), **(vars or {})}
-        if has_intercept and not is_given and self.default_intercept_prior is None:
-            _check_bounds_the_intercept(family, y)
-        super().__init__(x, y, intercept, labels, priors, vars, name, model, offset)
-        self.predictor = self.y_est
-        family = family.suited_to(self._scales, self._labels)
-        self.y_est = family.create_likelihood("", self.predictor, y, model=self)
-
-    @classmethod
-    def from_formula(  # type: ignore[override]
-        cls,
-        formula: str,
-        data: Any,
-        priors: ByLabel = None,
-        vars: ByLabel = None,
-        family: Any = "normal",
-        name: str = "",
-        model: Model | None = None,
-        offset: Any = 0.0,
-        eval_env: int = 0,
-    ) -> Self:
-        """The GLM of a formula such as "y ~ x * C(group)" over a DataFrame or a dict of columns.
-
-        Coefficients are named as the columns of the design matrix: `x`, `C(group)[T.b]`. Rows with
-        a gap are left out, with a warning. A formula may run Python code, and sees the names of
-        the caller, or of the frame `eval_env` levels above it.
-        """
-        design = read_design(formula, data, namespace_of_caller(eval_env))
-        family = _with_values(read_family(family), design.complete)
-        offset = design.complete("The offset", offset)
-        return cls(
-            design.x, design.y, False, design.labels, priors, vars, family, name, model, offset
-        )
-
-
-def _with_values(family: Family, read: Callable[[str, Any], Any]) -> Family:
-    """A copy whose parameters, but for distributions, have passed through `read`."""
-    other = copy.copy(family)
-    other.priors = {
-        key: value if isinstance(value, Distribution) else read(f"The family's {key}", value)
-        for key, value in family.priors.items()
-    }
-    return other
-
-
-def _check_bounds_the_intercept(family: Family, y: Expr) -> None:
-    """Under a flat prior, counts that are all at one end leave the intercept no posterior."""
-    counts, trials = constant_value(y), family.priors.get("n")
-    if counts is None or not getattr(family.likelihood, "discrete", False):
-        return
-    ends: list[Any] = [0]
-    if trials is not None and not isinstance(trials, Distribution):
-        ends.append(present(read_expression("n", trials)))
-    for end in ends:
-        if np.shape(end) in ((), counts.shape) and np.all((counts == end) | np.isnan(counts)):
-            raise ValueError(
-                f"The response is {'0' if end is ends[0] else 'a success'} in every row, so the "
-                "data do not bound the intercept. Give it a prior, such as "
-                "priors={'Intercept': pm.Normal.dist(0, 2.5)}."
-            )

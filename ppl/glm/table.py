@@ -85,8 +85,34 @@ def _holds_numbers(column: Any, kind: str) -> bool:
     return kind.startswith("mixed") and all(isinstance(x, numbers.Number) for x in column.dropna())
 
 
-def in_days(column: Any) -> Any:
-    """Durations in days, or dates in days since the first."""
+def like(name: str, column: Any, fitted: Any) -> Any:
+    """A plain column of new rows in the type of the fit's, so that terms treat both alike."""
     import pandas as pd
 
-    return (column - column.min() if column.dtype.kind == "M" else column) / pd.Timedelta(days=1)
+    if hasattr(column, "cat"):
+        column = plain(name, column.astype(object))
+    if hasattr(fitted, "cat"):
+        known = fitted.cat.categories
+        column = like(name, column, plain(name, pd.Series(known)))
+        added = pd.Index(column.unique()).difference(known, sort=False)
+        every = known.append(added) if len(added) else known
+        return column.astype(pd.CategoricalDtype(every, fitted.cat.ordered))
+    now, then = _content(column), _content(fitted)
+    if fitted.dtype == bool and now == then and not column.isin([0, 1, False, True]).all():
+        then = "truth values"
+    if now != then:
+        raise ValueError(f"The column {name!r} holds {now}, but in the fit it held {then}.")
+    if now == "numbers" and (fitted.dtype.kind != "i" or _is_whole(column)):
+        return column.astype(fitted.dtype)
+    return column.dt.tz_convert(fitted.dt.tz) if hasattr(fitted.dtype, "tz") else column
+
+
+def _content(column: Any) -> str:
+    if column.dtype.kind == "M":
+        return "dates" if column.dt.tz is None else "dates with a time zone"
+    return {"m": "durations", "O": "text"}.get(column.dtype.kind, "numbers")
+
+
+def _is_whole(column: Any) -> bool:
+    values = column.to_numpy(float)
+    return bool(((np.round(values) == values) & (abs(values) < 2.0**63)).all())

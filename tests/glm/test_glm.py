@@ -113,7 +113,7 @@ def test_matrix_with_data_a_shared_coefficient_and_a_name():
         ("y ~ nope", {}, "nope"),
         ("g ~ x", {}, "two categories"),
         ("x", {}, "needs a response"),
-        ("y ~ x + (1 | g)", {}, r"\|"),
+        ("y ~ x | g", {}, r"\|"),
         ("y ~ I(1 / x)", {}, "must be finite"),
         ("y ~ x", {"family": "gamma"}, "family must be"),
         ("y ~ x", {"priors": {"z": pm.Normal.dist()}}, "no coefficient 'z'"),
