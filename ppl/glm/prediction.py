@@ -49,14 +49,15 @@ def for_new_rows(keyword: str, given: Any, fitted: Expr, design: Design) -> Expr
 
 
 class NewVariables:
-    """Random variables that belong to no model, and are drawn after those of `model`."""
+    """Random variables that `model` does not list, and that are drawn after its own."""
 
     def __init__(self, model: Model) -> None:
-        self._position = len(model.root.named_vars)
+        self._model, self._position = model, len(model.root.named_vars)
 
     def add(self, name: str, distribution: Distribution) -> Expr:
         variable = free_variable(f"{name} for the new rows", distribution, None, None)
-        variable.position = self._position = self._position + 1
+        self._position += 1
+        variable.model, variable.position = self._model, self._position
         return variable
 
     def group_effects(self, design: Design, groups: Sequence[GroupEffects]) -> list[Expr]:
