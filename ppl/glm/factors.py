@@ -16,9 +16,10 @@ import numpy as np
 
 _BACKTICKS = re.compile(r"""`([^`]+)`|'[^']*'|"[^"]*\"""")
 # Code that looks at gaps or at neighbouring rows, and so needs the table with all of its rows.
-_SEES_ALL_ROWS = re.compile(
-    r"\b(fillna|[bf]fill|interpolate|(is|not)(na|null)|isnan|isfinite|nan_to_num|lag|shift|diff"
-    r"|pct_change|rolling|expanding|ewm|cum(sum|prod|min|max))\("
+_SEES_GAPS = re.compile(r"\b(fillna|(is|not)(na|null)|isnan|isfinite|nan_to_num)\(")
+_SEES_NEIGHBOURS = re.compile(
+    r"\b([bf]fill|interpolate|lag|shift|diff|pct_change|rolling|expanding|ewm"
+    r"|cum(sum|prod|min|max))\("
 )
 _MULTIPLIES = re.compile(r"\*|\b(square|power|multiply)\(")
 _CUBIC_SPLINES = "cr", "cc", "cs"
@@ -72,6 +73,7 @@ class Factor:
         names = (_name_of(node) for node in nodes if node not in called)
         self.names = list(dict.fromkeys(name for name in names if name is not None))
         self.multiplies = not self.is_column and bool(_MULTIPLIES.search(label))
+        self.sees_neighbours = is_early and bool(_SEES_NEIGHBOURS.search(label))
         self._code = ast.unparse(_Remembering().visit(tree))
         self._state: dict[str, Any] = {}
         self._learnt: dict[Any, Any] = {}
@@ -88,7 +90,8 @@ class Factor:
             if not part.args:
                 break
             holder, part = part, part.args[0]
-        if not _SEES_ALL_ROWS.search(text := ast.unparse(part)):
+        text = ast.unparse(part)
+        if not (_SEES_GAPS.search(text) or _SEES_NEIGHBOURS.search(text)):
             return tree
         self.early, self.is_column = Factor(text, is_early=True), holder is None
         if holder is None:
@@ -123,7 +126,7 @@ class Factor:
     def _kept(self, place: int, value: Any) -> Any:
         import pandas as pd
 
-        if not self._is_fitted and pd.api.types.is_scalar(value):
+        if not self._is_fitted and pd.api.types.is_scalar(unwrapped(value)):
             self._learnt[place] = value
         return self._learnt.get(place, value)
 

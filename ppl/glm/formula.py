@@ -38,7 +38,7 @@ def parse(formula: str, columns: Sequence[str]) -> Parts:
     groups: dict[str, list[GroupTerm]] = {}
     rest, done = "", 0
     for number, (start, bar, end) in enumerate(_group_terms(formula)):
-        if bar.token not in ("|", "||"):
+        if bar.token not in ("|", "||") or start < done:
             raise _misplaced(formula)
         effects, by = formula[start + 1 : bar.source_start], formula[bar.source_end + 1 : end]
         name = f"__group_term_{number}"

@@ -66,8 +66,9 @@ class Frame:
     def _complete(self, whole: Any, factors: Sequence[Factor]) -> Any:
         table = whole.copy()
         for early in (x.early for x in factors if x.early):
-            columns = {name: plain(name, whole[name]) for name in early.names if name in whole}
-            table[early.label] = unwrapped(early.evaluate(columns, self._namespace))
+            fitted = _plain_columns(self._whole, early.names)
+            columns = fitted if whole is self._whole else _plain_columns(whole, early.names)
+            table[early.label] = unwrapped(self._value(early, columns, fitted))
         table = table[[name for name in _names(factors) if name in table]]
         return table[table.notna().all(axis=1).to_numpy()].copy()
 
@@ -78,12 +79,15 @@ class Frame:
 
     def value(self, factor: Factor, table: Any) -> Any:
         """A factor on the fit's `table`, or afterwards on a new one."""
+        return self._value(factor, table, self.table)
+
+    def _value(self, factor: Factor, table: Any, fitted: Any) -> Any:
         value = factor.evaluate(table, self._namespace)
-        if factor.is_column and factor.names[0] in table:
+        if factor.sees_neighbours or (factor.is_column and factor.names[0] in table):
             return value
-        if table is self.table:
+        if table is fitted:
             self._values[factor] = as_rows(value).copy()
-        elif not self._goes_row_by_row(factor, table, as_rows(value)):
+        elif not self._goes_row_by_row(factor, fitted, table, as_rows(value)):
             raise ValueError(
                 f"`{factor.label}` cannot be computed for new rows as it was in the fit: it "
                 "depends on other rows, or on values outside the table. Make it a column of both "
@@ -91,22 +95,29 @@ class Frame:
             )
         return value
 
-    def _goes_row_by_row(self, factor: Factor, table: Any, alone: np.ndarray) -> bool:
+    def _goes_row_by_row(self, factor: Factor, old: Any, new: Any, alone: np.ndarray) -> bool:
         """Whether old and new rows keep their values when they are in one table."""
         import pandas as pd
 
-        names, fitted = [name for name in factor.names if name in table], self._values[factor]
+        names, fitted = [name for name in factor.names if name in new], self._values[factor]
         if not fitted.ndim:
             return True
-        old = self.table[names].astype(table[names].dtypes[lambda x: x == "category"].to_dict())
-        both = pd.concat([old, table[names]], ignore_index=True)
+        both = pd.concat([old[names], new[names]], ignore_index=True)
         together = as_rows(factor.evaluate(both, self._namespace))
-        if len(alone) != len(table) or together.shape != (len(both), *fitted.shape[1:]):
+        if alone.shape[:1] != (len(new),) or together.shape != (len(both), *fitted.shape[1:]):
             return False
         apart = np.concatenate([fitted, alone])
         if apart.dtype.kind != "f" or together.dtype.kind != "f":
             return bool(((together == apart) | pd.isna(together) & pd.isna(apart)).all())
-        return np.allclose(together, apart, 1e-9, 1e-9 * fitted.std(), equal_nan=True)
+        size = np.abs(apart[np.isfinite(apart)]).max(initial=0)
+        return np.allclose(together, apart, 1e-9, 1e-12 * size, equal_nan=True)
+
+
+def _plain_columns(whole: Any, names: Sequence[str]) -> Any:
+    table = _no_columns(whole)
+    for name in filter(whole.__contains__, names):
+        table[name] = plain(name, whole[name])
+    return table
 
 
 def _with_early_parts(factors: Sequence[Factor]) -> list[Factor]:

@@ -1,4 +1,4 @@
-"""Linear predictors, as models nested in the user's."""
+"""Linear predictors and generalised linear models, as models nested in the user's."""
 
 from __future__ import annotations
 
@@ -8,16 +8,25 @@ from typing import Any, Self
 import numpy as np
 
 from ppl import math as pmath
-from ppl.common.rows import along_rows, row_index
+from ppl.common.errors import naming
+from ppl.common.rows import along_rows
 from ppl.common.seeds import RandomSeed
-from ppl.distributions import Distribution
+from ppl.distributions import Binomial, Distribution
 from ppl.glm import prediction
+from ppl.glm.arguments import (
+    check_bounds_the_intercept,
+    check_priors,
+    is_numeric,
+    read_columns,
+    rows_of,
+    with_values,
+)
 from ppl.glm.defaults import Scales
-from ppl.glm.design import Design, check_finite, namespace_of_caller, read_design
-from ppl.glm.effects import GroupEffects, group_effects
+from ppl.glm.design import Design, namespace_of_caller, read_design
+from ppl.glm.effects import group_effects
+from ppl.glm.families import read_family
 from ppl.glm.prediction import NewVariables
-from ppl.glm.table import first_index
-from ppl.graph import Expr, as_expr, constant_value
+from ppl.graph import Expr, as_expr
 from ppl.model import Model
 from ppl.model.declare import read_expression
 from ppl.model.joint.layout import as_list
@@ -61,11 +70,11 @@ class LinearComponent(Model):
             self._design, x = x, x.x
         terms = [] if self._design is None else list(self._design.groups.values())
         rows = rows_of(x)
-        design, labels = _read_columns(x, labels, rows)
+        design, labels = read_columns(x, labels, rows)
         y, offset = along_rows("y", y, rows, "x"), along_rows("The offset", offset, rows, "x")
         priors, vars, names = priors or {}, vars or {}, ["Intercept"] * bool(intercept) + labels
         self._groups = group_effects(terms, names)
-        _check_priors(priors, vars, names, self._groups)
+        check_priors(priors, vars, names, self._groups)
         self._offset = shift = read_expression("The offset", offset)
         if shift.shape not in ((), (1,), design.shape[:1]):
             raise ValueError(f"The offset has shape {shift.shape}, for {design.shape[0]} rows.")
@@ -76,7 +85,7 @@ class LinearComponent(Model):
             raise ValueError(f"Two coefficients are called {twice!r}; rename the column.")
         response = (
             None
-            if y is None or (self._link is None and not _is_numeric(y))
+            if y is None or (self._link is None and not is_numeric(y))
             else read_expression("y", y)
         )
         self._scales = Scales(design, response, shift, self._link, "Intercept" in names)
@@ -177,55 +186,86 @@ class LinearComponent(Model):
         return {"predictor": lambda: predictor}
 
 
-def _check_priors(
-    priors: Mapping[str, Any], vars: Mapping[str, Any], names: list[str], groups: list[GroupEffects]
-) -> None:
-    names = [*names, *(name for group in groups for name in group.hyperparameters)]
-    shared = ["Regressor", "Group"] if groups else ["Regressor"]
-    for key in [*vars, *(key for key in priors if key not in shared)]:
-        if key not in names:
-            raise ValueError(
-                f"There is no coefficient {key!r}, only: {', '.join(names)}. "
-                "Priors of the likelihood's own parameters go to its family."
-            )
-    for group in groups:
-        group.check({**priors, **vars})
+class GLM(LinearComponent):
+    """A `LinearComponent` and the observed variable `y`, whose likelihood is `family`.
 
+    `family` is "normal", "student", "binomial", "poisson", "negative_binomial", or one of
+    `pm.glm.families`. `y_est` is the observed variable, and `predictor` the linear predictor.
+    If a coefficient is called `y` or `sd`, the family's variable is `response_y` or `response_sd`.
 
-def rows_of(x: Any) -> Any:
-    if isinstance(x, Design):
-        return None
-    return first_index(x.values()) if isinstance(x, Mapping) else row_index(x)
+    >>> with pm.Model():
+    ...     pm.GLM.from_formula("switched ~ distance + C(region)", table, family="binomial")
+    ...     trace = pm.sample()
+    """
 
+    def __init__(
+        self,
+        x: Any,
+        y: Any,
+        intercept: bool = True,
+        labels: Sequence[str] | None = None,
+        priors: ByLabel = None,
+        vars: ByLabel = None,
+        family: Any = "normal",
+        name: str = "",
+        model: Model | None = None,
+        offset: Any = 0.0,
+    ) -> None:
+        family, rows = read_family(family), rows_of(x)
+        if y is None:
+            raise ValueError("A GLM needs a response: in a formula, it stands before the `~`.")
+        y = read_expression("y", along_rows("y", y, rows, "x"))
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        family = with_values(family, lambda key, value: along_rows(key, value, rows, "x"))
+        # Successes are on no scale of the predictor, whatever the link.
+        self._link = pmath.sigmoid if family.likelihood is Binomial else family.link
+        has_intercept = intercept or "Intercept" in list(() if labels is None else labels)
+        is_given = "Intercept" in {**(priors or {}), **(vars or {})}
+        if has_intercept and not is_given and self.default_intercept_prior is None:
+            check_bounds_the_intercept(family, y)
+        super().__init__(x, y, intercept, labels, priors, vars, name, model, offset)
+        self._family = family = family.suited_to(self._scales, self._labels)
+        self.y_est = family.create_likelihood("", self.predictor, y, model=self)
 
-def _is_numeric(y: Any) -> bool:
-    try:
-        read_expression("y", y)
-    except (TypeError, ValueError):
-        return False
-    return True
+    @classmethod
+    def from_formula(  # type: ignore[override]
+        cls,
+        formula: str,
+        data: Any,
+        priors: ByLabel = None,
+        vars: ByLabel = None,
+        family: Any = "normal",
+        name: str = "",
+        model: Model | None = None,
+        offset: Any = 0.0,
+        eval_env: int = 0,
+    ) -> Self:
+        """The GLM of a formula such as "y ~ x * C(group)" over a DataFrame or a dict of columns.
 
+        Coefficients are named as the columns of the design matrix: `x`, `C(group)[T.b]`. A group
+        term `(1 + x | g)` adds `1|g` and `x|g`, with `1|g_sd`, `x|g_sd` and `g_corr`, and
+        `offset(z)` adds `z` as it is. Rows with a gap are left out, with a warning. A formula may
+        run Python code, and sees the names of the caller, or of the frame `eval_env` levels above.
+        """
+        design = read_design(formula, data, namespace_of_caller(eval_env))
+        family = with_values(read_family(family), design.complete)
+        offset = design.complete("The offset", offset)
+        return cls(
+            design, design.y, False, design.labels, priors, vars, family, name, model, offset
+        )
 
-def _read_columns(x: Any, labels: Sequence[str] | None, rows: Any) -> tuple[Expr, list[str]]:
-    if isinstance(x, Mapping):
-        labels = list(x) if labels is None else labels
-        named = {f"The column {key!r}": value for key, value in x.items()}
-        columns = [read_expression(k, along_rows(k, v, rows, "x")) for k, v in named.items()]
-        design = pmath.stack(columns, axis=1)
-    else:
-        if labels is None and len(getattr(x, "columns", ())):
-            labels = list(x.columns)
-        elif labels is None and hasattr(x, "index") and getattr(x, "name", None):
-            labels = [x.name]
-        design = read_expression("x", x)
-    design = pmath.floatX(design[:, None] if design.ndim == 1 else design)
-    if design.ndim != 2:
-        raise ValueError(f"x must have a row for each observation, but has shape {design.shape}.")
-    count = design.shape[1]
-    names = [f"x{i}" for i in range(count)] if labels is None else list(map(str, labels))
-    if len(names) != count:
-        raise ValueError(f"There are {len(names)} labels for {count} columns of x.")
-    if (known := constant_value(design)) is not None:
-        for label, column in zip(names, known.T, strict=True):
-            check_finite(f"The column {label!r}", column)
-    return design, names
+    def _outcomes(
+        self, predictor: Expr, design: Design, new: NewVariables, parameters: Mapping[str, Any]
+    ) -> dict[str, Callable[[], Expr]]:
+        family, name = self._family, self.y_est.name
+        others = {key: value for key, value in parameters.items() if key not in family.priors}
+
+        def response() -> Expr:
+            values = {family.parent: family.link(predictor)}
+            for key, fitted in family.parameters(self).items():
+                values[key] = prediction.for_new_rows(key, parameters.get(key), fitted, design)
+            with naming(name):
+                return new.add(name, family.likelihood.dist(**values))
+
+        outcomes = super()._outcomes(predictor, design, new, others)
+        return outcomes | {family.parent: lambda: family.link(predictor), name: response}
