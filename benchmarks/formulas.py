@@ -44,20 +44,21 @@ def simulate(rows: int, groups: int) -> Data:
 
 
 def by_hand(form: str, pm: Any, data: Data) -> None:
-    """The model of the formula, with ppl's default priors."""
+    """The formula's model with ppl's default priors. For two effects, LKJ(1) is uniform."""
     g, x, y = data["g"], data["x"], data["y"]
-    shape, z = (g.max() + 1, 2), np.c_[np.ones(len(x)), x]
+    groups, z = int(g.max()) + 1, np.c_[np.ones(len(x)), x]
     widths = 2.5 * y.std() * np.sqrt(np.diag(np.linalg.inv(z.T @ z / len(z))))
-    common = pm.math.stack([pm.Flat("Intercept"), pm.Normal("x", 0, 1000 * y.std() / x.std())])
-    sd_dist = pm.HalfStudentT.dist(nu=3, sigma=widths)
-    chol, corr, _ = pm.LKJCholeskyCov("chol", n=2, eta=1, sd_dist=sd_dist)
+    a, b = pm.Flat("Intercept"), pm.Normal("x", 0, 1000 * y.std() / x.std())
+    sds, corr = pm.HalfStudentT("sds", nu=3, sigma=widths), pm.Uniform("corr", -1, 1)
+    shared, own = sds[1] * corr, sds[1] * pm.math.sqrt(1 - corr**2)
     if form == "centred":
-        own = pm.MvNormal("own", common, chol=chol, shape=shape)
+        level = pm.Normal("level", a, sds[0], shape=groups)
+        slope = pm.Normal("slope", b + shared * (level - a) / sds[0], own, shape=groups)
     else:
-        own = common + pm.Normal("z", shape=shape) @ chol.T
-    pm.Deterministic("effects", own - common)
-    pm.Deterministic("corr", corr[0, 1])
-    mean = own[:, 0][g] + own[:, 1][g] * x
+        first, second = (pm.Normal(name, shape=groups) for name in ("first", "second"))
+        level, slope = a + sds[0] * first, b + shared * first + own * second
+    pm.Deterministic("effects", pm.math.stack([level - a, slope - b]))
+    mean = level[g] + slope[g] * x
     pm.Normal("y", mean, pm.HalfCauchy("sd", 10 * y.std()), observed=y)
 
 
@@ -81,7 +82,7 @@ def score_ppl(options: argparse.Namespace) -> Score:
 
 def score_peer(form: str, options: argparse.Namespace) -> Score:
     def compiled(data: Data) -> Any:
-        names = ["Intercept", "x", "sd", "chol_stds", "corr", "effects"]
+        names = ["Intercept", "x", "sd", "sds", "corr", "effects"]
         case = Case(form, "simulated", partial(by_hand, form), lambda: data, names)
         return prepare_default(case, 1, options.cut)
 

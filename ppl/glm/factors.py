@@ -7,7 +7,6 @@ import contextlib
 import importlib
 import pickle
 import re
-from collections import ChainMap
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -61,7 +60,8 @@ class Factor:
     """
 
     def __init__(self, label: str, is_lookup: bool = False, is_early: bool = False) -> None:
-        self.label, self.early = label, None
+        self.label = label
+        self.early: Factor | None = None
         tree = _looked_up(label) if is_lookup else _parsed(label)
         self.is_column = is_lookup or isinstance(tree, ast.Name)
         self._function = _function_of(tree)
@@ -105,7 +105,7 @@ class Factor:
         from formulaic.utils.stateful_transforms import stateful_eval
 
         own = {name: columns[name] for name in self.names if name in columns}
-        values = ChainMap(own, dict(namespace))
+        values = {**namespace, **own}
 
         def lookup(name: str) -> Any:
             if name not in values:
@@ -113,7 +113,7 @@ class Factor:
             return values[name]
 
         helpers = {_LOOKUP: lookup, "__kept": self._kept, "__number": self.as_number}
-        names = ChainMap(helpers, values, {"Q": lookup}, TRANSFORMS)  # type: ignore[arg-type]
+        names = {**TRANSFORMS, "Q": lookup, **values, **helpers}
         try:
             value = stateful_eval(self._code, names, None, self._state, None)
         except Exception as error:  # it is the user's code

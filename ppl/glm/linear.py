@@ -257,7 +257,7 @@ class GLM(LinearComponent):
     def _outcomes(
         self, predictor: Expr, design: Design, new: NewVariables, parameters: Mapping[str, Any]
     ) -> dict[str, Callable[[], Expr]]:
-        family, name = self._family, self.y_est.name
+        family, name = self._family, self.observed_RVs[0].name
         others = {key: value for key, value in parameters.items() if key not in family.priors}
 
         def response() -> Expr:
