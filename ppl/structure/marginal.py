@@ -5,6 +5,7 @@ Variables are eliminated one after another, and drawn again in the opposite orde
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,7 +20,7 @@ from ppl.graph import (
 )
 from ppl.model.joint.joint import finite_support
 from ppl.structure.enumeration import Enumeration, NotSummable
-from ppl.structure.repair import Decision, Repair, Target, total
+from ppl.structure.repair import Cases, Decision, Repair, Target, total
 
 MOST_SLOWDOWN = 25  # of a gradient
 NOTABLE_SLOWDOWN = 3
@@ -67,6 +68,11 @@ class SumOut(Repair):
             except NotSummable as reason:
                 self._refused[leaf.name] = str(reason)
                 continue
+            cases = None
+            if enumeration.n_groups == 1:  # a switch, and not a label for each row
+                cases = target.cases or Cases([x for x, _ in pending], {})
+                cases = cases._replace(supports={**cases.supports, leaf: found[leaf]})
+            target = dataclasses.replace(target, cases=cases)
             pending = [pair for pair in pending if leaf not in pair[1]]
             pending += [(logp, set(leaves([logp]))) for logp in summed]
             cost, noise = new_cost, Placeholder(f"{leaf.name} noise", (enumeration.n_groups,))

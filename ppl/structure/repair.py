@@ -24,6 +24,13 @@ class Decision(NamedTuple):
     repair: type[Repair] | None = None  # set by the recipe
 
 
+class Cases(NamedTuple):
+    """A target's `logps` before a few switches, such as switch points, were summed out."""
+
+    logps: Sequence[Expr]
+    supports: Mapping[Placeholder, tuple[Any, Any]]  # each element's lowest value, and how many
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Target:
     """The density that is left to sample, and how the user's variables are restored from it.
@@ -39,6 +46,7 @@ class Target:
     draws: Mapping[Expr, Expr] = dataclasses.field(default_factory=dict)
     noise: Sequence[Placeholder] = ()
     centred: Sequence[ScaledPrior] = ()
+    cases: Cases | None = None
     block: Block | None = None  # of latent Gaussian variables, for steps of their own
     decisions: Sequence[Decision] = ()
 

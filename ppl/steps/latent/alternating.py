@@ -14,7 +14,7 @@ from ppl.model import Density, Joint, Model
 from ppl.native import Library
 from ppl.native.struct import Borrowed
 from ppl.steps.chain import Chain
-from ppl.steps.latent.laplace import Laplace, Part
+from ppl.steps.latent.approximation import Laplace, Part
 from ppl.steps.latent.state import ALTERNATING, STATS
 from ppl.steps.protocol import StepMethod, Transition
 from ppl.steps.student_mixture import StudentMixture

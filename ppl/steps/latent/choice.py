@@ -9,7 +9,8 @@ from ppl.model import Model
 from ppl.native.struct import Borrowed
 from ppl.steps.chain import Chain, Plan
 from ppl.steps.latent.alternating import LEARNING_DRAWS, LatentGaussian, Tuning
-from ppl.steps.latent.laplace import Laplace, fit_laplace
+from ppl.steps.latent.approximation import Laplace
+from ppl.steps.latent.laplace import fit_laplace
 from ppl.steps.latent.proposal import Proposal
 from ppl.steps.latent.restore import RestoreLatents, StandardisedRecipe
 from ppl.steps.latent.state import STATS
@@ -38,10 +39,12 @@ def fit_block(
     joint = model.joint()
     latent, start = latent_model(recipe.target(joint)), joint.start_state()
     block = latent.block
+    if needs_nuts and not block.size:
+        raise NoStructure("NUTS was asked for")
     dearest = block.rival / EVALUATIONS_ALTERNATING
     laplace, price = fit_laplace(joint, latent, start, dearest, "find_modes" in recipe.switches)
-    is_few = block.n_hyperparameters <= MOST_PROPOSED and not needs_nuts
-    if is_few and (tuning := _trial(model, recipe, laplace, start)):
+    is_few = block.n_hyperparameters <= MOST_PROPOSED or not block.size
+    if is_few and not needs_nuts and (tuning := _trial(model, recipe, laplace, start)):
         return LatentGaussian(model, recipe, laplace, tuning)
     if not block.size or (latent.is_exact and not block.n_hyperparameters):
         raise NoStructure("NUTS was asked for" if needs_nuts else "a trial run accepted too little")

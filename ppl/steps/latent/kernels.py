@@ -28,7 +28,7 @@ from ppl.steps.state import OK
 as_state = record_of(ALTERNATING)
 
 WALK_EVERY = 3  # draws
-MOST_STEPS, DIVERGENT = 64, 1000.0
+MOST_STEPS, FINER, DIVERGENT = 64, 3, 1000.0
 TARGET_WALK_ACCEPT = 0.3
 
 
@@ -128,6 +128,9 @@ def _rotate(chain: Record, state: Record) -> tuple[int, float, float]:
     angle = math.pi * (0.35 + 0.25 * random.uniform(chain.rng))
     steps = min(math.ceil(angle / state.step_size), MOST_STEPS)
     length = min(angle / steps, state.step_size)
+    # In a heavy tail the usual step fails every time, so every other draw takes finer ones.
+    if 1 < steps < MOST_STEPS // FINER and chain.draw >= state.learn_until and chain.draw % 2:
+        steps, length = steps * FINER, length / FINER
     cos, sin = math.cos(length), math.sin(length)
     for _ in range(steps):
         _kick(state, point, momentum, 0.5 * length)

@@ -6,9 +6,6 @@ It shapes proposals and a change of variables, and never decides what is kept.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,39 +16,21 @@ from ppl.graph import Expr, Placeholder, ops, toposort
 from ppl.graph.loop import joined
 from ppl.model import Density, Joint
 from ppl.steps.climb import climb
-from ppl.steps.latent.multistart import find_tops
+from ppl.steps.latent.approximation import Laplace, Part
+from ppl.steps.latent.cases import fit_cases
+from ppl.steps.latent.multistart import NEWTON_STEPS, find_tops, newton
 from ppl.steps.modes.search import Search
-from ppl.steps.modes.starts import from_prior
 from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import Conditional, LatentModel
 from ppl.structure.latent.repair import MOST_PROPOSED
 
-ROUNDS, NEWTON_STEPS, SPREAD_DRAWS = 12, 60, 24
+ROUNDS, SPREAD_ROUNDS, SPREAD_DRAWS = 12, 5, 16
+LOOSENING = 3.5  # standard deviations of the hyperparameters
 _OVERHEAD = 1000  # of an evaluation, in computed elements
 OTHER_STARTS = 4
 TAIL_DROP = 8.0  # of the log-density; the mass beyond is a few in ten thousand
 ROUNDING = 0.05  # the most that the log-density may be off there
-PRIOR_DRAWS, SHOULDER = 200, 0.2  # the mass that a shoulder is taken to have
 MOST_MODES, MOST_FOLLOWED, LIGHTEST_MODE = 16, 4, 1e-5
-
-
-class Part(NamedTuple):
-    """A Gaussian for some of the hyperparameters' posterior."""
-
-    mass: float  # roughly, beside the heaviest mode's
-    centre: np.ndarray
-    factor: np.ndarray  # the lower Cholesky factor of its covariance
-
-
-@dataclass(frozen=True, eq=False)
-class Laplace:
-    sites: np.ndarray
-    modes: list[Part]  # the heaviest first
-    tails: list[Part]  # what the Gaussians at the modes would miss
-
-    @property
-    def mode(self) -> np.ndarray:
-        return self.modes[0].centre
 
 
 def fit_laplace(
@@ -108,18 +87,23 @@ class _Fit:
 
     def run(self, cost: float, find_modes: bool) -> Laplace:
         """`cost` is that of an evaluation, in computed elements."""
-        modes = [self._nearest_mode()]
+        modes, block, cases = [self._nearest_mode()], self.model.block, []
+        log_mass = self._log_mass(modes[0])
+        if block.cases is not None:
+            hyper = block.hyperparameters
+            cases = fit_cases(self.joint, block.cases, hyper, self.t, log_mass, self.rng)
         if self.t.size and find_modes:
-            modes = self._all_modes(modes[0], cost)
+            modes = self._all_modes(modes[0], [case.centre for case in cases], cost)
         if self.model.n_sites:
             self._require_one_mode()
-            for _ in range(3):
+            self.t = self._loosened(modes[0])
+            for _ in range(SPREAD_ROUNDS):
                 self._expand_over_spread()
         heavy = [mode for mode in modes[:MOST_FOLLOWED] if mode.mass > 0.05]
         sides = itertools.product(heavy, range(self.t.size), (-1, 1))
         tails = [tail for side in sides for tail in self._follow_tail(*side)]
-        if self.model.block.is_mixture:
-            tails += self._shoulders(modes[0])
+        scale = np.exp(min(log_mass - self._log_mass(modes[0]), 100.0))
+        tails += [case._replace(mass=case.mass * scale) for case in cases]
         return Laplace(self.sites, modes, tails)
 
     # The hyperparameters
@@ -133,17 +117,17 @@ class _Fit:
             if not self.t.size:
                 break
             before = self.t
-            self.t, covariance = _newton(self._hyper_density, self.t, self._scales())
+            self.t, covariance = newton(self._hyper_density, self.t, self._scales())
             if np.all(np.abs(self.t - before) < 0.3 * np.sqrt(covariance.diagonal())):
                 break
         return Part(1.0, self.t, np.linalg.cholesky(covariance))
 
-    def _all_modes(self, nearest: Part, cost: float) -> list[Part]:
+    def _all_modes(self, nearest: Part, hints: list[np.ndarray], cost: float) -> list[Part]:
         """Those that matter. `t` moves to the heaviest."""
         search = Search(*self._as_density())
-        tops = find_tops(self.joint, self.model, search, self.t, cost, self.rng)
-        top = self._hyper_density(self.t)[0] + np.log(nearest.factor.diagonal()).sum()
-        found = [nearest]
+        starts = np.vstack([self.t, *hints])
+        tops = find_tops(self.joint, self.model, search, starts, cost, self.rng)
+        top, found = self._log_mass(nearest), [nearest]
         for point, height, scale, _ in zip(*tops.take(np.arange(len(tops.hits))[:64]), strict=True):
             is_new = all(_distance(point, mode) > 2 for mode in found)
             if is_new and height > tops.heights[0] + 2 * np.log(LIGHTEST_MODE):
@@ -152,7 +136,7 @@ class _Fit:
         found.sort(key=lambda mode: -mode.mass)
         modes = [x._replace(mass=x.mass / found[0].mass) for x in found]
         modes = [mode for mode in modes if mode.mass > LIGHTEST_MODE]
-        if sum(mode.mass for mode in modes[MOST_MODES:]) > 1e-3:
+        if self.model.block.cases is None and sum(x.mass for x in modes[MOST_MODES:]) > 1e-3:
             raise NoStructure(f"the other parameters have over {MOST_MODES} modes")
         if not all(self._is_accurate(mode.centre) for mode in modes[1:]):
             raise NoStructure("a mode lies at scales where rounding matters")
@@ -160,6 +144,9 @@ class _Fit:
             self.t = modes[0].centre
             modes[0] = self._nearest_mode()
         return modes[:MOST_MODES]
+
+    def _log_mass(self, mode: Part) -> float:
+        return self._hyper_density(mode.centre)[0] + np.log(mode.factor.diagonal()).sum()
 
     def _as_density(self) -> tuple[Density, np.ndarray]:
         # The sites are the function's `given`, so they take the place of the start of the state.
@@ -208,20 +195,6 @@ class _Fit:
                 mass = mode.mass * stride * np.exp(-drop) / 2.5
                 found.append(Part(mass, t, np.linalg.cholesky(spread)))
         return found
-
-    def _shoulders(self, mode: Part) -> list[Part]:
-        """Where one variable, or one element, is as wide as its prior: low, but maybe heavy."""
-        hyper = self.model.block.hyperparameters
-        drawn = from_prior(self.joint, self.rng, PRIOR_DRAWS, hyper)
-        low, middle, high = np.quantile(drawn, [0.1, 0.5, 0.9], axis=0)
-        owners = np.repeat(np.arange(len(hyper)), [leaf.size for leaf in hyper])
-        masks = np.vstack([np.eye(owners.size, dtype=bool), owners[:, None] == owners])
-        sds = 1.5 * np.linalg.norm(mode.factor, axis=1)
-        wide = np.maximum((high - low) / 2.5, sds)
-        return [
-            Part(SHOULDER, np.where(free, middle, mode.centre), np.diag(np.where(free, wide, sds)))
-            for free in np.unique(masks, axis=0)
-        ]
 
     def _widths(
         self, t: np.ndarray, here: np.ndarray, moving: np.ndarray, earlier: np.ndarray
@@ -288,14 +261,37 @@ class _Fit:
                 raise NoStructure("they have several modes")
         self.z, self.sites = mode, sites
 
+    def _predictors(self, t: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their conditional mean, and their spread over these values of `u`."""
+        cache, rows = self._cache(t), [0 * self.z, *noise]
+        etas = (self._predict(self._draw(np.append(u, cache))[1:], t)[1:] for u in rows)
+        mean = next(etas)
+        return mean, np.sqrt(sum((eta - mean) ** 2 for eta in etas) / len(noise))
+
+    def _loosened(self, mode: Part) -> np.ndarray:
+        """Hyperparameters at the edge of `mode`, where the prior holds the predictors least.
+
+        Sites matter most there. Those of the centre are too sure of themselves there, if the
+        likelihood levels off as a classifier's does, and chains would stick.
+        """
+        noise = self.rng.standard_normal((2, self.z.size))
+
+        def looseness(t: np.ndarray) -> float:
+            return self.sites[0] @ self._predictors(t, noise)[1] ** 2
+
+        gains = [looseness(mode.centre + x) - looseness(mode.centre - x) for x in mode.factor.T]
+        step = LOOSENING * mode.factor @ gains / np.linalg.norm(gains)
+        least = self._hyper_density(mode.centre)[0] - TAIL_DROP
+        for share in (1.0, 0.75, 0.5, 0.25) if gains else ():
+            t = mode.centre + share * step
+            if self._hyper_density(t)[0] > least and self._is_accurate(t):
+                return t
+        return mode.centre
+
     def _expand_over_spread(self) -> None:
         """Towards sites that suit the whole conditional, where those at the mode suit its top."""
-        cache, noise = self._cache(self.t), self.rng.standard_normal((SPREAD_DRAWS, self.z.size))
-        noise[0] = 0.0
-        etas = (self._predict(self._draw(np.append(u, cache))[1:], self.t)[1:] for u in noise)
-        mean = next(etas)
-        spread = np.sqrt(sum((eta - mean) ** 2 for eta in etas) / (SPREAD_DRAWS - 1))
-        wide = self._expand(mean, spread)
+        noise = self.rng.standard_normal((SPREAD_DRAWS, self.z.size))
+        wide = self._expand(*self._predictors(self.t, noise))
         self.sites = np.where(
             np.isfinite(wide).all(axis=0), 0.3 * self.sites + 0.7 * wide, self.sites
         )
@@ -303,29 +299,3 @@ class _Fit:
 
 def _distance(point: np.ndarray, mode: Part) -> float:
     return float(np.linalg.norm(np.linalg.solve(mode.factor, point - mode.centre)))
-
-
-def _newton(
-    density: Callable[[np.ndarray], np.ndarray], x: np.ndarray, scale: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A mode, and the inverse of the curvature there. `density` gives a value and its gradient."""
-    here, radius = density(x), 4.0
-    for _ in range(NEWTON_STEPS):
-        moved = np.array([density(x + step)[1:] for step in np.diag(0.05 * scale)])
-        curvature = (here[1:] - moved) * scale / 0.05
-        if not np.isfinite(curvature).all():
-            break
-        sizes, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-        inverse = vectors / np.maximum(np.abs(sizes), 1e-8) @ vectors.T
-        step = inverse @ (scale * here[1:])
-        if step @ (scale * here[1:]) < 0.01:
-            return x, inverse * np.outer(scale, scale)
-        step *= scale * min(1.0, radius / np.abs(step).max())
-        for share in 0.5 ** np.arange(30):
-            if (there := density(x + share * step))[0] > here[0]:
-                break
-        else:
-            break
-        x, here, radius = x + share * step, there, radius * 3 if share == 1 else max(radius / 3, 1)
-        scale = scale * np.clip(np.abs(curvature.diagonal()) ** -0.5, 0.2, 2.0)
-    raise NoStructure("no mode of the hyperparameters was found")

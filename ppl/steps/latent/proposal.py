@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppl.steps.latent.laplace import Laplace
+from ppl.steps.latent.approximation import Laplace
 from ppl.steps.student_mixture import WIDENING, StudentMixture
 
-MOST_IN_TAILS = 0.25  # of the proposals
+MOST_IN_TAILS = 0.25, 0.6  # of the proposals: where they are light, and where they are heavy
 FEWEST_POINTS = 4  # effective ones for each dimension, to refit a mode's mixture
 
 
@@ -28,8 +28,9 @@ class Proposal:
     def mixture(self) -> StudentMixture:
         """All the parts. The heaviest mode's come last, and so shape the random walk."""
         tails = [StudentMixture(np.ones(1), x.centre[None], x.factor[None]) for x in self._tails]
-        in_tails = 0.25 * np.sqrt([tail.mass for tail in self._tails])
-        in_tails *= MOST_IN_TAILS / max(in_tails.sum(), MOST_IN_TAILS)
+        masses = np.array([tail.mass for tail in self._tails])
+        in_tails, most = 0.25 * np.sqrt(masses), np.clip(masses.sum() / 3, *MOST_IN_TAILS)
+        in_tails *= most / max(in_tails.sum(), most)
         in_modes = (self.masses / self.masses.sum() + 1e-3) ** 0.7
         shares = [*in_tails, *((1 - in_tails.sum()) * in_modes / in_modes.sum())[::-1]]
         parts = [*tails, *self._parts[::-1]]

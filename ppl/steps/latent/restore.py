@@ -11,7 +11,7 @@ from ppl.model import Density, Joint
 from ppl.steps.chain import Chain
 from ppl.steps.exact_draw import ExactDraw
 from ppl.steps.latent.alternating import stages_of
-from ppl.steps.latent.laplace import Laplace
+from ppl.steps.latent.approximation import Laplace
 from ppl.steps.protocol import Transition
 from ppl.structure.hierarchy import scaled_priors
 from ppl.structure.latent.conditional import Conditional, latent_model, split

@@ -6,16 +6,19 @@ Random climbs find most of the 24 orders of four components. One that they miss 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ppl.graph import Placeholder
+from ppl.model import Joint
 from ppl.steps.modes.search import Search, Tops
 
 Move = Callable[[np.ndarray], np.ndarray]
 
 DEPTH = 12.0  # below the highest top, down to which images are looked for
-MOST_FLIPS = 32
+MOST_FLIPS, MOST_SLICES = 32, 8
 GRADIENTS_EACH = 500
 
 
@@ -37,6 +40,26 @@ def with_images(search: Search, tops: Tops, swaps: Sequence[Move], most: int) ->
             unknown = images[[_distances(tops, x).min() > 1 for x in images]][:most]
             tops = search.climb(unknown, search.gradients + GRADIENTS_EACH * len(unknown))
     return tops
+
+
+def mirrors(joint: Joint, leaves: Sequence[Placeholder]) -> list[Move]:
+    """Changes of sign that may be symmetries, for points that hold these leaves end to end.
+
+    They flip a variable or two, all of them, or one row or column, such as a factor's loadings.
+    """
+    free = {x.leaf for x in joint.parameters if x.transform is None}
+    ends, wholes, parts = np.cumsum([0, *(x.size for x in leaves)]), [], []
+    for leaf, start in zip(leaves, ends, strict=False):
+        if leaf in free and leaf.size:
+            places = start + np.arange(leaf.size).reshape(leaf.shape)
+            wholes.append(places.ravel())
+            for axis in range(leaf.ndim) if leaf.ndim > 1 else ():
+                parts += list(np.moveaxis(places, axis, 0)) * (leaf.shape[axis] <= MOST_SLICES)
+    pairs = map(np.concatenate, itertools.combinations(wholes, 2))
+    everything = [np.concatenate(wholes)] if len(wholes) > 2 else []
+    flips = itertools.islice(itertools.chain(everything, wholes, parts, pairs), MOST_FLIPS)
+    signs = (np.where(np.isin(np.arange(ends[-1]), flip), -1.0, 1.0) for flip in flips)
+    return [functools.partial(np.multiply, x) for x in signs]
 
 
 def _distances(tops: Tops, point: np.ndarray) -> np.ndarray:

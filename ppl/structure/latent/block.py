@@ -10,7 +10,7 @@ from ppl.graph.analysis.degree import degrees, is_linear
 from ppl.model import Joint
 from ppl.structure.latent.quadratic import unguarded
 from ppl.structure.latent.scans import unrolled
-from ppl.structure.repair import Target
+from ppl.structure.repair import Cases, Target
 
 SHORTEST_VECTOR = 4  # a shorter variable joins a block only beside a longer one
 FEWEST_TIED = 50  # NUTS's metric learns the correlations of fewer elements
@@ -30,8 +30,7 @@ class Block:
     hyperparameters: list[Placeholder]
     structured: list[Placeholder]
     is_quadratic: bool  # whether the likelihood is Gaussian in them too
-    # With a switch point or an indicator summed out, some of its values leave a parameter free.
-    is_mixture: bool = False
+    cases: Cases | None = None  # whose mixture the posterior is, where there are no latents
     rival: float = 0.0  # the gradients that plain NUTS is expected to need for an effective draw
 
     @property

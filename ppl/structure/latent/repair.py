@@ -13,6 +13,7 @@ from ppl.structure.repair import Decision, Repair, Target, listed
 
 FEWEST_LATENTS = 8
 MOST_PROPOSED, MOST_HYPERPARAMETERS = 10, 60  # without a gradient, and with one
+MOST_SWITCHES, MOST_BESIDE_SWITCHES = 10, 16  # more of the former are a mixture's labels
 # The elements from which a block repays its set-up: where learnt centring serves all its parts,
 # where it serves its only one, and where a matrix mixes them. Then the side of a costly matrix.
 FEWEST_CENTRED, FEWEST_ALONE, FEWEST_IN_BASIS, COSTLY_SIDE = 50, 1000, 12, 64
@@ -35,10 +36,10 @@ class LatentGaussianBlock(Repair):
             block = find_block(self.joint, target)
             if block.size >= FEWEST_LATENTS and block.structured:
                 return block
-        if 0 < size <= MOST_PROPOSED:
-            is_mixture = _has_switch(target, moved)
-            if is_mixture or _factorises(target, moved):
-                return Block([], moved, [], is_quadratic=True, is_mixture=is_mixture)
+        if 0 < size <= MOST_BESIDE_SWITCHES and _has_switch(target, moved):
+            return Block([], moved, [], is_quadratic=True, cases=target.cases)
+        if 0 < size <= MOST_PROPOSED and _factorises(target, moved):
+            return Block([], moved, [], is_quadratic=True)
         return None
 
     def plan(self, target: Target, found: Block) -> Target:
@@ -81,7 +82,7 @@ def _names(joint: Joint, leaves: list) -> str:
 
 def accepted(joint: Joint, block: Block) -> Decision:
     names = _names(joint, block.latents or block.hyperparameters)
-    if block.is_mixture:
+    if block.cases is not None:
         done = f"Sampling {names} by independence proposals, which also reach far regions"
     elif not block.size:
         done = f"Sampling {names} without a gradient, which would be costly"
@@ -94,13 +95,15 @@ def accepted(joint: Joint, block: Block) -> Decision:
 
 def declined(joint: Joint, block: Block, reason: str) -> Decision:
     names = _names(joint, block.latents)
-    what = f"treat {names} as one block" if block.size else "go without a gradient"
+    what = f"treat {names} as one block" if block.size else "use independence proposals"
     return Decision(f"Did not {what}: {reason}.", is_used=False)
 
 
 def _has_switch(target: Target, moved: list) -> bool:
-    """Whether a discrete scalar that depends on the others is summed out over a fixed range."""
-    draws = [draw for x, draw in target.draws.items() if x.size == 1 and x.dtype.kind != "f"]
+    """Whether a few discrete values that depend on the others are summed out over fixed ranges."""
+    if target.cases is None or sum(x.size for x in target.cases.supports) > MOST_SWITCHES:
+        return False
+    draws = [target.draws[leaf] for leaf in target.cases.supports]
     is_tied = not dependents(draws, moved).isdisjoint(draws)
     return is_tied and all(x.op is not sum_series for x in toposort(target.logps))
 
