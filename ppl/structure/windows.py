@@ -31,7 +31,7 @@ _ALLOWED_IN_ALL = 2**25
 _DRAW_MARGIN = 4
 MOST_AT_START = 2**13  # on average; past this a gradient is so slow that Metropolis does better
 _CHEAP = 2**16  # terms in all
-_NARROWEST, _NARROW_MARGIN = 512, 8
+_NARROWEST, _NARROW_IN_ALL, _NARROW_MARGIN = 512, 4096, 8
 
 
 def without_count(joint: Joint, target: Target, leaf: Placeholder) -> Target:
@@ -71,12 +71,13 @@ def without_count(joint: Joint, target: Target, leaf: Placeholder) -> Target:
     return target.without(leaf, [*kept, both.log_total(), *both.rest], _like(draw, leaf), noise)
 
 
-def narrowed(logps: list[Expr], joint: Joint) -> list[Expr]:
+def narrowed(logps: list[Expr], joint: Joint, widening: int) -> list[Expr]:
     """The density, made zero where a window is far wider than at the start."""
     for position in range(len(_sums(logps))):
         node = _sums(logps)[position]
         (terms,) = joint.evaluate([node[:, TERMS]], joint.start_state())
-        most = int(np.clip(_NARROW_MARGIN * terms.max(), _NARROWEST, node.attrs["most"]))
+        least = max(_NARROW_MARGIN * terms.max(), _NARROWEST, _NARROW_IN_ALL / terms.size)
+        most = int(min(widening * least, node.attrs["most"]))
         logps = substitute(logps, {node: sum_series(*node.inputs, **{**node.attrs, "most": most})})
     return logps
 

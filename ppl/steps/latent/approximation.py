@@ -21,6 +21,7 @@ class Laplace:
     sites: np.ndarray
     modes: list[Part]  # the heaviest first
     tails: list[Part]  # what the Gaussians at the modes would miss
+    cases: list[Part]  # for single values of the switches that are summed out
 
     @property
     def mode(self) -> np.ndarray:

@@ -22,6 +22,7 @@ MOST_CASES, MOST_PARTS = 256, 48
 SPREAD = 8  # values that are tried between the ends of a range
 GRADIENTS = 300  # for a climb
 LIGHTEST = 1e-5
+REACHES, DEEPEST = 3 * 2.0 ** np.arange(5), 6.0  # in standard deviations, and in log-density
 ALIKE = 1.0  # the divergence from a heavier part, below which that one serves
 
 
@@ -46,7 +47,24 @@ def fit_cases(
         for point, scale in zip(tops.points, tops.scales, strict=True):
             factor, own = search.laplace(point, scale)
             found.append(Part(count * np.exp(min(own - log_mass, 100.0)), point, factor))
+            found += _tails(search, found[-1]) if found[-1].mass > LIGHTEST else []
     return _distinct(found)
+
+
+def _tails(search: Search, part: Part) -> list[Part]:
+    """What a Gaussian misses along each axis. A vague prior reaches very far on a log scale."""
+    covariance = part.factor @ part.factor.T
+    steps = covariance / np.sqrt(covariance.diagonal())[:, None]
+    steps = np.vstack([steps, -steps])
+    points = part.centre + REACHES[:, None, None] * steps
+    heights = search.evaluate(np.vstack([part.centre, *points]))[0]
+    drops, found = heights[0] - heights[1:].reshape(points.shape[:2]), []
+    for i, j in np.argwhere(drops < np.minimum(REACHES**2 / 4 - 0.5, DEEPEST)[:, None]):
+        stride = 0.7 * REACHES[i]
+        spread = covariance + np.outer(steps[j], steps[j]) * stride**2 / 3
+        mass = part.mass * stride * np.exp(-max(drops[i, j], 0.0)) / 2.5
+        found.append(Part(mass, points[i, j], np.linalg.cholesky(spread)))
+    return found
 
 
 def _configurations(cases: Cases, rng: np.random.Generator) -> Iterator[tuple[list, float]]:

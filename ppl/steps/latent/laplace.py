@@ -103,8 +103,7 @@ class _Fit:
         sides = itertools.product(heavy, range(self.t.size), (-1, 1))
         tails = [tail for side in sides for tail in self._follow_tail(*side)]
         scale = np.exp(min(log_mass - self._log_mass(modes[0]), 100.0))
-        tails += [case._replace(mass=case.mass * scale) for case in cases]
-        return Laplace(self.sites, modes, tails)
+        return Laplace(self.sites, modes, tails, [x._replace(mass=x.mass * scale) for x in cases])
 
     # The hyperparameters
 

@@ -18,7 +18,7 @@ class Proposal:
     """
 
     def __init__(self, laplace: Laplace) -> None:
-        self._tails = laplace.tails
+        self._tails, self._has_cases = [*laplace.tails, *laplace.cases], bool(laplace.cases)
         self.masses = np.array([mode.mass for mode in laplace.modes])
         self._parts = [
             StudentMixture(np.ones(1), mode.centre[None], WIDENING * mode.factor[None])
@@ -44,8 +44,16 @@ class Proposal:
         """Each mode's mixture, to the weighted points that it explains best."""
         owners = np.argmax([part.logp(points) for part in self._parts], axis=0)
         self.masses = np.bincount(owners, weights, len(self._parts)) / weights.sum()
+        if self._has_cases:  # a few points far out would spoil the fit, and have their own parts
+            weights = weights * np.maximum(self._outside_tails(points), 1e-300)
         for number, part in enumerate(self._parts):
             own = weights[owners == number]
             effective = own.sum() ** 2 / max(own @ own, 1e-300)
             if len(self._parts) == 1 or effective > FEWEST_POINTS * (points.shape[1] + 1):
                 self._parts[number] = part.refit(points[owners == number], own, rng)
+
+    def _outside_tails(self, points: np.ndarray) -> np.ndarray:
+        """The chance that each point, if proposed, came from the modes' mixtures."""
+        whole, first = self.mixture(), len(self._tails)
+        modes = StudentMixture(whole.shares[first:], whole.centres[first:], whole.factors[first:])
+        return np.exp(modes.logp(points) - whole.logp(points))

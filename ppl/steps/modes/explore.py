@@ -27,7 +27,7 @@ FURTHER = {
 }
 UNSEEN = 0.01  # the chance that one more climb ends at a new top, at which the search ends
 OVERHEAD = 100  # of a gradient, in computed elements
-MOST_GIVEN = 16
+MOST_GIVEN, NUDGE = 16, 0.3
 SCREENED = 8  # draws for each climb, when only the highest are climbed from
 
 
@@ -59,8 +59,13 @@ def explore(
     points = np.vstack([state, chosen, starts.loosened(joint), points])[:, density.indices]
     cost = OVERHEAD + sum(_cost(node) for node in nodes)
 
+    # A start on a plane of symmetry, as with loadings of zero, would climb along it to a saddle.
+    search, fixed = Search(density, state), points[: len(chosen) + 3]
+    is_level = search.evaluate(fixed)[1] == 0
+    fixed[is_level] += rng.normal(0, NUDGE, is_level.sum())
+
     fewest = 0 if target.centred else FEWEST_CLIMBS
-    found = _climb(Search(density, state), joint, points, landscape, cost, fewest, rng)
+    found = _climb(search, joint, points, landscape, cost, fewest, rng)
     if target.centred and found.tops.hits.sum() <= found.search.climbs / 2:
         # Most climbs went up a funnel's neck. With the scales held there is none.
         scales = leaves(prior.parameters[1] for prior in target.centred)

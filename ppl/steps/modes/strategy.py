@@ -15,7 +15,7 @@ from ppl.steps.chain import Chain, Plan
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.modes import naming, shapes, starts
 from ppl.steps.modes.explore import MOST_GIVEN, Found
-from ppl.steps.modes.images import with_images
+from ppl.steps.modes.images import mirrors, with_images
 from ppl.steps.modes.jumps import ModalNUTS, Mode, weights_of
 from ppl.steps.modes.labels import Labelling, find_labelling, swaps
 from ppl.steps.modes.search import Search, Tops
@@ -55,7 +55,8 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
     labelling = find_labelling(joint, nuts.vars, nuts.target(joint), free, points, tops.scales[0])
     relabel = functools.partial(labelling.apply, joint, nuts.vars) if labelling else lambda x: x
     if not labelling:
-        tops = with_images(found.search, tops, swaps(joint, nuts.vars), 3 * most // 2)
+        flips = mirrors(joint, [joint.values[v.value_name] for v in nuts.vars])
+        tops = with_images(found.search, tops, swaps(joint, nuts.vars) + flips, 3 * most // 2)
     is_symmetric = bool(labelling) or len(tops.hits) > len(found.tops.hits)
     # The highest are kept too: the tops of one long ridge could fill every place by mass.
     by_mass = np.argsort(np.argsort(-tops.heights - np.log(tops.scales).sum(axis=1), kind="stable"))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from ppl.model import Density, Joint
 from ppl.steps.chain import Plan
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.modes import naming
-from ppl.steps.modes.explore import explore
+from ppl.steps.modes.explore import Found, explore
+from ppl.steps.modes.images import mirrors, with_images
 from ppl.steps.modes.screen import Landscape, landscape, moving_nodes
 from ppl.steps.protocol import StepMethod
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 MOST_ELEMENTS = 500
 OFF = "find_modes=False turns this off"
+MOST_IMAGES = 8  # of a lone top
+WIDENING = 8  # of the counts' windows, from one search to the next
 MOST_LINEAR = 50  # elements of a generalised linear model that is searched
 
 
@@ -95,9 +99,14 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
     if kind is Landscape.LINEAR and (target.centred or density.size > MOST_LINEAR):
         return skipped("the model is a generalised linear one")
     rng = np.random.default_rng(0)
-    if any(node.op is sum_series for node in nodes):
-        density = _with_narrow_windows(joint, nuts, density)
-    found = explore(joint, target, density, nodes, kind, given, rng)
+    has_windows = any(node.op is sum_series for node in nodes)
+    for tried in _with_wider_windows(joint, nuts, density) if has_windows else [density]:
+        found = explore(joint, target, tried, nodes, kind, given, rng)
+        if not (has_windows and _is_walled_in(found)):
+            break
+    if len(found.tops.hits) == 1 and kind is not Landscape.LINEAR:
+        moves = mirrors(joint, [joint.values[v.value_name] for v in nuts.vars])
+        found = found._replace(tops=with_images(found.search, found.tops, moves, MOST_IMAGES))
     if len(found.tops.hits) < 2:
         return Survey(plan.steps, f"Found no second mode in {found.search.climbs} climbs.")
     from ppl.steps.modes.strategy import choose_strategy
@@ -106,14 +115,28 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
         return choose_strategy(plan, found, None if is_warm else given, rng)
 
 
-def _with_narrow_windows(joint: Joint, nuts: NUTS, density: Density) -> Density:
-    """Far from the posterior a count's window may have millions of terms. Climbs end there."""
+def _with_wider_windows(joint: Joint, nuts: NUTS, density: Density) -> Iterator[Density]:
+    """Far from the posterior a count's window may have millions of terms, so climbs are fenced."""
     from ppl.structure.windows import narrowed
 
     inputs = [joint.values[v.value_name] for v in nuts.vars]
-    (logp,) = narrowed([nuts.target(joint).logp(inputs)], joint)
-    function = compile_density(logp, inputs, list(joint.values.values()))
-    return dataclasses.replace(density, function=function)
+    whole = nuts.target(joint).logp(inputs)
+    for rounds in itertools.count():
+        (logp,) = narrowed([whole], joint, WIDENING**rounds)
+        if logp is whole:
+            break
+        function = compile_density(logp, inputs, list(joint.values.values()))
+        yield dataclasses.replace(density, function=function)
+    yield density
+
+
+def _is_walled_in(found: Found) -> bool:
+    """Whether no climb got anywhere, or one was still rising where the density ends."""
+    points, scales = found.tops.points, found.tops.scales
+    if not len(points):
+        return True
+    slopes = found.search.evaluate(points)[1] * scales
+    return not np.isfinite(found.search.evaluate(points + scales * slopes.clip(-1, 1))[0]).all()
 
 
 def _of_hyperparameters(plan: Plan, step: Any) -> Survey:
@@ -134,6 +157,7 @@ def _unheeded(step: StepMethod) -> str | None:
     if laplace is None or len(laplace.modes) < 2 or laplace.modes[1].mass < 0.01:
         return None
     return (
-        "The hyperparameters have several modes, and NUTS may stay in one of them. Leave out "
-        "target_accept and the other settings of NUTS, or compare with `pm.sample_smc`."
+        "The hyperparameters have several modes, and NUTS may stay in one of them. If they are "
+        "mirror images, fix a sign or an order. Otherwise leave out any setting of NUTS, such as "
+        "target_accept, or compare with `pm.sample_smc`."
     )

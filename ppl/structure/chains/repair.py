@@ -95,10 +95,11 @@ class SumOutChains(Repair):
         is_costly = forward.transitions > _NOTABLE_TRANSITIONS
         self._is_costly |= is_costly
         chains = "a Markov chain" if order.chains == 1 else f"{order.chains:,} Markov chains"
+        steps = f"{counts.size:,} steps" + " in all" * (order.chains > 1)
         cost = f" (a gradient goes through {forward.transitions:,.0f} transitions at each)"
         self._lines.append(
             f"Summed out {listed([x.name for x in leaves])} as {chains} of "
-            f"{forward.joint_states} states and {counts.size:,} steps{cost * is_costly}, "
+            f"{forward.joint_states} states and {steps}{cost * is_costly}, "
             "to be drawn exactly with each draw; marginalize=False turns this off."
         )
         return dataclasses.replace(

@@ -14,6 +14,7 @@ from ppl.structure.repair import Decision, Repair, Target, listed
 FEWEST_LATENTS = 8
 MOST_PROPOSED, MOST_HYPERPARAMETERS = 10, 60  # without a gradient, and with one
 MOST_SWITCHES, MOST_BESIDE_SWITCHES = 10, 16  # more of the former are a mixture's labels
+FEWEST_IN_FUNNEL = 3
 # The elements from which a block repays its set-up: where learnt centring serves all its parts,
 # where it serves its only one, and where a matrix mixes them. Then the side of a costly matrix.
 FEWEST_CENTRED, FEWEST_ALONE, FEWEST_IN_BASIS, COSTLY_SIDE = 50, 1000, 12, 64
@@ -58,6 +59,8 @@ class LatentGaussianBlock(Repair):
             self._reason = "the model calls a Python function"
         elif found.n_hyperparameters > MOST_HYPERPARAMETERS:
             self._reason = f"it would leave {found.n_hyperparameters:,} other parameters"
+        elif found.cases is not None and sum(x.leaf.size for x in priors) >= FEWEST_IN_FUNNEL:
+            self._reason = "a funnel needs learnt centring"
         elif is_centred:
             is_series = any(x.family == "series" for x in priors)
             fewest = FEWEST_CENTRED if len(parts) > 1 or is_series else FEWEST_ALONE
