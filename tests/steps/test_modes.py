@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ppl as pm
+from ppl.steps.student_mixture import StudentMixture
 from tests.steps import harness, multimodal
 from tests.steps.harness import QUIET
 from tests.steps.test_calibration import pvalue_of_ranks
@@ -27,6 +28,62 @@ def test_modes_get_their_weights_by_default(target):
 def test_the_harness_catches_a_run_without_jumps():
     with pytest.raises(AssertionError, match=r"ESS|MCSE"):
         harness.assert_samples(multimodal.square_root, draws=2000, find_modes=False, draw_on=False)
+
+
+def test_the_harness_catches_jumps_without_their_jacobian(monkeypatch):
+    monkeypatch.setattr(StudentMixture, "_log_heights", lambda self: np.log(self.shares))
+    with pytest.raises(AssertionError, match="MCSE"):
+        harness.assert_samples(lambda: multimodal.gaussians(widths=(0.5, 1.0)), draws=2000)
+
+
+def test_the_harness_catches_a_ladder_that_ends_short_of_the_posterior(monkeypatch):
+    original = pm.ParallelTempering.start
+
+    def start(*arguments):
+        transition = original(*arguments)
+        transition.state["betas"][:] *= 0.7
+        return transition
+
+    monkeypatch.setattr(pm.ParallelTempering, "start", start)
+    with pytest.raises(AssertionError, match="MCSE"):
+        harness.assert_samples(harness.bounded, pm.ParallelTempering, draws=2000)
+
+
+def test_the_sign_of_an_integrated_factor_takes_both_values():
+    rng = np.random.default_rng(1)
+    y = rng.normal(size=(60, 1)) * [1, 0.8, -0.7, 0.5, 0.9] + rng.normal(0, 0.5, (60, 5))
+
+    def factor():
+        mean = pm.Normal("loadings", shape=5) * pm.Normal("scores", shape=(60, 1))
+        pm.Normal("y", mean, pm.HalfNormal("sd", 1, shape=5), observed=y)
+        return [("loadings", lambda x: x[..., 0] > 0, stats.bernoulli(0.4999))]
+
+    assert len(harness.assert_samples(factor, draws=1000).report.modes) == 2
+
+
+def test_a_saddle_at_the_default_start_is_no_mode():
+    rng = np.random.default_rng(1)
+    walk = rng.normal(0, 0.15, (80, 1)).cumsum(axis=0)
+    y = rng.poisson(np.exp(1 + walk * [1, -0.6, 0.8]))
+    with pm.Model():
+        f = pm.GaussianRandomWalk("f", sigma=1, init_dist=pm.Normal.dist(0, 1), shape=80)
+        eta = f[:, None] * pm.Normal("loadings", shape=3) + pm.Normal("level", 0, 2, shape=3)
+        pm.Poisson("y", pm.math.exp(eta), observed=y)
+        assert "Found 2 modes" in pm.explain()
+
+
+def test_a_mode_at_counts_far_above_the_start():
+    def abundance():
+        x = pm.Normal("x", 0, 4)
+        pm.Binomial("seen", pm.Poisson("n", pm.math.exp(x)), 1e-4, observed=0)
+        pm.Normal("square", x**2, 2, observed=81.0)
+
+        def logp(x):
+            return -(x**2) / 32 - 1e-4 * np.exp(x) - (x**2 - 81) ** 2 / 8
+
+        return [("x", multimodal.same, multimodal.on_a_grid(logp, -12, 12))]
+
+    harness.assert_samples(abundance, draws=500, tune=300)
 
 
 def test_modes_of_many_elements_and_unequal_widths():

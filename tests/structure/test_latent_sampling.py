@@ -138,6 +138,19 @@ def test_infinite_outer_cutpoints_leave_an_ordinal_model_its_block():
     assert "accept" in harness.assert_samples(ratings, draws=2000, min_ess=2000).stat_names
 
 
+def test_a_classifier_does_not_stick_where_its_amplitude_is_large():
+    rng = np.random.default_rng(1)
+    x = 10 * np.sort(rng.random(50))
+    with pm.Model():
+        scaled = np.sqrt(5) * abs(x[:, None] - x) / pm.Gamma("length", 2, 1)
+        shape = (1 + scaled + scaled**2 / 3) * pm.math.exp(-scaled)
+        cov = pm.HalfNormal("amplitude", 3) ** 2 * shape + 1e-6 * np.eye(50)
+        f = pm.MvNormal("f", np.zeros(50), cov=cov)
+        pm.Bernoulli("y", logit_p=f, observed=rng.binomial(1, special.expit(3 * np.sin(x))))
+        trace = pm.sample(random_seed=1, draw_on=False, **QUIET)
+    assert pm.summary(trace, kind="diagnostics")["ess_tail"].min() > 500
+
+
 def test_a_few_parameters_over_a_large_matrix_need_no_gradient():
     assert "accept" in harness.assert_samples(costly, draws=1500, min_ess=1500).stat_names
 
@@ -169,8 +182,11 @@ def test_the_harness_catches_a_dropped_remainder(monkeypatch):
         harness.assert_samples(counts, draws=5000)
 
 
-@pytest.mark.parametrize("likelihood", ["Normal", "Poisson"])
-def test_the_steps_are_calibrated(likelihood):
+@pytest.mark.parametrize(
+    ("likelihood", "settings"),
+    [("Normal", {}), ("Poisson", {}), ("Poisson", {"target_accept": 0.8, "tune": 200})],
+)
+def test_the_steps_are_calibrated(likelihood, settings):
     """Five problems with a scale each share a model, so that each fit gives five ranks."""
     rng, ranks = np.random.default_rng(0), []
     for seed in range(16):
@@ -183,8 +199,8 @@ def test_the_steps_are_calibrated(likelihood):
             getattr(pm, likelihood)(
                 "y", walk if likelihood == "Normal" else np.exp(walk), observed=data
             )
-            trace = pm.sample(190, chains=1, random_seed=seed, **QUIET)
-        assert "accept" in trace.stat_names
+            trace = pm.sample(190, chains=1, random_seed=seed, **QUIET, **settings)
+        assert ("accept" in trace.stat_names) == (not settings)
         ranks.append([(trace["scale"][::10] < scale).sum(0), (trace["x"][::10] < x).sum(0)[:, -1]])
     for found in np.swapaxes(ranks, 0, 1):
         assert stats.chisquare(np.bincount(found.ravel() // 5, minlength=4)).pvalue > 1e-3
