@@ -52,6 +52,9 @@ class LatentGaussianBlock(Repair):
         passed = {node.op for node in reached}
         is_centred = bool(parts) and {prior.leaf for prior in priors}.issuperset(parts)
         is_centred &= passed.isdisjoint([ops.cumsum, ops.scan])
+        # So does a prior mean that mixes other parts, as those of correlated effects do.
+        means = [prior.parameters[0] for prior in priors]
+        is_centred &= all(node.op is not ops.matmul for node in dependents(means, parts))
         if len(target.moved) + len(target.draws) < sum(
             x.size > 0 for x in self.joint.values.values()
         ):
