@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class _Judge:
                 f"{self.chooser} suggests a value."
             )
 
-    def _finding(self, ls: np.ndarray, is_bad: np.ndarray, how: str) -> str:
+    def _finding(self, ls: np.ndarray, is_bad: Any, how: str) -> str:
         typical = ", ".join(f"{x:.3g}" for x in np.median(ls[is_bad], axis=0).ravel())
         where = f"in {is_bad.mean():.0%} of the draws, " if len(ls) > 1 else ""
         return (

@@ -202,6 +202,7 @@ class HSGPPeriodic(Expansion):
     >>> f = gp.prior("f", X)
     """
 
+    cov_func: cov.Periodic
     _suffix = "_hsgp_coeffs_"
 
     def __init__(

@@ -38,6 +38,7 @@ def solve_lower(L: Any, b: Any) -> Expr:
 class Process:
     """A mean function and a covariance function. Processes of one kind add."""
 
+    cov_func: Any
     _conditioned_on: tuple[str, ...] = ()
     _declared_by = ""
     _columns: Any = None  # the labels of those of X
