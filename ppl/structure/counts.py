@@ -18,7 +18,7 @@ class SumCounts(Repair):
     """Sums out counts whose elements share no term, and whose tails can be bounded."""
 
     switch = "marginalize"
-    subject = "unbounded counts that are not gaps in data"
+    subject = "unbounded counts to sum out"
 
     def find(self, target: Target) -> dict[Placeholder, Target | str]:
         """Each count, with the target once it is summed out or the reason to leave it."""
@@ -39,6 +39,19 @@ class SumCounts(Repair):
                 # A finite range is left to enumeration, which gives its own reason.
                 if np.isinf(self._values[leaf]):
                     found[leaf] = str(reason)
+        return found | self._gaps(target)
+
+    def _gaps(self, target: Target) -> dict[Placeholder, Target]:
+        """Missing counts beside a discrete variable, such as a switch, which they would hold."""
+        found = {}
+        for x in self.joint.parameters if self._values else ():
+            if x.gaps is not None and x.variable.is_discrete and x.leaf not in target.draws:
+                from ppl.structure.windows import without_gaps
+
+                is_finite = finite_support(self.joint, x.variable.name) is not None
+                if not is_finite:
+                    earlier, target = target, without_gaps(self.joint, target, x, self._values)
+                    found |= {} if target is earlier else {x.leaf: target}
         return found
 
     def plan(self, target: Target, found: dict[Placeholder, Target | str]) -> Target:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ppl.graph import (
@@ -38,7 +40,7 @@ def without_count(joint: Joint, target: Target, leaf: Placeholder) -> Target:
     """The target with the count `leaf` summed out, or `NoForm` with the reason."""
     for unknown in joint.parameters:
         if unknown.gaps is not None and unknown.variable.is_discrete:
-            target = _without_gaps(joint, target, unknown, leaf)
+            target = without_gaps(joint, target, unknown, [leaf])
     reading = dependents(target.logps, [leaf])
     kept = [logp for logp in target.logps if logp not in reading]
     logps = stabilise([logp for logp in target.logps if logp in reading])
@@ -86,13 +88,15 @@ def _sums(logps: list[Expr]) -> list[Expr]:
     return [node for node in toposort(logps) if node.op is sum_series]
 
 
-def _without_gaps(joint: Joint, target: Target, unknown: Parameter, count: Expr) -> Target:
-    """Missing observations that depend on the count, and that nothing reads, sum to 1."""
+def without_gaps(
+    joint: Joint, target: Target, unknown: Parameter, parents: Iterable[Expr]
+) -> Target:
+    """Missing observations that depend on `parents`, and that nothing reads, sum to 1."""
     reading = dependents(target.logps, [unknown.leaf])
     term = next(x for x in joint.terms if x.gaps is unknown.gaps)
     if [x for x in target.logps if x in reading] != [term.logp]:
         return target
-    if term.logp not in dependents([term.logp], [count]):
+    if term.logp not in dependents([term.logp], parents):
         return target
     distribution, lower = unknown.distribution, unknown.distribution.support.lower
     lowest = None if lower is None else constant_value(joint.resolve([lower])[0])

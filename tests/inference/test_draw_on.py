@@ -86,13 +86,16 @@ def test_calibration():
     assert stats.chisquare(np.bincount(np.array(ranks) // 4, minlength=5)).pvalue > 0.005
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_a_switch_point_with_a_hundredth_of_its_mass_at_the_first_days(seed):
+@pytest.mark.parametrize(("seed", "gaps"), [(1, []), (2, []), (3, [30, 50])])
+def test_a_switch_point_with_a_hundredth_of_its_mass_at_the_first_days(seed, gaps):
     days = np.arange(74)
     counts = np.random.default_rng(45).poisson(np.where(days < 45, 18, 21))
     # The rates are conjugate, so each day's mass is a product of two Gamma integrals.
-    before, rate = np.r_[0, counts.cumsum()[:-1]], 1 / counts.mean()
-    parts = [(1 + before, rate + days), (1 + counts.sum() - before, rate + 74 - days)]
+    rate, is_seen = 1 / counts.mean(), ~np.isin(days, gaps)
+    totals, seen = (np.r_[0, x.cumsum()] for x in (counts * is_seen, is_seen))
+    before = totals[:-1], seen[:-1]
+    parts = [(1 + x, rate + n) for x, n in (before, (totals[-1] - before[0], seen[-1] - before[1]))]
+    counts = np.where(is_seen, counts, np.nan)
     mass = special.softmax(sum(special.gammaln(a) - a * np.log(b) for a, b in parts))
     assert 0.005 < mass[:3].sum() < 0.02
 

@@ -37,7 +37,7 @@ def is_density(node: Expr) -> bool:
 
 def calls_users_density(held: Any) -> bool:
     """Whether it is a distribution with a function that may close over a model's variables."""
-    return getattr(held, "closes_over_graph", getattr(held, "takes_named_values", False))
+    return getattr(held, "closes_over_graph", False)
 
 
 def expressions_in(held: Any) -> Iterator[Expr]:

@@ -15,6 +15,7 @@ FEWEST_LATENTS = 8
 MOST_PROPOSED, MOST_HYPERPARAMETERS = 10, 60  # without a gradient, and with one
 MOST_SWITCHES, MOST_BESIDE_SWITCHES = 10, 16  # more of the former are a mixture's labels
 FEWEST_IN_FUNNEL = 3
+COSTLY_COUNTS = 16  # that are summed out
 # The elements from which a block repays its set-up: where learnt centring serves all its parts,
 # where it serves its only one, and where a matrix mixes them. Then the side of a costly matrix.
 FEWEST_CENTRED, FEWEST_ALONE, FEWEST_IN_BASIS, COSTLY_SIDE = 50, 1000, 12, 64
@@ -121,6 +122,8 @@ def _factorises(target: Target, moved: list) -> bool:
 
 
 def _is_costly(node: Expr) -> bool:
+    if node.op is sum_series:
+        return node.shape[0] >= COSTLY_COUNTS
     if node.op is ops.solve_triangular and node.ndim == 2:  # as at inducing points
         side = node.shape[0]
         return side >= FEWEST_IN_BASIS and side * node.size >= COSTLY_SIDE**3
