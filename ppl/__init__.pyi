@@ -209,3 +209,6 @@ from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
 
 __version__: str
+from .inference import forecast as forecast
+from .plots import plot_series as plot_series
+from .plots import report as report

@@ -1,6 +1,7 @@
 from .conjugate import conjugate_posterior as conjugate_posterior
 from .explanation import explain as explain
 from .find_map import find_MAP as find_MAP
+from .forecast import forecast as forecast
 from .hessian import find_hessian as find_hessian
 from .many import sample_many as sample_many
 from .predictive import fast_sample_posterior_predictive as fast_sample_posterior_predictive

@@ -12,6 +12,7 @@ from .distributions import plot_dist as plot_dist
 from .distributions import plot_kde as plot_kde
 from .forest import forestplot as forestplot
 from .forest import plot_forest as plot_forest
+from .page import report as report
 from .pairs import pairplot as pairplot
 from .pairs import plot_joint as plot_joint
 from .pairs import plot_pair as plot_pair
@@ -20,5 +21,6 @@ from .posterior import plot_posterior as plot_posterior
 from .predictive import plot_hdi as plot_hdi
 from .predictive import plot_hpd as plot_hpd
 from .predictive import plot_ppc as plot_ppc
+from .series import plot_series as plot_series
 from .traces import plot_trace as plot_trace
 from .traces import traceplot as traceplot
