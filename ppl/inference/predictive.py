@@ -58,12 +58,12 @@ def sample_prior_predictive(
     model = modelcontext(model)
     name, count = one_of(samples=500 if samples is None and draws is None else samples, draws=draws)
     samples = whole_number(name, count, least=1)
-    targets = _targets(model, var_names, model.unobserved_RVs + model.observed_RVs)
+    targets = named_targets(model, var_names, model.unobserved_RVs + model.observed_RVs)
     values = draw_under_potentials(
         model,
         targets,
         lambda outputs: Simulation(outputs, {}, model.contents().resolver()),
-        _potentials_to_ignore(model, ignore_potentials),
+        potentials_to_ignore(model, ignore_potentials),
         generator(random_seed, "prior"),
         None,
         samples,
@@ -130,8 +130,8 @@ def sample_posterior_predictive(
     count = posterior.size if samples is None else whole_number("samples", samples, least=1)
     repeats = 1 if size is None else whole_number("size", size, least=1)
     as_data = _observed_to_keep(model, keep_observed)
-    targets = _targets(model, var_names, [x for x in model.observed_RVs if x not in as_data])
-    ignored = _potentials_to_ignore(model, ignore_potentials)
+    targets = named_targets(model, var_names, [x for x in model.observed_RVs if x not in as_data])
+    ignored = potentials_to_ignore(model, ignore_potentials)
     check_result_size("The draws", count * repeats, {k: x.shape for k, x in targets.items()})
     rows = None if count * repeats == posterior.size == count else np.arange(count).repeat(repeats)
     rng = generator(random_seed, "prediction")
@@ -206,7 +206,7 @@ def sample_posterior_predictive_w(
     if samples is None:
         samples = min(posterior.size for posterior in posteriors)
     samples, rng = whole_number("samples", samples, least=1), generator(random_seed, "prediction")
-    observed = list(_targets(models[0], None, models[0].observed_RVs))
+    observed = list(named_targets(models[0], None, models[0].observed_RVs))
     targets = [_matching(model, observed) for model in models]
     _check_same_data(posteriors, targets)
     check_result_size("The draws", samples, {name: x.shape for name, x in targets[0].items()})
@@ -228,7 +228,7 @@ def sample_posterior_predictive_w(
     return Predictive(values, {"posterior_predictive": by_chain}, models[0])
 
 
-def _targets(model: Model, var_names: Any, default: Sequence[Any]) -> dict[str, Expr]:
+def named_targets(model: Model, var_names: Any, default: Sequence[Any]) -> dict[str, Expr]:
     targets = {}
     for given in default if var_names is None else as_list(var_names):
         if given not in model.root and given not in model:
@@ -320,7 +320,7 @@ def _check_same_data(posteriors: list[Posterior], targets: list[dict[str, Expr]]
                 )
 
 
-def _potentials_to_ignore(model: Model, names: Any) -> list[Expr]:
+def potentials_to_ignore(model: Model, names: Any) -> list[Expr]:
     potentials: dict[str, Expr] = {x.name: x for x in model.potentials}
     chosen = [getattr(x, "name", x) for x in ([] if names is None else as_list(names))]
     for name in chosen:

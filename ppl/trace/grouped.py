@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.labels import as_index
 from ppl.model import Model
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import Draws, is_hidden, missing
@@ -160,6 +161,13 @@ class Predictive(Grouped, dict):
         dict.__init__(self, values)
         Grouped.__init__(self, Origin() if model is None else Origin.of(model))
         self.add_groups({name: self._label(arrays) for name, arrays in groups.items() if arrays})
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        """The labels along each dimension of the draws. Those of a forecast are its dates."""
+        drawn = [self.group(name) for name in self.groups() if name not in DATA_GROUPS]
+        found = {dim: x for group in drawn for y in group.values() for dim, x in y.coords.items()}
+        return {dim: as_index(labels) for dim, labels in found.items()}
 
     def __missing__(self, key: str) -> Any:
         if key in self.groups():

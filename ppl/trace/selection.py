@@ -20,7 +20,13 @@ from ppl.trace.warmup import after_warmup
 
 _log = logging.getLogger("ppl")
 
-_STAND_INS_FOR_POSTERIOR = ("posterior", "prior", "posterior_predictive", "prior_predictive")
+_STAND_INS_FOR_POSTERIOR = (
+    "posterior",
+    "prior",
+    "posterior_predictive",
+    "prior_predictive",
+    "predictions",
+)
 # Up to here a first axis may be chains: whatever the second axis is, and if that is no shorter.
 _FEW_CHAINS, _MOST_CHAINS = 8, 499
 

@@ -1,0 +1,1 @@
+"""The parts of `forecast`: the fitted model, its axis of time, and its rows to come."""
