@@ -212,15 +212,16 @@ def latent():
     return pm.Normal("z", shape=T)
 
 
-def under_potential():
+def under_potential(density):
     z = latent()
-    pm.Potential("steps", pm.Normal.dist(0, 0.1).logp(z[1:] - z[:-1]))
+    pm.Potential("steps", density(z[1:] - z[:-1]))
     return z
 
 
 REFUSED = {
     "'a', 'b'": lambda: latent() + pm.Data("a", x) + pm.Data("b", NOISE[:, 2]),
-    "Potential 'steps'": under_potential,
+    "Potential 'steps'": lambda: under_potential(pm.Normal.dist().logp),
+    "Potential 'steps' bears": lambda: under_potential(lambda d: pm.Normal.dist(d).logp(0)),
     "MvNormal 'z' is drawn as a whole": lambda: pm.MvNormal("z", np.zeros(T), np.eye(T)),
     "transform of 'z'": lambda: pm.Normal(
         "z", shape=T, transform=pm.transforms.ordered, initval=np.sort(x)

@@ -79,10 +79,11 @@ class Future:
         if not isinstance(data, Mapping):
             raise TypeError(f"data must be a dict or a table, not {type(data).__name__}.")
         by_name = {x.name: x for x in self._history.data.values()}
+        drawn_names = {x.name for x in self._history.variables if self._timeline.time_axes(x)}
         for key, value in data.items():
             name = name_of(key)
             leaf = by_name.get(name)
-            if leaf in self._observed or name in [x.name for x in self._history.variables]:
+            if leaf in self._observed or name in drawn_names:
                 drawn = self._observed.get(leaf, name)  # type: ignore[arg-type]
                 raise ValueError(f"The forecast draws '{drawn}', so `data` cannot give '{name}'.")
             if leaf is None:

@@ -28,6 +28,7 @@ from ppl.model.variables import DeterministicVariable, RandomVariable
 from ppl.trace import MissingError, select
 from ppl.trace.draws import is_numbering
 from ppl.trace.fitted import Fitted
+from ppl.trace.netcdf import as_known
 
 _log = logging.getLogger("ppl")
 _OTHER_MODEL = "A forecast goes on from the end of the fit, so pass the model that was fitted."
@@ -61,6 +62,7 @@ class History:
     def __init__(self, trace: Any, model: Model) -> None:
         self.batch, self.model = Posterior(trace, model).batch, model.root
         self._found, self._fitted = select(trace, include_transformed=True), Fitted(trace)
+        self._check_interventions()
         self.coords = self._fitted_coords()
         self.data = {x: Data(x, value) for x, value in self._fitted_data().items()}
         self.variables: list[Variable] = []
@@ -88,6 +90,15 @@ class History:
 
     # What the fit had
 
+    def _check_interventions(self) -> None:
+        records: Any = fingerprint(self.model), self._fitted.fingerprint or {}
+        now, then = (dict(record).get("interventions") for record in records)
+        if self._fitted.fingerprint is not None and now != then:
+            raise ValueError(
+                f"The model has other interventions than the fit had. {_OTHER_MODEL} Give the "
+                "predictors of a scenario in `data`."
+            )
+
     def _fitted_coords(self) -> dict[str, Any]:
         coords = dict(self.model.coords)
         for draws in (*self._found.values(), *self._fitted.data.values()):
@@ -95,6 +106,7 @@ class History:
                 now = coords.get(dim)
                 if now is None or self._fitted.had_labels(dim, now):
                     continue
+                then = as_known(then, now)
                 if len(then) != len(now) or not (is_numbering(then) or holds_same(then, now)):
                     coords[dim] = tuple(then)
         return coords

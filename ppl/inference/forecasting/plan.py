@@ -43,7 +43,7 @@ class Plan:
         self._targets = targets
         self._potentials = [x for x in history.model.potentials if x not in set(ignored)]
         self._streams: dict[Key, Stream] = {}
-        pending = [(source, name) for name, source in reversed(targets.items())]
+        pending = [(source, name) for name, source in targets.items()][::-1]
         while pending:
             source, owner = pending.pop()
             if source.key not in self._streams:
@@ -121,9 +121,9 @@ class Plan:
     def _under_potential(self, at: Source) -> Refused | None:
         """A Potential on a series is part of its dynamics, and has no term for later times."""
         for potential in self._potentials:
-            if is_density_of_data(potential):
-                continue
             nodes = toposort(self._history.resolved([potential]))
+            if is_density_of_data(potential) and any(map(_holds_data, nodes)):
+                continue  # a likelihood, and later times have no data
             readers = [x for x in nodes if any(y is at.node for y in x.inputs)]
             if nodes[-1] is at.node or not all(_is_one_time(x, at.axis) for x in readers):
                 return Refused(
@@ -242,6 +242,12 @@ class Plan:
         lagged = [x for stream in self._streams.values() for x in stream.sources if x.lag]
         deepest = {x.key: x for x in sorted(lagged, key=lambda x: x.lag)}
         return {key: ops.slice_axis(x.node, x.axis, -x.lag, None) for key, x in deepest.items()}
+
+
+def _holds_data(node: Expr) -> bool:
+    """Zeros are no data: a density of them is a way to write a prior."""
+    value = node.value if isinstance(node, Data) else constant_value(node)
+    return value is not None and bool((value != value.flat[:1]).any())
 
 
 def _is_one_time(node: Expr, axis: int) -> bool:
