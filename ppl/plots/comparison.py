@@ -41,6 +41,9 @@ def plot_compare(
     >>> pm.plot_compare(pm.compare({"pooled": pooled, "hierarchical": hierarchical}))
     """
     columns = list(getattr(comp_df, "columns", ()))
+    if {"elpd", "p"} <= set(columns):  # ArviZ 1 has no other criterion
+        comp_df = comp_df.rename(columns={"elpd": "elpd_loo", "p": "p_loo"})
+        columns = list(comp_df.columns)
     criterion = next((c for c in ("loo", "waic", "elpd_loo", "elpd_waic") if c in columns), None)
     if criterion is None or not {"rank", "se", "dse"} <= set(columns):
         raise ValueError("plot_compare needs the DataFrame that compare returns.")

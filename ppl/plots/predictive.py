@@ -257,8 +257,8 @@ def plot_hdi(
     else:
         if hasattr(hdi_data, "data_vars") and len(hdi_data.data_vars) == 1:
             (hdi_data,) = hdi_data.data_vars.values()
-        if "hdi" in getattr(hdi_data, "dims", ()):
-            hdi_data = hdi_data.transpose(..., "hdi")
+        for ends in {"hdi", "ci_bound"} & set(getattr(hdi_data, "dims", ())):  # ArviZ 0 and 1
+            hdi_data = hdi_data.transpose(..., ends)
         band = _along(given, "hdi_data", hdi_data, 0)
         if band.shape != (x.size, 2):
             raise ValueError(f"hdi_data must have shape ({x.size}, 2), not {band.shape}.")

@@ -10,6 +10,7 @@ import numpy as np
 from ppl.common.extras import import_extra
 from ppl.common.labels import same_labels
 from ppl.trace.draws import SAMPLE_DIMS, Draws
+from ppl.trace.netcdf import labels_of
 
 DATA_GROUPS = ("observed_data", "constant_data")
 OWN_NAME = "ppl_name"  # the attribute of a variable that xarray cannot hold under its own name
@@ -55,17 +56,19 @@ def free_name(name: str, taken: Container[Any]) -> str:
 
 
 def to_tree(datasets: Mapping[str, Any]) -> Any:
-    """Datasets as the children of a DataTree, in which a name may hold no slash."""
+    """Datasets as the children of a DataTree."""
     xarray = import_extra("xarray", "A labelled view of the draws")
-    children = {}
-    for group, dataset in datasets.items():
-        for name in [x for x in dict.fromkeys([*dataset.variables, *dataset.dims]) if "/" in x]:
-            key = free_name(name.replace("/", "_"), dataset.variables)
-            dataset = dataset.rename({name: key})
-            if key in dataset.data_vars:
-                dataset[key] = dataset[key].assign_attrs({OWN_NAME: name})
-        children[group] = dataset
-    return xarray.DataTree.from_dict(children)
+    return xarray.DataTree.from_dict({k: without_slashes(x) for k, x in datasets.items()})
+
+
+def without_slashes(dataset: Any) -> Any:
+    """In a DataTree and in netCDF, a slash separates groups."""
+    for name in [x for x in dict.fromkeys([*dataset.variables, *dataset.dims]) if "/" in str(x)]:
+        key = free_name(name.replace("/", "_"), dataset.variables)
+        dataset = dataset.rename({name: key})
+        if key in dataset.variables:
+            dataset[key] = dataset[key].assign_attrs({OWN_NAME: name})
+    return dataset
 
 
 def _index(labels: Any) -> Any:
@@ -83,11 +86,16 @@ def from_data_array(name: str, array: Any) -> Draws:
         array = _unstacked(array, stacked[0])
     own = [dim for dim in array.dims if dim not in SAMPLE_DIMS]
     variable = array.variable.set_dims([*SAMPLE_DIMS, *own])
-    coords = {str(dim): array.indexes[dim] for dim in own if dim in array.indexes}
+    dims = [_own_name(str(dim), array[dim]) for dim in own]
+    labelled = [(given, dim) for given, dim in zip(dims, own, strict=True) if dim in array.indexes]
+    coords = {given: labels_of(array[dim]) for given, dim in labelled}
+    return Draws(_own_name(name, array), variable.data, dims, coords)
+
+
+def _own_name(name: str, array: Any) -> str:
+    """Its name in the model, unless this is a copy under a new one."""
     given = array.attrs.get(OWN_NAME, name)
-    if given.replace("/", "_").rstrip("_") == name.rstrip("_"):  # not a copy under a new name
-        name = given
-    return Draws(name, variable.data, [str(dim) for dim in own], coords)
+    return given if given.replace("/", "_").rstrip("_") == name.rstrip("_") else name
 
 
 def _unstacked(array: Any, dim: str) -> Any:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.labels import permutation
+from ppl.common.labels import permutation, same_labels
+from ppl.trace.netcdf import as_known
 
 SAMPLE_DIMS = ("chain", "draw")
 
@@ -114,7 +115,11 @@ class Draws:
             axes = [2 + self.dims.index(dim) for dim in dims]
             draws = Draws(self.name, self.values.transpose(0, 1, *axes), dims, self.coords)
         for axis, (dim, given) in enumerate(draws.coords.items(), 2):
-            if (order := permutation(given, coords.get(dim, given))) is not None:
+            wanted = coords.get(dim, given)
+            given = as_known(given, wanted)
+            if given is not draws.coords[dim] and same_labels(given, wanted):
+                draws = Draws(self.name, draws.source, draws.dims, draws.coords | {dim: wanted})
+            elif (order := permutation(given, wanted)) is not None:
                 values = draws.values.take(order, axis)
                 draws = Draws(self.name, values, draws.dims, draws.coords | {dim: coords[dim]})
         return draws

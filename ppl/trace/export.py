@@ -14,9 +14,11 @@ import numpy as np
 from ppl.common.extras import import_extra
 from ppl.common.old_keywords import old_keywords
 from ppl.model import Model
-from ppl.trace.datasets import DATA_GROUPS, to_tree
+from ppl.trace.datasets import DATA_GROUPS, to_tree, without_slashes
 from ppl.trace.draws import Draws, is_hidden, missing, name_of
+from ppl.trace.foreign import as_grouped
 from ppl.trace.grouped import Group, Grouped, group_names, has_groups, read_group
+from ppl.trace.netcdf import storable
 from ppl.trace.origin import Origin
 from ppl.trace.selection import as_numbers, choose_names, select
 from ppl.trace.trace import Trace
@@ -30,7 +32,7 @@ _SAMPLED_GROUPS = ("posterior", "sample_stats")
 
 
 def to_inference_data(
-    trace: Grouped | None = None,
+    trace: Any = None,
     *,
     prior: Mapping[str, Any] | None = None,
     posterior_predictive: Mapping[str, Any] | None = None,
@@ -46,7 +48,8 @@ def to_inference_data(
     and whatever `prior`, `posterior_predictive` or `trace.extend` added. `log_likelihood` takes
     chains x draws x observations numbers: pass `False`, or the names that you want.
     Kept warm-up draws go to `warmup_posterior` and `warmup_sample_stats`. Beside ArviZ 1 the result
-    is its container, an `xarray.DataTree`.
+    is its container, an `xarray.DataTree`, and `trace` may be either. Labels take types that netCDF
+    can hold: periods and dates become timestamps, and tuples and the like become text.
     `coords` and `dims` add to the model's labels. `model` replaces what the trace recorded.
 
         idata = pm.to_inference_data(trace, prior=pm.sample_prior_predictive())
@@ -60,7 +63,7 @@ def to_inference_data(
         data.origin = Origin(fingerprint=source.origin.fingerprint)
         return data
     datasets = {
-        name: source.as_dataset(name.removeprefix("warmup_"), group)
+        name: storable(source.as_dataset(name.removeprefix("warmup_"), group))
         for name, group in found.items()
     }
     is_early = arviz.__version__.startswith("0.")
@@ -100,7 +103,7 @@ def export_fit(trace: Trace, idata_kwargs: Mapping[str, Any] | None) -> Any:
 
 
 def collect_groups(
-    trace: Grouped | None = None,
+    trace: Any = None,
     prior: Mapping[str, Any] | None = None,
     posterior_predictive: Mapping[str, Any] | None = None,
     log_likelihood: bool | Iterable[str] = True,
@@ -154,6 +157,8 @@ def _log_likelihood(source: Grouped, names: bool | Iterable[str]) -> Group:
 
 
 def _with_model(trace: Any, model: Model | None, others: tuple[Any, ...]) -> Grouped:
+    if has_groups(trace) and not isinstance(trace, Grouped):
+        trace = as_grouped(trace)
     if trace is not None and not isinstance(trace, Grouped):
         raise TypeError(f"Expected a trace or a predictive result, got {type(trace).__name__}.")
     if trace is None and all(other is None for other in others):
@@ -248,14 +253,14 @@ def extend(target: Any, result: Grouped) -> None:
     names = [name for name in result.groups() if name not in ("observed_data", "constant_data")]
     if isinstance(target, Grouped):
         target.add_groups({name: result.group(name) for name in names})
-    elif hasattr(target, "extend") and has_groups(target):
-        fresh = type(target)(**{name: result.dataset(name) for name in names})
-        target.extend(fresh, join="right")
-    elif has_groups(target) and hasattr(target, "children"):
-        for name, child in to_tree({name: result.dataset(name) for name in names}).children.items():
-            target[name] = child.to_dataset()
-    else:
+    elif not has_groups(target):
         raise TypeError(f"Can extend a trace or an InferenceData, not a {type(target).__name__}.")
+    elif hasattr(type(target), "children"):
+        for name in names:
+            target[name] = without_slashes(storable(result.dataset(name)))
+    else:
+        fresh = type(target)(**{name: storable(result.dataset(name)) for name in names})
+        target.extend(fresh, join="right")
 
 
 @old_keywords

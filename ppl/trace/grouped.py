@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.common.labels import as_index
 from ppl.model import Model
+from ppl.trace import display
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import Draws, is_hidden, missing
 from ppl.trace.origin import Origin
@@ -174,9 +175,17 @@ class Predictive(Grouped, dict):
             return self.dataset(key)
         raise missing("variable", key, self)
 
+    def __repr__(self) -> str:
+        return display.predictive_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.predictive_html(self)
+
 
 def has_groups(data: Any) -> bool:
-    """True of our results, an InferenceData and a DataTree."""
+    """True of our results, an InferenceData and a DataTree, but not of one group of a DataTree."""
+    if hasattr(type(data), "children") and hasattr(type(data), "data_vars"):
+        return bool(data.children) or not data.data_vars
     return hasattr(type(data), "groups") and hasattr(type(data), "__getitem__")
 
 

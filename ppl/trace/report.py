@@ -20,6 +20,7 @@ class Report:
     model has none, `why_no_evidence` says why, and reading it raises a `ValueError`.
     If `sample` found several modes, `modes` has the `weight` of each, which is its share of the
     draws, and the variables `at` its centre. The statistic `mode` gives each draw's place in it.
+    `plan` has a line for the step methods, and one for each repair that was made or declined.
 
     >>> trace.report.ok, trace.report.warnings
     """
@@ -34,6 +35,7 @@ class Report:
     why_no_evidence: str | None = field(default=None, repr=False)
     modes: Sequence[dict[str, Any]] = field(default=(), repr=False)
     thin: int = 1
+    plan: Sequence[str] = field(default=(), repr=False, compare=False)
 
     if not TYPE_CHECKING:  # else every attribute would pass for known
 

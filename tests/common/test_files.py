@@ -25,7 +25,7 @@ def test_netcdf_keeps_the_earlier_file_after_a_failure_and_saves_over_its_own_so
     path, link, draws = tmp_path / "fit.nc", tmp_path / "latest.nc", np.arange(6.0).reshape(2, 3)
     az.to_netcdf(pm.Trace({"rate": draws}), path)
     with pytest.raises(ValueError):
-        az.to_netcdf(pm.Trace({"per/day": draws}), path)
+        az.to_netcdf(pm.Trace({"rate": np.full((2, 3), object())}), path)
     link.symlink_to(path)
     az.from_netcdf(path).to_netcdf(link)
     np.testing.assert_array_equal(az.from_netcdf(path).posterior["rate"], draws)

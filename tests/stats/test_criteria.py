@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 
 import ppl as pm
+from tests.arviz_lines import early_arviz, from_dict
 from tests.stats.chains import autoregressive
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Pareto|variance of the log)")
@@ -23,7 +24,7 @@ ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 def mean_fit(y, sd=1.0, shape=(2, 500), phi=0.3):
     """The exact posterior of a normal mean under a flat prior."""
     mu = y.mean() + sd / np.sqrt(len(y)) * autoregressive(phi, shape)
-    return az.from_dict({"mu": mu}, log_likelihood={"y": stats.norm.logpdf(y, mu[..., None], sd)})
+    return from_dict({"mu": mu}, log_likelihood={"y": stats.norm.logpdf(y, mu[..., None], sd)})
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +36,12 @@ def schools():
         return pm.sample(500, tune=500, random_seed=1, progressbar=False)
 
 
+@early_arviz
 @pytest.mark.parametrize("scale", ["log", "deviance", "negative_log"])
 @pytest.mark.parametrize("ic", ["loo", "waic"])
 def test_eight_schools_agree_with_arviz(schools, ic, scale):
     exact = stats.norm.logpdf(EFFECTS, schools.array("theta"), ERRORS)
-    reference = az.from_dict(
+    reference = from_dict(
         {name: schools.array(name) for name in ("mu", "tau", "z", "theta")},
         log_likelihood={"y": exact},
     )
@@ -52,6 +54,7 @@ def test_eight_schools_agree_with_arviz(schools, ic, scale):
     assert f"{ours[ic]:.2f}" in repr(pickle.loads(pickle.dumps(ours)))
 
 
+@early_arviz
 def test_arviz_accepts_our_output(schools):
     import matplotlib.pyplot as plt
 
@@ -67,6 +70,7 @@ def test_arviz_accepts_our_output(schools):
     plt.close("all")
 
 
+@early_arviz
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @given(
     st.integers(1, 3), st.integers(10, 400), st.floats(0, 30), st.booleans(), st.floats(0.0, 0.9)
@@ -75,7 +79,7 @@ def test_psis_agrees_with_arviz_on_outliers_and_ties(chains, draws, outlier, tie
     fit = mean_fit(np.array([-1, 0.2, 0.5, outlier]), shape=(chains, draws), phi=phi)
     if ties:
         fit = fit.isel(draw=np.arange(draws) // 3)
-        fit = az.from_dict(
+        fit = from_dict(
             {"mu": fit.posterior.mu.values}, log_likelihood={"y": fit.log_likelihood.y.values}
         )
     ours, theirs = pm.loo(fit), az.loo(fit, pointwise=True)
@@ -115,7 +119,8 @@ def test_the_likelihood_is_of_the_data_as_sampled():
     for each in (trace, pickle.loads(pickle.dumps(trace))):
         assert_allclose(each.log_likelihood["y"], expected)
         assert_array_equal(each.constant_data["x"], x)
-    reference = az.waic(az.from_dict(log_likelihood={"y": expected[:, 5:]})).elpd_waic
+    terms = expected[:, 5:]
+    reference = np.sum(np.log(np.exp(terms).mean(axis=(0, 1))) - terms.var(axis=(0, 1)))
     assert_allclose(pm.waic(trace[5:], model=model).waic, reference)
 
 
@@ -145,7 +150,7 @@ def test_loo_never_holds_the_whole_log_likelihood():
 def test_several_observed_variables_count_together():
     fit = mean_fit(np.linspace(-1, 1, 6))
     terms = fit.log_likelihood.y.values
-    parts = az.from_dict(
+    parts = from_dict(
         {"mu": fit.posterior.mu.values}, log_likelihood={"u": terms[..., :5], "v": terms[..., 5]}
     )
     assert_allclose(pm.loo(parts).loo_i, pm.loo(fit).loo_i)
@@ -158,6 +163,7 @@ def fits():
     return {"wide": mean_fit(y, 3.0), "narrow": mean_fit(y, 1.2)}
 
 
+@early_arviz
 @pytest.mark.parametrize("scale", ["log", "deviance"])
 @pytest.mark.parametrize("method", ["stacking", "pseudo-BMA"])
 @pytest.mark.parametrize("ic", ["loo", "waic"])
@@ -180,6 +186,7 @@ def test_stacking_weights_are_optimal_and_survive_underflow(fits):
     assert_allclose(pm.compare(scores).weight["wide"], best.x, atol=1e-4)
 
 
+@early_arviz
 def test_bootstrap_weights(fits):
     ours, theirs = (f(fits, method="BB-pseudo-BMA", seed=1) for f in (pm.compare, az.compare))
     assert_allclose(ours.weight, theirs.weight, atol=0.06)
@@ -193,12 +200,13 @@ def test_what_cannot_be_compared_is_named(fits):
     with pytest.raises(ValueError, match=r"'bare'.*without a model"):
         pm.compare({**fits, "bare": pm.Trace({"x": np.zeros((1, 9))})})
     with pytest.raises(ValueError, match=r"y\[1\] is -inf"):
-        pm.loo(mean_fit(np.zeros(2)).map(lambda d: d - [0, np.inf], groups="log_likelihood"))
+        pm.loo(from_dict(log_likelihood={"y": np.full((2, 50, 2), [-1, -np.inf])}))
     x, y = np.arange(4.0), np.arange(1.0, 5.0)
     with pytest.raises(ValueError, match="'y' and 'log' were fitted to different data"):
         pm.compare({"y": regression(x, y)[1], "log": regression(x, np.log(y))[1]})
 
 
+@early_arviz
 def test_r2_score():
     y = np.linspace(0, 1, 30)
     predictions = y + 0.2 * autoregressive(0, (100, 30))

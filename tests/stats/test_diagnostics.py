@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ppl as pm
+from tests.arviz_lines import IS_EARLY, early_arviz
 from tests.stats.chains import any_chains, autoregressive
 
 CASES = [
@@ -27,9 +28,11 @@ CASES = [
 @pytest.fixture(autouse=True)
 def arviz_without_numba(monkeypatch):
     # Its numba variance loses precision far from zero, and takes seconds to compile.
-    monkeypatch.setattr(az.Numba, "numba_flag", False)
+    if IS_EARLY:
+        monkeypatch.setattr(az.Numba, "numba_flag", False)
 
 
+@early_arviz
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(("name", "options"), CASES)
 @given(values=any_chains())
@@ -38,11 +41,13 @@ def test_agrees_with_arviz(name, options, values):
     assert_allclose(getattr(pm, name)(values, **options), expected, rtol=1e-6)
 
 
+@early_arviz
 @given(any_chains(), st.floats(0.05, 0.99))
 def test_hdi_agrees_with_arviz(values, prob):
     assert_allclose(pm.hdi(values, prob), az.hdi(values, prob), rtol=1e-12)
 
 
+@early_arviz
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @given(any_chains(), st.sampled_from(["mean", "median"]))
 def test_summary_agrees_with_arviz(values, focus):
@@ -162,6 +167,7 @@ def test_results_for_a_trace_need_no_xarray(trace, monkeypatch):
     assert list(pm.summary(trace).index) == ["a[Oslo]", "a[Rome]", "a[Lima]", "s"]
 
 
+@early_arviz
 def test_results_answer_as_a_dataset(trace):
     theirs = az.hdi(trace.posterior)
     assert pm.hdi(trace.posterior).equals(theirs)
@@ -170,6 +176,7 @@ def test_results_answer_as_a_dataset(trace):
     assert (pm.rhat(trace) < 1.1).all()["a"]
 
 
+@early_arviz
 def test_summary_options(trace):
     assert list(pm.summary(trace, kind="stats", hdi_prob=0.89)) == [
         "mean",

@@ -1,4 +1,3 @@
-import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 import ppl as pm
 from ppl.trace import Predictive, Trace, extend, groups, select
+from tests.arviz_lines import IS_EARLY, from_dict
 
 M = np.arange(120.0).reshape(2, 10, 2, 3)
 S = np.arange(20.0).reshape(2, 10)
@@ -14,7 +14,8 @@ LABELS = {
     "coords": {"side": ["L", "R"], "year": [2001, 2002, 2003]},
 }
 TRACE = Trace({"m": M, "s_log__": S, "s": S, "s2": S}, **LABELS)
-IDATA = az.from_dict({"m": M, "s": S}, **LABELS)
+IDATA = from_dict({"m": M, "s": S}, **LABELS)
+TREE = IDATA.to_datatree() if IS_EARLY else IDATA
 
 
 @pytest.mark.parametrize(
@@ -22,10 +23,11 @@ IDATA = az.from_dict({"m": M, "s": S}, **LABELS)
     [
         TRACE,
         IDATA,
-        IDATA.to_datatree(),
+        TREE,
+        TREE.posterior,
         IDATA.posterior,
         IDATA.posterior.m.transpose("side", "draw", "year", "chain"),
-        IDATA.posterior.stack(sample=("chain", "draw")),
+        TREE.posterior.to_dataset().stack(sample=("chain", "draw")),
         {"m": IDATA.posterior.m},
     ],
 )

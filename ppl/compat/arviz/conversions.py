@@ -10,11 +10,11 @@ import numpy as np
 from ppl.common.extras import import_extra
 from ppl.common.labels import label_order
 from ppl.compat.arviz.data import InferenceData
-from ppl.trace import Draws, Trace, groups, select
+from ppl.trace import Draws, Trace, extend, groups, select
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import SAMPLE_DIMS, is_numbering, name_of
 from ppl.trace.export import collect_groups
-from ppl.trace.grouped import Group, has_groups, read_group
+from ppl.trace.grouped import Group, Grouped, has_groups, read_group
 from ppl.trace.origin import Origin
 from ppl.trace.selection import as_numbers, with_chain_axis
 from ppl.trace.warmup import after_warmup
@@ -101,7 +101,9 @@ def concat(*args: Any, dim: str | None = None, inplace: bool = False) -> Any:
                 _check_same_data(joined[name], read_group(part, name))
     if not inplace:
         return InferenceData.of(joined)
-    if dim is None:
+    if not isinstance(parts[0], Grouped):
+        extend(parts[0], InferenceData.of(joined))
+    elif dim is None:
         parts[0].extend(InferenceData.of(joined))
     else:
         parts[0].add_groups(joined)
@@ -169,7 +171,13 @@ def extract(
 
 def to_netcdf(data: Any, filename: Any) -> Any:
     """Write a trace or an InferenceData to a netCDF file, and return its name."""
-    return convert_to_inference_data(data).to_netcdf(filename)
+    data = convert_to_inference_data(data)
+    if not isinstance(data, InferenceData):  # ArviZ's own, or a predictive result
+        found = {name: data[name] for name in groups(data)}
+        data = InferenceData(
+            **{k: x.to_dataset() if hasattr(type(x), "children") else x for k, x in found.items()}
+        )
+    return data.to_netcdf(filename)
 
 
 def from_netcdf(filename: Any) -> InferenceData:

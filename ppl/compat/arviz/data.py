@@ -10,7 +10,9 @@ from typing import Any
 
 from ppl.common.files import replacing
 from ppl.common.spellings import MISSING
+from ppl.trace.datasets import without_slashes
 from ppl.trace.grouped import Group, Grouped
+from ppl.trace.netcdf import storable
 from ppl.trace.origin import Origin
 
 
@@ -76,7 +78,8 @@ class InferenceData(Grouped):
             raise ValueError(f"There is no group to write to {filename}.")
         with replacing(Path(filename).expanduser().resolve()) as partial:
             for index, name in enumerate(self.groups()):
-                self[name].to_netcdf(partial, mode="a" if index else "w", group=name)
+                dataset = without_slashes(storable(self[name]))
+                dataset.to_netcdf(partial, mode="a" if index else "w", group=name)
         return filename
 
     def map(

@@ -11,6 +11,7 @@ from ppl.common.labels import as_index, label_positions, mention, same_labels
 from ppl.trace import Draws
 from ppl.trace.draws import is_numbering
 from ppl.trace.fitted import Fitted
+from ppl.trace.netcdf import as_known
 
 
 class Axis(NamedTuple):
@@ -49,6 +50,7 @@ class Alignment:
         self.shape = tuple(n if axis.places is None else len(axis.places) for axis, n in lengths)
 
     def _match(self, dim: str, is_same_dim: bool, then: Any, now: Any, fitted: Fitted) -> Axis:
+        then = as_known(then, now)  # a file holds labels of unusual types as text
         numbered = [is_numbering(then), is_numbering(now)]
         if same_labels(then, now) or (numbered[0] and not is_same_dim):
             return Axis(dim, None, not numbered[1])
@@ -57,7 +59,7 @@ class Alignment:
             self.fault = f"the labels of '{dim}' have changed, and some were repeated in the fit"
             return Axis(dim, None, is_named)
         places = label_positions(now, then)
-        if (places < 0).all():  # a store holds labels of unusual types as text
+        if (places < 0).all():  # the model may be the one that has them as text
             text = as_index([str(x) for x in then])
             places = label_positions([str(x) for x in now], text) if text.is_unique else places
         new = as_index(now)[places < 0]
