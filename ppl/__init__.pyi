@@ -228,3 +228,6 @@ from .distributions import icdf as icdf
 from .distributions import logccdf as logccdf
 from .model import do as do
 from .model import observe as observe
+from .inference import forecast as forecast
+from .plots import plot_series as plot_series
+from .plots import report as report

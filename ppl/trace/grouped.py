@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.labels import as_index
 from ppl.model import Model
+from ppl.trace import display
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import Draws, is_hidden, missing
 from ppl.trace.origin import Origin
@@ -161,14 +163,29 @@ class Predictive(Grouped, dict):
         Grouped.__init__(self, Origin() if model is None else Origin.of(model))
         self.add_groups({name: self._label(arrays) for name, arrays in groups.items() if arrays})
 
+    @property
+    def coords(self) -> dict[str, Any]:
+        """The labels along each dimension of the draws. Those of a forecast are its dates."""
+        drawn = [self.group(name) for name in self.groups() if name not in DATA_GROUPS]
+        found = {dim: x for group in drawn for y in group.values() for dim, x in y.coords.items()}
+        return {dim: as_index(labels) for dim, labels in found.items()}
+
     def __missing__(self, key: str) -> Any:
         if key in self.groups():
             return self.dataset(key)
         raise missing("variable", key, self)
 
+    def __repr__(self) -> str:
+        return display.predictive_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.predictive_html(self)
+
 
 def has_groups(data: Any) -> bool:
-    """True of our results, an InferenceData and a DataTree."""
+    """True of our results, an InferenceData and a DataTree, but not of one group of a DataTree."""
+    if hasattr(type(data), "children") and hasattr(type(data), "data_vars"):
+        return bool(data.children) or not data.data_vars
     return hasattr(type(data), "groups") and hasattr(type(data), "__getitem__")
 
 
