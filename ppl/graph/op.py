@@ -13,6 +13,7 @@ from autograd.tracer import box_types, getval
 
 from ppl.common.arrays import axes_of, is_numbered, read_array, read_labelled
 from ppl.graph.expr import FLOAT, INT, Expr, Shape
+from ppl.graph.folds import note_fold
 from ppl.graph.labelled import LabelledConstant, folded_labels, numbered, out_of_order, with_labels
 from ppl.graph.lengths import Length, Live, key_of, live_numbers, plain, recomputed, sources_of
 from ppl.graph.size import Size, new_node
@@ -130,6 +131,7 @@ class Op(Traits):
             made = own_constant(np.asarray(value, dtype))
             if labelled:
                 made = with_labels(made, folded_labels(self, labelled, attrs, made.shape))
+            note_fold(made, self, inputs, attrs)
         else:
             made = new_node(self, inputs, attrs, shape, dtype)
         _interned[key] = made

@@ -49,6 +49,7 @@ class Arguments:
         self.init = read_init(init, given.n_init)
         _check_placement(given)
 
+        self.decisions: list[str] = []  # the planner's, for the report
         self.joint = joint = model.joint()
         self.earlier, names = _read_trace(_recorded(given), model)
         numbers = _chain_numbers(given, self.earlier, start)

@@ -43,14 +43,18 @@ def choose_steps(
     switches: frozenset[str] = SWITCHES,
     progressbar: bool = False,
     own_keywords: Iterable[str] = (),
+    record: list[str] | None = None,
 ) -> tuple[list[StepMethod], list[FreeVariable]]:
     """The user's steps followed by assigned ones, and the variables whose start is jittered.
 
-    `own_keywords` are those of `sample`, to suggest in place of a misspelt one.
+    `own_keywords` are those of `sample`, to suggest in place of a misspelt one. `record` gains a
+    line for each decision.
     """
     planned = plan_steps(model, step, switches, target_accept, init.metric, keywords, own_keywords)
     for decision in planned.decisions:
         _announce(decision, progressbar)
+        if record is not None:
+            record.append(decision.line)
     return planned.steps, planned.continuous if init.jitter else []
 
 

@@ -175,6 +175,7 @@ def _plan(arguments: Arguments, resources: contextlib.ExitStack) -> tuple[Plan, 
         frozenset(name for name in switches if getattr(given, name)),
         given.progressbar,
         own_keywords=_KEYWORDS,
+        record=arguments.decisions,
     )
     _announce(joint, steps, len(arguments.seeds), arguments.tune)
     values = sum(node.size for node in toposort(term.logp for term in joint.terms))
@@ -225,6 +226,9 @@ def _run(arguments: Arguments, run: Run) -> tuple[Trace, Mixing | None]:
 def _check(arguments: Arguments, run: Run, trace: Trace, mixing: Mixing | None) -> Trace:
     """Check convergence, and log what the user must know."""
     report_modes(arguments.survey, trace)
+    steps, survey = "; ".join(map(repr, run.plan.steps)) or "none", arguments.survey
+    modes = [survey.line] if survey is not None and survey.places else []
+    trace.report.plan = [f"Step methods: {steps}.", *arguments.decisions, *modes]
     trace = run.storage.finish(run, trace, arguments.given.compute_convergence_checks, mixing)
     for warning in trace.report.warnings:
         log.warning("%s", warning)

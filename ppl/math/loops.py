@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, Placeholder, Shape, Shared, as_expr, constant_value, ops, toposort
+from ppl.graph.folds import recording_folds
 from ppl.graph.lengths import Live, derive
 from ppl.graph.loop import iterate, joined, split
 from ppl.graph.ops.structure import common_dtype
@@ -17,6 +18,7 @@ from ppl.math.axes import first_integers
 from ppl.math.stopping import cut, iterate_until, until
 
 
+@recording_folds()
 def scan(
     fn: Callable[..., Any],
     sequences: Any = None,

@@ -12,13 +12,14 @@ from ppl.distributions import Distribution
 from ppl.distributions.transforms import Transform
 from ppl.graph import FLOAT, Alias, Expr, Placeholder, Shape, Shared, constant_value
 from ppl.model.coords import Dims
+from ppl.model.variable_display import Displayed
 
 if TYPE_CHECKING:
     from ppl.model.labels import Axis
     from ppl.model.model import Model
 
 
-class RandomVariable(Placeholder):
+class RandomVariable(Displayed, Placeholder):
     """What `pm.Normal("x", ...)` returns: the variable's value, on its natural scale.
 
     >>> x = pm.Normal("x", 0, 1)
@@ -162,20 +163,20 @@ class ObservedVariable(RandomVariable):
         return [*super().sources, *symbolic]
 
 
-class DeterministicVariable(Alias):
+class DeterministicVariable(Displayed, Alias):
     """What `pm.Deterministic` returns: an expression that traces record."""
 
     dims: Dims | None = None
     intervention: str | None = None
 
 
-class PotentialTerm(Alias):
+class PotentialTerm(Displayed, Alias):
     """What `pm.Potential` returns: an expression that is added to the log-density."""
 
     dims: Dims | None = None
 
 
-class DataContainer(Shared):
+class DataContainer(Displayed, Shared):
     """What `pm.Data` returns: an array that `pm.set_data` can replace."""
 
     dims: Dims | None = None

@@ -127,6 +127,8 @@ def _park_groups(
 
 def encode_report(report: Report) -> dict[str, Any]:
     fields = {k: np.asarray(v).tolist() for k, v in vars(report).items() if k != "modes" or v}
+    if not report.plan:
+        fields.pop("plan", None)
     if report.thin == 1:
         del fields["thin"]
     if (evidence := vars(report)["log_marginal_likelihood"]) is not None:  # JSON has no -inf

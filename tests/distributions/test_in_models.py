@@ -318,3 +318,11 @@ def test_positions_that_later_pymc_reads_otherwise_are_named(caplog):
     assert pm.LKJCorr.dist(2, 3).shape == (3,)
     assert "as eta, n. Name them: PyMC 6 would read them as n, eta" in caplog.text
     assert_allclose(pm.AsymmetricLaplace.dist(b=2, mu=1, q=0.2).logcdf(1).eval(), np.log(0.2))
+
+
+def test_an_observed_walk_whose_steps_differ_in_time():
+    with pm.Model() as model:
+        steps = pm.Laplace.dist(pm.Flat("drift"), [1, 2, 3])
+        pm.RandomWalk("y", pm.Normal.dist(), steps, observed=[0, 1, 3, 2])
+    expected = stats.norm.logpdf(0) + stats.laplace.logpdf([1, 2, -1], 0.5, [1, 2, 3]).sum()
+    assert_allclose(model.logp({"drift": 0.5}), expected)

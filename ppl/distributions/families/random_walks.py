@@ -177,7 +177,14 @@ class RandomWalk(TimeSeries):
 
     def _batch_shape(self) -> Shape:
         shape = self.innovation_dist.shape
-        return shape[: len(shape) - self.step_ndim]
+        batch = shape[: len(shape) - self.step_ndim]
+        # Innovations that differ in time have one row fewer than the walk.
+        is_timed = self.given_shape is not None and len(self.given_shape) == len(shape)
+        return (batch[0] + 1, *batch[1:]) if is_timed and batch and batch[0] > 1 else batch
+
+    def observing(self, data: Expr) -> Any:
+        series = super().observing(data)
+        return series if series.given_shape is not None else series.with_shape(data.shape)
 
     def _has_fitting_shape(self) -> bool:
         length, *rest = self.shape
