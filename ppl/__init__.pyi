@@ -209,3 +209,10 @@ from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
 
 __version__: str
+from .inference import compute_deterministics as compute_deterministics
+from .inference import compute_log_likelihood as compute_log_likelihood
+from .inference import compute_log_prior as compute_log_prior
+from .inference import evidence as evidence
+from .inference import kfold as kfold
+from .inference import lfo as lfo
+from .inference import sbc as sbc

@@ -1,4 +1,9 @@
+from .calibration import sbc as sbc
+from .computed import compute_deterministics as compute_deterministics
+from .computed import compute_log_likelihood as compute_log_likelihood
+from .computed import compute_log_prior as compute_log_prior
 from .conjugate import conjugate_posterior as conjugate_posterior
+from .evidence import evidence as evidence
 from .explanation import explain as explain
 from .find_map import find_MAP as find_MAP
 from .hessian import find_hessian as find_hessian
@@ -10,3 +15,5 @@ from .predictive import sample_prior_predictive as sample_prior_predictive
 from .rejection import rejection_sample as rejection_sample
 from .sampling import sample as sample
 from .states import sample_states as sample_states
+from .validation import kfold as kfold
+from .validation import lfo as lfo
