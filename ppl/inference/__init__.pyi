@@ -3,11 +3,11 @@ from .computed import compute_deterministics as compute_deterministics
 from .computed import compute_log_likelihood as compute_log_likelihood
 from .computed import compute_log_prior as compute_log_prior
 from .conjugate import conjugate_posterior as conjugate_posterior
-from .evidence import evidence as evidence
 from .explanation import explain as explain
 from .find_map import find_MAP as find_MAP
 from .hessian import find_hessian as find_hessian
 from .many import sample_many as sample_many
+from .marginal_likelihood import evidence as evidence
 from .predictive import fast_sample_posterior_predictive as fast_sample_posterior_predictive
 from .predictive import sample_posterior_predictive as sample_posterior_predictive
 from .predictive import sample_posterior_predictive_w as sample_posterior_predictive_w
@@ -17,3 +17,4 @@ from .sampling import sample as sample
 from .states import sample_states as sample_states
 from .validation import kfold as kfold
 from .validation import lfo as lfo
+from .validation import loo as loo

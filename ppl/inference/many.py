@@ -2,43 +2,35 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
-import contextvars
 import logging
-import threading
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ppl.common.arguments import whole_number
 from ppl.common.progress import Progress
 from ppl.common.seeds import fit_seeds, is_unseeded
-from ppl.common.threads import Turn, thread_count
-from ppl.inference.sampling import sample
+from ppl.inference.jobs import Job, dispatching, hold_warnings, summarise_warnings, which
 from ppl.model import Model
-from ppl.runner.dispatch import Dispatcher, check_executor
-from ppl.runner.threads import ABANDONED
+from ppl.runner.dispatch import Dispatcher
+from ppl.runner.reuse import Experience
 from ppl.store.files import is_vacant, read_path
-from ppl.trace.draws import listing
+from ppl.trace import Trace
 
 log = logging.getLogger("ppl")
 
-MOST_MESSAGES = 5
+# So many fits start at once. The others wait for the first, whose code and tuning they take.
+FROM_SCRATCH = 8
+# Any other argument asks for a warm-up of each fit's own.
+_WITH_ANY_TUNING = {
+    *("draws", "chains", "cores", "target_accept", "target_ess", "max_draws", "max_treedepth"),
+    *("compute_convergence_checks", "trace", "chain_idx", "draw_on"),
+    *("reparameterize", "marginalize", "collapse", "latent_gaussian", "find_modes"),
+}
 _OF_ONE_MODEL = {
     "model": "build returns the model",
     "step": "a step belongs to one model, so give a function: step=lambda: pm.Slice()",
 }
-
-_messages: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("said", default=None)
-
-
-def _is_outside_a_fit(record: logging.LogRecord) -> bool:
-    """A thousand fits would bury the log, so their warnings are gathered and summarised."""
-    if (messages := _messages.get()) is not None and record.levelno >= logging.WARNING:
-        messages.append(record.getMessage())
-    return messages is None
 
 
 def sample_many(
@@ -51,6 +43,8 @@ def sample_many(
 
     A fit that fails has its exception in its place. Ctrl-C returns the fits that have finished,
     and a `CancelledError` for each of the others. Fits of one structure share compiled code.
+    Those after the eighth skip their warm-up if the first one's tuning suits them, unless `tune`
+    is given.
 
     Parameters
     ----------
@@ -87,37 +81,27 @@ def sample_many(
     if arguments.get("resume") and store is None:
         raise ValueError("resume=True needs the store to resume: pass store=path")
     job = _Fit(build, arguments, store and read_path(store), is_unseeded(random_seed))
-
-    with contextlib.ExitStack() as stack:
-        if executor is None:
-            cores = arguments.pop("cores", None)
-            cores = None if cores is None else whole_number("cores", cores, least=1)
-            cores = thread_count(cores, calls_python=False)  # the fits take turns for theirs
-            executor = stack.enter_context(ThreadPoolExecutor(cores))
-            arguments["cores"] = max(cores // max(len(datasets), 1), 1)
-        check_executor(executor)
-        arguments.setdefault("cores", 1)
-        dispatcher = Dispatcher(executor, job, "build and the arguments of sample")
-        if isinstance(executor, ThreadPoolExecutor):
-            job.abandoned = threading.Event()
-            stack.callback(job.abandoned.set)
-        stack.callback(dispatcher.close)
-        for index, (dataset, seed) in enumerate(zip(datasets, seeds, strict=True)):
-            dispatcher.add(index, index, dataset, seed)
-        outcomes = _gather(dispatcher, len(datasets), shows_progress)
+    # A fit with a seed or a store of its own must not depend on the others.
+    stand_alone = store is not None or _is_listed(random_seed)
+    with dispatching(job, executor, len(datasets), "build and the arguments of sample") as (to, _):
+        tasks = list(zip(range(len(datasets)), datasets, seeds, strict=True))
+        first = len(tasks) if stand_alone else FROM_SCRATCH
+        outcomes = _gather(to, tasks[:first], tasks[first:], shows_progress)
     _summarise(outcomes)
-    return [x if isinstance(x, BaseException) else x[0] for x in outcomes]
+    return [x if isinstance(x, BaseException) else x.trace for x in outcomes]
 
 
-class _Fit:
-    """One fit, wherever it runs. It returns the trace, and the warnings that were held back.
+def _is_listed(random_seed: Any) -> bool:
+    return isinstance(random_seed, Sequence) or bool(getattr(random_seed, "ndim", 0))
 
-    It holds the turn from `build` until its chains run in machine code. By then it has all that it
-    needs of the model, to which the next `build` may give other data.
-    """
 
-    abandoned: threading.Event | None = None
+class _Outcome(NamedTuple):
+    trace: Any
+    warnings: list[str]
+    experience: Experience | None  # of the first fit
 
+
+class _Fit(Job):
     def __init__(
         self,
         build: Callable[[Any], Model],
@@ -125,47 +109,49 @@ class _Fit:
         store: Path | None,
         is_unseeded: bool,
     ) -> None:
-        self.build, self.arguments = build, arguments
-        self.store, self.is_unseeded = store, is_unseeded
-        self.turn = Turn()
+        super().__init__(arguments)
+        self.build, self.store, self.is_unseeded = build, store, is_unseeded
 
-    def __call__(self, index: int, dataset: Any, seed: Any) -> tuple[Any, list[str]]:
-        # An empty context: no model is open in it, even if an earlier build left one open.
-        with self.turn:
-            if self.abandoned is not None and self.abandoned.is_set():
-                raise CancelledError
-            return contextvars.Context().run(self._fit, index, dataset, seed)
-
-    def _fit(self, index: int, dataset: Any, seed: Any) -> tuple[Any, list[str]]:
-        log.addFilter(_is_outside_a_fit)
-        _messages.set(messages := list[str]())
-        ABANDONED.set(self.abandoned or threading.Event())
-        model, arguments = self.build(dataset), dict(self.arguments)
+    def run(self, *task: Any) -> _Outcome:
+        index, dataset, seed, earlier = task
+        messages, model, more = hold_warnings(), self.build(dataset), {}
         if not isinstance(model, Model):
             raise TypeError(
                 f"build must return a Model, not {type(model).__name__}: end it with `return model`"
             )
         if self.store is not None:
-            arguments["store"] = self.store / str(index)
-            if self.is_unseeded and not is_vacant(arguments["store"]):
+            more["store"] = self.store / str(index)
+            if self.is_unseeded and not is_vacant(more["store"]):
                 seed = None  # the store has its own
-        with model:
-            if arguments.get("step") is not None:
-                arguments["step"] = arguments["step"]()
-            with self.turn.offered():
-                return sample(random_seed=seed, progressbar=False, **arguments), messages
+        trace, reuse = self.fit(model, seed, earlier or Experience(), **more)
+        if earlier is not None:
+            return _Outcome(trace, messages, None)
+        is_free = isinstance(trace, Trace) and _WITH_ANY_TUNING.issuperset(self.arguments)
+        experience = reuse.experience(trace, for_other_data=True) if is_free else reuse.code()
+        return _Outcome(trace, messages, experience)
 
 
-def _gather(dispatcher: Dispatcher, count: int, shows_progress: bool) -> list[Any]:
+def _gather(
+    dispatcher: Dispatcher, first: list[Any], later: list[Any], shows_progress: bool
+) -> list[Any]:
     outcomes: dict[int, Any] = {}
-    progress, failed = Progress(count), 0
+    count, failed = len(first) + len(later), 0
+    progress = Progress(count)
 
     def report(last: bool = False) -> None:
         if shows_progress:
             progress.update(len(outcomes), f"fits, {failed:,} failed" if failed else "fits", last)
 
-    try:
+    def results() -> Iterator[tuple[int, Any]]:
+        for task in first:
+            dispatcher.add(task[0], *task, None if later and not task[0] else Experience())
         for index, outcome in dispatcher.results(report):
+            for task in later if index == 0 else ():
+                dispatcher.add(task[0], *task, getattr(outcome, "experience", Experience()))
+            yield index, outcome
+
+    try:
+        for index, outcome in results():
             outcomes[index] = outcome
             failed += isinstance(outcome, BaseException)
     except KeyboardInterrupt:
@@ -178,21 +164,8 @@ def _gather(dispatcher: Dispatcher, count: int, shows_progress: bool) -> list[An
 
 
 def _summarise(outcomes: list[Any]) -> None:
-    def which(indices: list[int]) -> str:
-        return f"{len(indices):,} of {len(outcomes):,} fits ({listing(list(map(str, indices)), 8)})"
-
-    failed, said = [], collections.defaultdict(list)
-    for index, outcome in enumerate(outcomes):
-        if isinstance(outcome, BaseException):
-            failed.append(index)
-        else:
-            for message in dict.fromkeys(outcome[1]):
-                said[message].append(index)
-    if failed:
-        first = outcomes[failed[0]]
-        log.warning("%s failed, and have their error in their place: %r", which(failed), first)
-    ranked = sorted(said, key=lambda message: -len(said[message]))
-    for message in ranked[:MOST_MESSAGES]:
-        log.warning("In %s: %s", which(said[message]), message)
-    if others := sorted({i for message in ranked[MOST_MESSAGES:] for i in said[message]}):
-        log.warning("%s have other warnings: see each trace.report.warnings.", which(others))
+    if failed := [i for i, x in enumerate(outcomes) if isinstance(x, BaseException)]:
+        those, first = which(failed, len(outcomes)), outcomes[failed[0]]
+        log.warning("%s failed, and have their error in their place: %r", those, first)
+    said = {i: x.warnings for i, x in enumerate(outcomes) if isinstance(x, _Outcome)}
+    summarise_warnings(said, len(outcomes), advice=": see each trace.report.warnings")

@@ -45,11 +45,14 @@ def drawn_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
         while True:
             mixing, spent = examine_mixing(trace), spent + run.work
             fault = _fault(trace, mixing)
-            if not fault or not (thin := _next_thinning(run, fault[1], draws, BUDGET - spent)):
+            if fault and run.is_warm:  # the borrowed tuning may be to blame
+                run.lengthen(1)
+            elif fault and (thin := _next_thinning(run, fault[1], draws, BUDGET - spent)):
+                line = f"{fault[0]}, so the chains draw on and keep 1 draw in {thin}."
+                announce(line, run.options.progressbar)
+                run.lengthen(thin)
+            else:
                 return trace, mixing
-            line = f"{fault[0]}, so the chains draw on and keep 1 draw in {thin}."
-            announce(line, run.options.progressbar)
-            run.lengthen(thin)
             earlier, trace = trace.report, run.draw(draws)
             trace.report.t_sampling = (trace.report.t_sampling or 0) + (earlier.t_sampling or 0)
             trace.report.n_gradients = (trace.report.n_gradients or 0) + (earlier.n_gradients or 0)

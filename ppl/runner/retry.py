@@ -25,7 +25,7 @@ def retry_divergent(run: Run, trace: Trace, draws: int) -> Trace:
 
     The last run is kept whole, whether or not it is better: choosing would bias the result.
     """
-    tune, before = 2 * run.tune, np.inf
+    tune, before = 2 * run.full_tune, np.inf
     for target in RETRY_TARGETS:
         count, total = trace.count_stat("diverging"), trace.nchains * len(trace)
         # Steps that hit a wall in the density diverge however small they are.

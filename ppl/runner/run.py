@@ -13,6 +13,7 @@ import numpy as np
 from ppl.common.progress import Progress
 from ppl.model import Model
 from ppl.runner.recording import Recording, python_outputs
+from ppl.runner.reuse import claim_reuse
 from ppl.runner.storage import Storage
 from ppl.steps.chain import Chain, Plan, require_finite_gradients
 from ppl.steps.hmc.hamiltonian import with_target_accept
@@ -53,18 +54,23 @@ class Run:
         self.thin = 1  # the chains keep one draw in so many
         self.interrupted = False
         self.end = 0  # the draw that the chains are on their way to
+        self.is_warm = False  # whether the chains took an earlier fit's tuning
+        self._reuse = claim_reuse(self)
 
     def start(
         self, plan: Plan, states: np.ndarray, seeds: Sequence[np.random.SeedSequence], tune: int
     ) -> None:
         """Begin with a new chain at each of `states`, in place of any earlier chains."""
-        self.plan, self.states, self.seeds, self.tune = plan, states, seeds, tune
+        self.plan, self.states, self.seeds, self.full_tune = plan, states, seeds, tune
         self.stop = np.zeros(1, np.int64)
-        self.chains = [
+        reuse, self._reuse = self._reuse, None  # a run that begins again warms up in full
+        warm = reuse.warm_chains(plan, seeds, self.stop) if reuse else None
+        self.is_warm, self.tune = bool(warm), warm[0].tune if warm else tune
+        self.chains = warm or [
             Chain(plan, state, seed, tune, self.stop, self.thin)
             for state, seed in zip(states, seeds, strict=True)
         ]
-        for chain in self.chains:
+        for chain in () if warm else self.chains:
             require_finite_gradients(chain)
         self.python_outputs = python_outputs(plan, self.options.names)
         self.draws_call_python = self.options.density_calls_python or any(
@@ -82,7 +88,7 @@ class Run:
     def lengthen(self, thin: int) -> None:
         """Begin the same chains again, to keep one draw in `thin` after warm-up."""
         self.thin = thin
-        self.start(self.plan, self.states, self.seeds, self.tune)
+        self.start(self.plan, self.states, self.seeds, self.full_tune)
 
     def draw(self, draws: int) -> Trace:
         """Warm-up and `draws` draws of each chain, or after Ctrl-C as many as were finished."""

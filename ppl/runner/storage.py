@@ -49,7 +49,7 @@ class Storage:
         chosen = chosen or list(range(len(run.chains)))
         length = min(recording.lengths[i] for i in chosen)
         report = Report(
-            n_tune=max(run.tune - begun, 0),
+            n_tune=run.tune if run.is_warm and begun == run.tune else max(run.tune - begun, 0),
             n_draws=max(first + length - (end - draws), 0),
             t_sampling=seconds,
             n_gradients=run.gradients - gradients,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ppl.runner.run import Run
 
 REPORT_SECONDS = 0.1
+BLOCK_WORK = 200_000_000  # of `Chain.work`: about a twentieth of a second
 
 # In one of many fits: the event that stands in for Ctrl-C.
 ABANDONED: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
@@ -38,7 +39,9 @@ class Threads:
         self._cores = cores
 
     def begin(self, run: Run) -> None:
-        self._paces = [Pace(draws=50, growth=32, longest=0.05) for _ in run.chains]
+        # Chains that have settled know their cost. Each block ends with a wait for the GIL.
+        first = [max(50, BLOCK_WORK * chain.draw // chain.work) for chain in run.chains]
+        self._paces = [Pace(draws, growth=32, longest=0.05) for draws in first]
 
     def fill(self, run: Run, recording: Recording, report: Callable[[], None]) -> None:
         in_python = run.draws_call_python or run.options.callback is not None

@@ -61,10 +61,10 @@ def compare(
 ) -> pd.DataFrame:
     """Models of the same observations, best first.
 
-    `compare_dict` maps a name to a trace, an InferenceData, or a result of `loo` or `waic`.
-    `ic` is `loo` (the default) or `waic`. The columns are `rank`, `loo`, `p_loo`, `d_loo` (the
-    distance from the best), `weight`, `se`, `dse` (the error of that distance), `warning` and
-    `loo_scale`.
+    `compare_dict` maps a name to a trace, an InferenceData, or a result of `loo`, `waic`,
+    `kfold` or `lfo`; the last two count as `loo`. `ic` is `loo` (the default) or `waic`. The
+    columns are `rank`, `loo`, `p_loo`, `d_loo` (the distance from the best), `weight`, `se`, `dse`
+    (the error of that distance), `warning` and `loo_scale`.
 
     Observations are paired by name and label, and different data are refused. Values that a series
     only starts from, under a flat `init`, are left out for every model.
@@ -88,6 +88,7 @@ def compare(
     check_choice("scale", scale, tuple(SCALES))
 
     results = {name: _scored(name, fit, ic, var_name) for name, fit in compare_dict.items()}
+    _check_same_task(results)
     logs, penalties = _on_common_rows(results, ic)
     names = sorted(logs, key=lambda name: -logs[name].sum())
     densities = np.column_stack([logs[name] for name in names])
@@ -130,6 +131,18 @@ def _scored(name: Any, fit: Any, ic: str, var_name: Any) -> pd.Series:
         return CRITERIA[ic](fit, var_name=var_name, whose=f"Model {name!r}: ")
     except ValueError as error:
         raise ValueError(f"Model {name!r}: {error}") from error
+
+
+def _check_same_task(results: Mapping[Any, pd.Series]) -> None:
+    """A forecast, or a new group, is harder to predict than one row among its fellows."""
+    tasks = {name: result.get("task", "single rows") for name, result in results.items()}
+    first, *others = tasks
+    for name in others:
+        if tasks[name] != tasks[first]:
+            raise ValueError(
+                f"Model {first!r} is scored on predicting {tasks[first]}, but {name!r} on "
+                f"{tasks[name]}. Score them all in one way."
+            )
 
 
 def _on_common_rows(

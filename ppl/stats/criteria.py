@@ -15,7 +15,7 @@ from ppl.stats.batches import for_each_element
 from ppl.stats.chains import Chains
 from ppl.stats.diagnostics import where_usable
 from ppl.stats.estimates import Estimate
-from ppl.stats.likelihood import Likelihood
+from ppl.stats.likelihood import Likelihood, Observations
 from ppl.stats.observations import Observed
 from ppl.stats.psis import leave_one_out, log_sum_exp
 from ppl.stats.settings import check_choice, defaults
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
     penalties: np.ndarray
 
 
-def _with_model_second(criterion: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def with_model_second(criterion: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`waic(trace, model)`. From 3.8 that model was not read, so a wrong one went unnoticed."""
     if len(args) < 2 or not isinstance(args[1], Model):
         return criterion(*args, **kwargs)
@@ -57,7 +57,7 @@ def _with_model_second(criterion: Callable[..., Any], /, *args: Any, **kwargs: A
     return criterion(data, *rest, **kwargs)
 
 
-@old_form(_with_model_second)
+@old_form(with_model_second)
 @old_keywords
 def loo(
     data: Any,
@@ -93,27 +93,52 @@ def score_loo(
     whose: str = "",
 ) -> ELPD:
     """`loo`, with `whose` at the start of its warning."""
-    scale = _checked(scale, pointwise)
+    scale, likelihood = checked_scale(scale, pointwise), Likelihood(data, var_name, model)
+    return loo_result(likelihood, reweighted(data, likelihood, reff), scale, pointwise, whose)
+
+
+class LeftOut(NamedTuple):
+    """For each observation: its log density out of sample and in sample, and its Pareto k."""
+
+    left_out: np.ndarray
+    left_in: np.ndarray
+    shapes: np.ndarray
+    limit: float  # the highest k that is trusted
+
+
+def reweighted(data: Any, likelihood: Likelihood, reff: float | None) -> LeftOut:
     if reff is not None and not 0 < reff < math.inf:
         raise ValueError(f"reff must be a positive number, got {reff!r}.")
-    likelihood = Likelihood(data, var_name, model)
     reff = reff or _relative_efficiency(data, likelihood)
-    left_out, left_in, shapes = leave_one_out(likelihood.blocks(), likelihood.samples, reff)
     limit = min(1 - 1 / math.log10(likelihood.samples), LARGEST_PARETO_K)
-    warned = _warn(
+    return LeftOut(*leave_one_out(likelihood.blocks(), likelihood.samples, reff), limit)
+
+
+def loo_result(
+    likelihood: Likelihood,
+    found: LeftOut,
+    scale: str,
+    pointwise: bool,
+    whose: str = "",
+    warned: bool = False,
+    **more: Any,
+) -> ELPD:
+    left_out, left_in, shapes, limit = found
+    warned |= _warn(
         likelihood,
         shapes,
         limit,
         f"{whose}LOO may be unreliable: the Pareto k",
         "Each of these sways the posterior too much to be left out by reweighting. Check them for "
-        "errors, and try a likelihood with heavier tails or tighter priors.",
+        "errors, and try a likelihood with heavier tails or tighter priors. pm.loo(trace, "
+        "reloo=True) refits without each.",
     )
     extra = {"loo_i": SCALES[scale] * left_out, "pareto_k": shapes} if pointwise else {}
-    penalties = left_in - left_out
-    return _result("loo", likelihood, left_out, penalties, warned, scale, extra, good_k=limit)
+    scores = Scores(left_out, left_in - left_out, likelihood.scored(), likelihood.samples)
+    return as_result("loo", likelihood, scores, warned, scale, extra, good_k=limit, **more)
 
 
-@old_form(_with_model_second)
+@old_form(with_model_second)
 @old_keywords
 def waic(
     data: Any,
@@ -142,7 +167,7 @@ def score_waic(
     whose: str = "",
 ) -> ELPD:
     """`waic`, with `whose` at the start of its warning."""
-    scale = _checked(scale, pointwise)
+    scale = checked_scale(scale, pointwise)
     likelihood = Likelihood(data, var_name, model)
     total, first = np.full(likelihood.size, -np.inf), None
     sums, squares = np.zeros((2, likelihood.size))
@@ -162,7 +187,8 @@ def score_waic(
         "Try pm.loo.",
     )
     extra = {"waic_i": SCALES[scale] * densities} if pointwise else {}
-    return _result("waic", likelihood, densities, variances, warned, scale, extra)
+    scores = Scores(densities, variances, likelihood.scored(), likelihood.samples)
+    return as_result("waic", likelihood, scores, warned, scale, extra)
 
 
 def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
@@ -189,7 +215,7 @@ def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
     return pd.Series({"r2": scores.mean(), "r2_std": scores.std()})
 
 
-def _checked(scale: str | None, pointwise: object) -> str:
+def checked_scale(scale: str | None, pointwise: object) -> str:
     if pointwise is not None and not isinstance(pointwise, bool | np.bool_):
         raise TypeError(
             f"pointwise must be True or False, got a {type(pointwise).__name__}. Pass a model as "
@@ -223,32 +249,38 @@ def _warn(likelihood: Likelihood, values: np.ndarray, limit: float, what: str, a
     return count > 0
 
 
-def _result(
+class Scores(NamedTuple):
+    densities: np.ndarray
+    penalties: np.ndarray
+    scored: np.ndarray  # the observations that count
+    samples: int
+
+
+def as_result(
     ic: str,
-    likelihood: Likelihood,
-    densities: np.ndarray,
-    penalties: np.ndarray,
+    observations: Observations,
+    scores: Scores,
     warned: bool,
     scale: str,
     pointwise: dict[str, np.ndarray],
-    **more: float,
+    **more: Any,
 ) -> ELPD:
     from ppl.stats.elpd import ELPD
 
-    scored = likelihood.scored()
+    densities, penalties, scored, samples = scores
     scaled = SCALES[scale] * densities[scored]
     entries = {
         ic: float(scaled.sum()),
         f"{ic}_se": math.sqrt(len(scaled) * scaled.var()),
         f"p_{ic}": float(penalties[scored].sum()),
-        "n_samples": likelihood.samples,
+        "n_samples": samples,
         "n_data_points": len(scaled),
         "warning": warned,
-        **{name: Estimate.of(likelihood.labelled(name, v)) for name, v in pointwise.items()},
+        **{name: Estimate.of(observations.labelled(name, v)) for name, v in pointwise.items()},
         f"{ic}_scale": scale,
         **more,
     }
     result = ELPD(entries, dtype=object)
     if pointwise:
-        result._rows = Rows(likelihood.observed(), scored, penalties)
+        result._rows = Rows(observations.observed(), scored, penalties)
     return result

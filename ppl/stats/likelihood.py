@@ -18,19 +18,54 @@ BLOCK_VALUES = 2**20
 FEWEST_BLOCK_DRAWS = 64
 
 
-class Likelihood:
-    """The observations of the variables `var_name` (default all), end to end.
+class Observations:
+    """The observations of some variables, end to end. `variables` have their shapes and labels."""
+
+    def __init__(self, variables: Group, data: Group, is_part: bool) -> None:
+        self.variables, self._data, self._is_part = variables, data, is_part
+        self.size = sum(draws.size for draws in variables.values())
+
+    def observed(self) -> dict[str, Observed]:
+        """Each variable's observations, with their labels and values."""
+        data = dict(self._data)
+        # A DensityDist may observe its data under a name of its own.
+        if len(self.variables) == len(data) == 1 and not self._is_part:
+            data = dict(zip(self.variables, data.values(), strict=True))
+        return {name: Observed.of(terms, data.get(name)) for name, terms in self.variables.items()}
+
+    def label(self, index: int) -> str:
+        """The name of one observation, such as `y[3]`."""
+        for draws in self.variables.values():
+            if index < draws.size:
+                return draws.label(index)
+            index -= draws.size
+        raise IndexError(index)
+
+    def labelled(self, name: str, values: np.ndarray) -> Draws:
+        """A value for each observation, in the shape of the variable if there is only one."""
+        if len(self.variables) == 1:
+            (draws,) = self.variables.values()
+            if draws.shape:
+                return Draws(name, values.reshape(1, 1, *draws.shape), draws.dims, draws.coords)
+        labels = [label for draws in self.variables.values() for label in draws.labels()]
+        return Draws(name, values[None, None], ["observation"], {"observation": labels})
+
+
+class Likelihood(Observations):
+    """The observations of the variables `var_name` (default all), with their terms.
 
     A stored `log_likelihood` group is read. Otherwise it is computed from the model as the trace
-    recorded it, or from `model`.
+    recorded it, or from `model`; with `recompute`, in any case.
     """
 
-    def __init__(self, data: Any, var_name: Any, model: Model | None) -> None:
-        self._snapshot, self._data = None, _observed_data(data)
-        self._is_part = var_name is not None
+    def __init__(
+        self, data: Any, var_name: Any, model: Model | None, recompute: bool = False
+    ) -> None:
+        self._snapshot, observed = None, observed_data(data)
         if model is getattr(data, "model", None):
             model = None  # the record has the data as they were; the model's may have changed
-        if model is None and not (isinstance(data, Trace) and not data.stores("log_likelihood")):
+        is_computed = isinstance(data, Trace) and (recompute or not data.stores("log_likelihood"))
+        if model is None and not is_computed:
             if "log_likelihood" not in groups(data):
                 raise ValueError(
                     f"This {type(data).__name__} has no log_likelihood group. Pass a trace, or "
@@ -42,7 +77,7 @@ class Likelihood:
             origin = data.origin if model is None else origin_under(model, data)
             self._snapshot = origin.snapshot()
             if model is not None:
-                self._data = _observed_data(Grouped(origin))
+                observed = observed_data(Grouped(origin))
             posterior = select(data, include_transformed=True)
             self._arrays = {k: origin.arranged(draws).source for k, draws in posterior.items()}
             if not posterior:
@@ -55,7 +90,7 @@ class Likelihood:
             self.variables = {k: Draws(k, v, dims.get(k), origin.coords) for k, v in first.items()}
         self.chains, self.draws = next(iter(self._arrays.values())).shape[:2]
         self.samples = self.chains * self.draws
-        self.size = sum(draws.size for draws in self.variables.values())
+        super().__init__(self.variables, observed, var_name is not None)
         if self.samples < 2 or not self.size:
             raise ValueError(
                 f"Predictive accuracy needs draws and observations, but there are {self.samples} "
@@ -103,33 +138,8 @@ class Likelihood:
             start += draws.size
         return mask
 
-    def observed(self) -> dict[str, Observed]:
-        """Each variable's observations, with their labels and values."""
-        data = dict(self._data)
-        # A DensityDist may observe its data under a name of its own.
-        if len(self.variables) == len(data) == 1 and not self._is_part:
-            data = dict(zip(self.variables, data.values(), strict=True))
-        return {name: Observed.of(terms, data.get(name)) for name, terms in self.variables.items()}
 
-    def label(self, index: int) -> str:
-        """The name of one observation, such as `y[3]`."""
-        for draws in self.variables.values():
-            if index < draws.size:
-                return draws.label(index)
-            index -= draws.size
-        raise IndexError(index)
-
-    def labelled(self, name: str, values: np.ndarray) -> Draws:
-        """A value for each observation, in the shape of the variable if there is only one."""
-        if len(self.variables) == 1:
-            (draws,) = self.variables.values()
-            if draws.shape:
-                return Draws(name, values.reshape(1, 1, *draws.shape), draws.dims, draws.coords)
-        labels = [label for draws in self.variables.values() for label in draws.labels()]
-        return Draws(name, values[None, None], ["observation"], {"observation": labels})
-
-
-def _observed_data(data: Any) -> Group:
+def observed_data(data: Any) -> Group:
     if not has_groups(data) or "observed_data" not in groups(data):
         return {}
     return read_group(data, "observed_data")

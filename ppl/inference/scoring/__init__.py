@@ -1,0 +1,1 @@
+"""The parts of cross-validation and of the evidence: held-out rows, refits and integrals."""

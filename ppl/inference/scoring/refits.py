@@ -1,0 +1,233 @@
+"""The refits of a cross-validation, and the scores of the rows that each went without."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.common.progress import Progress
+from ppl.common.seeds import fit_seeds
+from ppl.common.threads import others_may_run
+from ppl.compiler import Function, compile_function
+from ppl.compiler.batches import evaluate_rows
+from ppl.graph import Expr, calls_python, stabilise
+from ppl.graph.loop import joined
+from ppl.inference.jobs import Job, dispatching, hold_warnings, summarise_warnings, why_useless
+from ppl.inference.scoring.densities import Estimate, integrated, noisy_rows
+from ppl.inference.scoring.holdouts import Folds, Holdout, Windows
+from ppl.inference.scoring.rows import Rows, rows_of, values_between
+from ppl.inference.variants import Variant, free_names, joint_of, states_of
+from ppl.model import Joint, Model, ObservedVariable
+from ppl.model.joint.joint import FrozenModel
+from ppl.native import single_threaded_blas
+from ppl.runner.reuse import Experience
+from ppl.trace.draws import listing
+
+log = logging.getLogger("ppl")
+
+# A task is a run of refits, each tuned like the one before. The runs follow from the number of
+# refits alone, so that the scores do not depend on the workers.
+LONGEST_TASK, FEWEST_TASKS = 8, 16
+IN_SAMPLE_DRAWS = 500
+UNSURE = 0.5  # the Monte Carlo error of a row, at which a few draws decide its score
+
+
+class Validation:
+    """A fitted model, and its variants without some rows. `names` are the scored variables."""
+
+    def __init__(self, model: Model, contents: FrozenModel, splits_vectors: bool = True) -> None:
+        self.model, self.contents, self._splits_vectors = model, contents, splits_vectors
+        self.names: Sequence[str] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("joint", "rows", "_compiled")}
+
+    @functools.cached_property
+    def joint(self) -> Joint:
+        return joint_of(self.model, self.contents)
+
+    @functools.cached_property
+    def rows(self) -> dict[str, Rows]:
+        return rows_of(self.joint, self._splits_vectors)
+
+    def looking_ahead(self, names: Sequence[str], horizon: int) -> Validation:
+        """With free variables for what these series do before the horizon."""
+        observed = [x for x in self.contents.variables if isinstance(x, ObservedVariable)]
+        added = [y for x in observed if x.name in names for y in values_between(x, horizon)]
+        if not added:
+            return self
+        contents = dataclasses.replace(self.contents, variables=[*self.contents.variables, *added])
+        other = Validation(self.model, contents)
+        other.names = self.names
+        return other
+
+    def without(self, holdout: Holdout) -> Joint:
+        terms = []
+        for term in self.joint.terms:
+            if term.kind == "likelihood" and term.name in holdout.hidden:
+                parts = self.rows[term.name].training(holdout.hidden[term.name], holdout.until)
+                names = [term.name, f"{term.name}, unused"]
+                terms += [
+                    dataclasses.replace(term, name=name, logp=logp)
+                    for name, logp in zip(names, parts, strict=False)
+                ]
+            else:
+                terms.append(term)
+        return self.joint.with_terms(terms)
+
+    def scores(self, holdout: Holdout) -> tuple[Expr, Function, np.ndarray]:
+        """The log-densities of all rows, as a graph and compiled, and the places of the scored."""
+        rows = [self.rows[name] for name in self.names]
+        flat = joined(x.scores(holdout.hidden[x.name], holdout.until) for x in rows)
+        if vars(self).get("_compiled", [None])[0] is not flat:
+            (stable,) = stabilise([flat])
+            function = compile_function(list(self.joint.values.values()), [stable])
+            self._compiled = flat, stable, function
+        masks = [np.ravel(holdout.scored[x.name] & x.present) for x in rows]
+        return *self._compiled[1:], np.flatnonzero(np.concatenate(masks))
+
+    def in_sample(self, trace: Any, scored: dict[str, np.ndarray]) -> np.ndarray:
+        """The log predictive density of these rows under the fit to all the data."""
+        nothing = {name: np.zeros_like(mask) for name, mask in scored.items()}
+        _, function, picks = self.scores(Holdout(nothing, scored))
+        states = np.concatenate(states_of(trace, self.joint, IN_SAMPLE_DRAWS))
+        return Estimate.of(lambda x: evaluate_rows(function, x, picks), states, len(picks)).logs
+
+
+class Scored(NamedTuple):
+    """Rows, by their places among all those of the scored variables."""
+
+    places: np.ndarray
+    logs: np.ndarray
+    errors: np.ndarray
+    error_of_sum: float
+    samples: int
+
+
+class _Refits(Job):
+    def __init__(
+        self, validation: Validation, scheme: Folds | Windows, arguments: dict[str, Any]
+    ) -> None:
+        super().__init__(arguments)
+        self.validation, self.scheme = validation, scheme
+
+    def run(self, *task: Any) -> tuple[dict[int, Any], Experience]:
+        """For each refit its scores or its error, and its warnings; and what the last hands on."""
+        seeds, experience, cores = task
+        found: dict[int, Any] = {}
+        for index, seed in seeds.items():
+            self.check_wanted()
+            messages, holdout = hold_warnings(), self.scheme.holdout(index)
+            try:
+                scored, experience = self._refit(holdout, seed, experience, cores, messages)
+            except Exception as error:  # a user's function can raise anything
+                found[index] = error, messages
+            else:
+                found[index] = scored, messages
+        return found, experience
+
+    def _refit(
+        self, holdout: Holdout, seed: Any, earlier: Experience, cores: int | None, said: list[str]
+    ) -> tuple[Scored, Experience]:
+        validation, joint = self.validation, self.validation.without(holdout)
+        model, more = Variant.of(validation.model, joint), {"cores": cores} if cores else {}
+        trace, reuse = self.fit(model, seed, earlier, trace=free_names(joint), **more)
+        if (fault := why_useless(trace)) and reuse.run.is_warm:
+            said.clear()
+            return self._refit(holdout, seed, reuse.code(), cores, said)
+        if fault:
+            raise ValueError(fault)
+        states = np.concatenate(states_of(trace, joint))
+        scores, function, picks = validation.scores(holdout)
+        in_python = reuse.run.draws_call_python or calls_python([scores])
+        with self.turn.offered(), others_may_run(not in_python):
+            estimate = Estimate.of(lambda x: evaluate_rows(function, x, picks), states, len(picks))
+        if len(noisy_rows(estimate)):
+            estimate = integrated(estimate, joint, scores, picks, states)
+        if not np.isfinite(estimate.logs).all():
+            raise ValueError("a held-out observation is impossible in all of its draws")
+        scored = Scored(picks, estimate.logs, estimate.errors, estimate.error_of_sum, len(states))
+        return scored, reuse.experience(trace)
+
+
+class Results:
+    """The scores of all rows of the scored variables: NaN without a refit, or if that failed."""
+
+    def __init__(self, size: int, labels: Sequence[str], outcomes: dict[int, Any]) -> None:
+        self.logs, self.errors = np.full((2, size), np.nan)
+        self.failed: dict[str, str] = {}
+        self.count, self.samples, variance = len(labels), 0, 0.0
+        for index, outcome in sorted(outcomes.items()):
+            if isinstance(outcome, Scored):
+                self.logs[outcome.places], self.errors[outcome.places] = outcome.logs, outcome.errors
+                self.samples, variance = outcome.samples, variance + outcome.error_of_sum**2
+            else:
+                self.failed[f"{labels[index]} (refit {index})"] = str(outcome).rstrip(".")
+        self.mcse = variance**0.5
+
+    def warn(self, consequence: str) -> bool:
+        """Log what the user must know of the scores. Returns whether there was anything."""
+        if self.failed:
+            log.warning(
+                "%s of %s refits failed, %s: %s. For the first, %s.",
+                *(f"{len(self.failed):,}", f"{self.count:,}", consequence),
+                *(listing(list(self.failed), 5), next(iter(self.failed.values()))),
+            )
+        if unsure := np.count_nonzero(self.errors > UNSURE):
+            log.warning(
+                "The scores of %s held-out observations rest on a few draws, and are probably too "
+                "low: they lie far from what their refit predicts. Pass more `draws`.",
+                f"{unsure:,}",
+            )
+        return bool(self.failed or unsure)
+
+
+def refit_all(
+    validation: Validation,
+    scheme: Folds | Windows,
+    arguments: dict[str, Any],
+    random_seed: Any,
+    executor: Any,
+    progressbar: bool,
+    needs_one: bool = True,
+) -> Results:
+    """The first refit runs alone, and the others take its code and tuning.
+
+    With `needs_one`, it is an error if all of them fail.
+    """
+    count = len(scheme.labels)
+    seeds, length = fit_seeds(random_seed, count), min(max(count // FEWEST_TASKS, 1), LONGEST_TASK)
+    tasks = [range(1), *(range(i, min(i + length, count)) for i in range(1, count, length))]
+    outcomes, said, progress = dict[int, Any](), {}, Progress(count)
+
+    def report(last: bool = False) -> None:
+        if progressbar:
+            progress.update(len(outcomes), "refits", last)
+
+    job = _Refits(validation, scheme, arguments)
+    with single_threaded_blas(), dispatching(job, executor, count, "The model") as (to, cores):
+        to.add(0, {0: seeds[0]}, Experience(), cores)
+        try:
+            for number, result in to.results(report):
+                if isinstance(result, BaseException):  # the task was lost
+                    result = dict.fromkeys(tasks[number], (result, [])), Experience()
+                for index, (outcome, messages) in result[0].items():
+                    outcomes[index], said[index] = outcome, messages
+                if number == 0 and isinstance(outcomes[0], TypeError):  # a wrong argument
+                    raise outcomes[0]
+                for later, task in enumerate(tasks[1:] if number == 0 else (), 1):
+                    to.add(later, {i: seeds[i] for i in task}, result[1], None)
+        finally:
+            report(last=True)
+    if needs_one and not any(isinstance(x, Scored) for x in outcomes.values()):
+        cause = f"For {scheme.labels[0]}, {str(outcomes[0]).rstrip('.')}."
+        raise ValueError(f"All {count:,} refits failed. {cause}") from outcomes[0]
+    said = {i: x for i, x in said.items() if isinstance(outcomes[i], Scored)}
+    summarise_warnings(said, count, "refits")
+    size = sum(validation.rows[name].size for name in validation.names)
+    return Results(size, scheme.labels, outcomes)
