@@ -36,7 +36,7 @@ def garch(library: Any, returns: Any, first_vol: float) -> None:
     omega, persistence = library.HalfNormal("omega", 0.5), library.Uniform("persistence", 0, 1)
     alpha = persistence * library.Uniform("share", 0, 1)
     parameters = omega, alpha, persistence - alpha, first_vol
-    library.GARCH11("returns", *parameters, observed=returns, shape=returns.shape)
+    library.GARCH11("returns", *parameters, observed=returns)
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, np.ndarray]:

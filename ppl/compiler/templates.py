@@ -1,15 +1,15 @@
 """One compilation for many graphs that differ only in their data.
 
 The passes take most of the time of a small fit, and they read the data. A template has leaves in
-the places of the constants that vary, so the next graph only has to fill a table. It cannot use
-sufficient statistics of those data, and so serves only where they would save little.
+the places of the constants that vary, so the next graph only has to fill a table. Where sufficient
+statistics save much, they are found first, and the template is one of the graph that they leave.
 """
 
 from __future__ import annotations
 
 import collections
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,8 @@ import numpy as np
 from ppl.common.locks import Lock
 from ppl.compiler.cost import cost_of
 from ppl.compiler.function import Function
-from ppl.compiler.machine_code import Translation, loaded
-from ppl.compiler.pipeline import Job, compile_afresh, stages
+from ppl.compiler.machine_code import Translation, compiled, loaded
+from ppl.compiler.pipeline import PASSES, Job, passes_for
 from ppl.graph import Expr, Placeholder, compact, constant_value, ops, substitute, toposort
 from ppl.graph.loop import Body
 from ppl.native import vector_width
@@ -46,12 +46,13 @@ class _Opaque(Exception):
 class _Outline:
     """A job as the digest of its structure, and its constants with theirs."""
 
-    def __init__(self, job: Job) -> None:
-        self.nodes = toposort(job.outputs)
+    def __init__(self, job: Job, passes: Sequence[str]) -> None:
+        outputs = [*job.outputs, job.valid]
+        self.nodes = toposort(outputs)
         self.constants = [x for x in self.nodes if constant_value(x) is not None]
         self.digests = tuple(map(_digest_of, self.constants))
-        structure = _structure(self.nodes, [*job.given, *job.inputs], job.outputs)
-        kind = len(job.given), job.is_density, job.needs_gradient
+        structure = _structure(self.nodes, [*job.given, *job.inputs], outputs)
+        kind = len(job.given), passes, job.needs_gradient
         self.key = hashlib.blake2b(repr((kind, structure)).encode()).digest()
 
 
@@ -87,12 +88,13 @@ def _digest_of(constant: Expr) -> bytes:
 
 
 class _Template:
-    """`job` after its passes, with the constants `varying` in tables."""
+    """`job` after the `passes` that it still needs, with the constants `varying` in tables."""
 
-    def __init__(self, job: Job, varying: Sequence[Expr]) -> None:
+    def __init__(self, job: Job, passes: Sequence[str], varying: Sequence[Expr]) -> None:
         self._tables = [(Placeholder("data", x.shape, x.dtype), np.zeros(x.shape)) for x in varying]
         leaves = {x: leaf for x, (leaf, _) in zip(varying, self._tables, strict=True)}
-        *_, (_, job) = stages(job._replace(outputs=substitute(job.outputs, leaves)))
+        *outputs, valid = substitute([*job.outputs, job.valid], leaves)
+        job = _after(passes, job._replace(outputs=outputs, valid=valid))
         self._nodes, self.cost = (job.inputs, job.given, job.outputs), cost_of(job.outputs)
         self._translation: Translation | None = None
 
@@ -108,38 +110,57 @@ _templates: collections.OrderedDict[Any, _Template] = collections.OrderedDict()
 _lock = Lock()
 
 
+def _after(passes: Sequence[str], job: Job) -> Job:
+    for name in passes:
+        job = PASSES[name](job)
+    return job
+
+
+def _stops(job: Job) -> Iterator[tuple[Job, list[str], _Outline | None]]:
+    """Where a template may take over, with the passes that are left: at once, or after the data."""
+    passes = passes_for(job)
+    for done in [0, passes.index("reduce_rows") + 1] if job.is_density else [0]:
+        job, passes = _after(passes[:done], job), passes[done:]
+        try:
+            outline = _Outline(job, passes)
+        except _Opaque:
+            outline = None
+        yield job, passes, outline
+
+
+def _finished(job: Job, passes: Sequence[str]) -> Function:
+    return compiled(job.inputs, job.given, _after(passes, job).outputs)
+
+
 def compile_noting(patterns: Patterns, job: Job) -> Function:
     """Compile in full, and add the job to `patterns`."""
-    function = compile_afresh(job)
-    try:
-        outline = _Outline(job)
-    except _Opaque:
-        return function
-    patterns.setdefault(outline.key, Pattern(outline.digests, function.cost))
+    stops = list(_stops(job))
+    function = _finished(*stops[-1][:2])
+    for *_, outline in stops:
+        if outline is not None:
+            patterns.setdefault(outline.key, Pattern(outline.digests, function.cost))
     return function
 
 
 def compile_like(patterns: Patterns, job: Job) -> Function:
     """From a template, if the job is one of `patterns` with other data and that pays."""
-    try:
-        outline = _Outline(job)
-    except _Opaque:
-        return compile_afresh(job)
-    if (pattern := patterns.get(outline.key)) is None:
-        return compile_afresh(job)
-    pairs = zip(outline.digests, pattern.constants, strict=True)
-    fixed = tuple([ours if ours == theirs else None for ours, theirs in pairs])
-    varying = [x for x, digest in zip(outline.constants, fixed, strict=True) if digest is None]
-    if not _may_vary(varying, outline.nodes):
-        return compile_afresh(job)
-    with _lock:
-        key = outline.key, fixed
-        template = _templates[key] = _templates.pop(key, None) or _Template(job, varying)
-        if len(_templates) > _MOST_KEPT:
-            _templates.popitem(last=False)
-        if template.cost <= pattern.cost + COST_OF_A_NODE * len(outline.nodes):
-            return template.filled(varying)
-    return compile_afresh(job)
+    for rest, passes, outline in _stops(job):
+        if outline is None or (pattern := patterns.get(outline.key)) is None:
+            continue
+        pairs = zip(outline.digests, pattern.constants, strict=True)
+        fixed = tuple([ours if ours == theirs else None for ours, theirs in pairs])
+        varying = [x for x, digest in zip(outline.constants, fixed, strict=True) if digest is None]
+        if not _may_vary(varying, outline.nodes):
+            continue
+        with _lock:
+            key = outline.key, fixed
+            template = _templates.pop(key, None) or _Template(rest, passes, varying)
+            _templates[key] = template
+            if len(_templates) > _MOST_KEPT:
+                _templates.popitem(last=False)
+            if template.cost <= pattern.cost + COST_OF_A_NODE * len(outline.nodes):
+                return template.filled(varying)
+    return _finished(rest, passes)
 
 
 def _may_vary(constants: Sequence[Expr], nodes: Sequence[Expr]) -> bool:

@@ -181,10 +181,13 @@ class _Simulation(Job):
             # The draws are in one order of a mixture's labels, which the truth must take too.
             moved, places = state.copy(), joint.layout.indices(step.vars)
             moved[places] = labelling.apply(joint, step.vars, state[None, places])[0]
-            truth, names = joint.point(moved), [x for x in names if x in {v.name for v in step.vars}]
+            truth, names = (
+                joint.point(moved),
+                [x for x in names if x in {v.name for v in step.vars}],
+            )
         for name in names:
             draws = fit.trace.group("posterior")[name]
-            for i in np.unique(np.linspace(0, draws.size - 1, MOST_ELEMENTS).astype(int)):
+            for i in np.linspace(0, draws.size - 1, min(draws.size, MOST_ELEMENTS)).astype(int):
                 found[draws.label(i)] = np.ravel(truth[name])[i], draws.elements(i)
         if state is not None and np.isfinite(state).all():
             states = states_of(fit.trace, joint, MOST_RANKED)
@@ -202,4 +205,6 @@ def _rank(truth: float, draws: np.ndarray, rng: np.random.Generator) -> float:
         effective = np.nan_to_num(plain_ess(draws[None].astype(float))[0], nan=MOST_RANKED)
     count = int(np.clip(effective / 2, 1, min(MOST_RANKED, draws.size)))
     some = draws.ravel()[np.linspace(0, draws.size - 1, count).astype(int)]
-    return float(np.sum(some < truth) + rng.random() * (1 + np.sum(some == truth))) / (count + 1)
+    is_tied = np.isclose(some, truth, rtol=1e-14, atol=0)  # also a correlation's diagonal
+    below = np.sum((some < truth) & ~is_tied)
+    return float(below + rng.random() * (1 + is_tied.sum())) / (count + 1)

@@ -12,8 +12,9 @@ import numpy as np
 from ppl.common.seeds import RandomSeed, generator
 from ppl.compiler import compile_density, compile_function
 from ppl.compiler.batches import evaluate_rows
-from ppl.distributions import DensityDist, Normal
+from ppl.distributions import DensityDist, Distribution, Flat, HalfFlat, Normal
 from ppl.distributions.families.lost_mass import may_weigh_parents
+from ppl.distributions.transforms import Circular
 from ppl.graph import Expr, Placeholder, calls_python, ops
 from ppl.inference.jobs import why_useless
 from ppl.inference.planner import plan_steps
@@ -75,7 +76,9 @@ def evidence(
     joint, rng = joint_of(model, contents), generator(random_seed, "evidence")
     unchecked = [x for x in joint.parameters if x.gaps is None and _may_not_integrate_to_one(x)]
     improper = (x for x in unchecked if priors.is_improper(joint, x, joint.start_state()))
-    cause = priors.flat_cause(joint) or next((priors.improper(x.variable.name) for x in improper), 0)
+    cause = priors.flat_cause(joint) or next(
+        (priors.improper(x.variable.name) for x in improper), 0
+    )
     if cause:
         raise ValueError(f"The model has no marginal likelihood: {cause}.")
     if isinstance(trace, Trace) and len(trace) >= FEWEST_DRAWS and (fault := why_useless(trace)):
@@ -95,9 +98,29 @@ def evidence(
 
 
 def _may_not_integrate_to_one(unknown: Parameter) -> bool:
-    prior = unknown.distribution
-    is_own = isinstance(prior, DensityDist) or not type(prior).__module__.startswith("ppl.")
-    return is_own or may_weigh_parents(prior) or getattr(unknown.transform, "sorts", False)
+    return _is_doubtful(unknown.distribution) or getattr(unknown.transform, "sorts", False)
+
+
+def _is_doubtful(prior: Distribution) -> bool:
+    """Of it, or of a part such as a mixture's component."""
+    held = [y for x in vars(prior).values() for y in (x if isinstance(x, list | tuple) else [x])]
+    is_own = not type(prior).__module__.startswith("ppl.")
+    if is_own or isinstance(prior, DensityDist | Flat | HalfFlat) or may_weigh_parents(prior):
+        return True
+    return any(_is_doubtful(x) for x in held if isinstance(x, Distribution))
+
+
+def _in_one_turn(joint: Joint, states: np.ndarray) -> tuple[Joint, np.ndarray]:
+    """Samplers let an angle go round several times, and each turn would count."""
+    states, limits = states.copy(), {}
+    for x in joint.parameters:
+        if isinstance(x.transform, Circular):
+            angles = states[..., joint.layout[x.leaf.name].slice]
+            centre = np.angle(np.exp(1j * angles).mean(axis=(0, 1)))
+            angles[...] = (angles - centre + math.pi) % (2 * math.pi) + centre - math.pi
+            is_near = abs(x.leaf - centre.reshape(x.leaf.shape)) <= math.pi
+            limits[x.leaf.name] = Term(x.leaf.name, "jacobian", ops.guard(is_near, 0.0))
+    return joint.with_terms([limits.get(x.name, x) for x in joint.terms]) if limits else joint, states
 
 
 def _prior_of(joint: Joint) -> Joint:
@@ -119,7 +142,10 @@ def _integral(
 ) -> tuple[float, float]:
     """What can be summed or integrated out exactly is, and the bridge does the rest."""
     if states.shape[0] * states.shape[1] < FEWEST_DRAWS:
-        raise ValueError(f"The evidence needs {FEWEST_DRAWS} draws at least, and thousands to be good.")
+        raise ValueError(
+            f"The evidence needs {FEWEST_DRAWS} draws at least, and thousands to be good."
+        )
+    joint, states = _in_one_turn(joint, states)
     real = frozenset(x.name for x in joint.layout if not x.is_discrete)
     target = Recipe(real, _REPAIRS).target(joint)
     inputs = [x for x in joint.values.values() if x not in target.draws and x.size]

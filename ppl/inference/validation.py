@@ -243,7 +243,11 @@ def _result(
     scores = Scores(logs, fitted - logs, np.isfinite(logs), results.samples)
     # As after `reloo`, a row that was refitted has a Pareto k of 0.
     pointwise = {"loo_i": factor * logs, "pareto_k": 0 * abs(logs), **pointwise}
-    about |= {"n_refits": results.count, "failed": results.failed, "mcse": abs(factor) * results.mcse}
+    about |= {
+        "n_refits": results.count,
+        "failed": results.failed,
+        "mcse": abs(factor) * results.mcse,
+    }
     limit = criteria.LARGEST_PARETO_K
     return criteria.as_result(
         "loo", observations, scores, warned, scale, pointwise, good_k=limit, **about

@@ -40,7 +40,8 @@ class Threads:
 
     def begin(self, run: Run) -> None:
         # Chains that have settled know their cost. Each block ends with a wait for the GIL.
-        first = [max(50, BLOCK_WORK * chain.draw // chain.work) for chain in run.chains]
+        work = 0 if run.draws_call_python else BLOCK_WORK
+        first = [max(50, work * chain.draw // chain.work) for chain in run.chains]
         self._paces = [Pace(draws, growth=32, longest=0.05) for draws in first]
 
     def fill(self, run: Run, recording: Recording, report: Callable[[], None]) -> None:

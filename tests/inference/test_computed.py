@@ -20,7 +20,9 @@ def fitted():
 
 def test_new_rows_are_scored_with_effects_matched_by_label(fitted):
     model, trace, a, sigma = fitted
-    pm.set_data({"index": [0, 2], "data": [1.0, 3.0]}, model, coords={"city": ["Rome", "Oslo", "Bern"]})
+    pm.set_data(
+        {"index": [0, 2], "data": [1.0, 3.0]}, model, coords={"city": ["Rome", "Oslo", "Bern"]}
+    )
     found = pm.compute_log_likelihood(trace, extend_inferencedata=False)["y"].values
     np.testing.assert_allclose(found[..., :1], stats.norm(a[..., 1:], sigma).logpdf(1.0))
     new_city = stats.norm(1, np.hypot(2, sigma)).pdf(3.0).mean()
@@ -62,11 +64,13 @@ def test_deterministics_follow_the_present_data(fitted):
         assert pm.compute_deterministics(trace, extend_dataset=True) is trace
         assert np.array_equal(trace.array("twice"), 2 * a)
         prior = pm.sample_prior_predictive(7, var_names=["a"], random_seed=1)
-        assert np.array_equal(pm.compute_deterministics(prior, group="prior")["twice"][0], 2 * prior["a"])
+        assert np.array_equal(
+            pm.compute_deterministics(prior, group="prior")["twice"][0], 2 * prior["a"]
+        )
 
 
 def test_draws_that_do_not_hold_are_refused_and_not_replaced(fitted):
-    model, trace, *_ = fitted
+    trace = fitted[1]
     trace.remove_values("sigma")
     with pytest.raises(ValueError, match="'sigma'"):
         pm.compute_log_likelihood(trace)

@@ -35,7 +35,9 @@ def test_transformed_variables_from_an_inference_data():
     pytest.importorskip("arviz")
     with pm.Model() as model:
         pm.Binomial("y", 20, pm.Beta("p", 2, 3), observed=1)
-    value, error = pm.evidence(pm.sample(model=model, return_inferencedata=True, **QUIET), model=model)
+    value, error = pm.evidence(
+        pm.sample(model=model, return_inferencedata=True, **QUIET), model=model
+    )
     assert abs(value - stats.betabinom(20, 2, 3).logpmf(1)) < 5 * error < 0.02
 
 
@@ -93,6 +95,14 @@ def test_a_prior_that_does_not_integrate_to_one_is_normalised(kind):
     assert_evidence(model, log_mean(logs, grid) + np.log(8))
 
 
+def test_an_angle_counts_once():
+    with pm.Model() as model:
+        pm.VonMises("y", pm.VonMises("angle", 0, 0.5), 4, observed=[3.0, -3.1, 2.9])
+    grid = np.linspace(-np.pi, np.pi, 401)
+    logs = stats.vonmises(4, grid[:, None]).logpdf([3.0, -3.1, 2.9]).sum(axis=1)
+    assert_evidence(model, log_mean(logs + stats.vonmises(0.5).logpdf(grid), grid) + np.log(2 * np.pi))
+
+
 def test_a_model_of_discrete_variables_alone_is_exact():
     with pm.Model() as model:
         pm.Normal("y", pm.DiscreteUniform("k", 0, 3), 1, observed=Y)
@@ -104,7 +114,9 @@ def test_a_model_of_discrete_variables_alone_is_exact():
     "prior",
     [
         lambda: pm.HalfFlat("s"),
-        lambda: pm.DensityDist("s", lambda x: -pm.math.log(x), transform=pm.transforms.log, initval=1),
+        lambda: pm.DensityDist(
+            "s", lambda x: -pm.math.log(x), transform=pm.transforms.log, initval=1
+        ),
     ],
 )
 def test_improper_priors_are_refused(prior):

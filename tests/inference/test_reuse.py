@@ -20,16 +20,20 @@ def poisson_regression(x, y):
 def test_a_template_takes_other_data_without_the_passes(monkeypatch):
     rng, patterns, functions = np.random.default_rng(1), {}, []
     data = [(rng.normal(size=40), rng.poisson(3, 40)) for _ in range(3)]
-    for compile_job, pair in zip(["compile_noting", "compile_like", "compile_like"], data, strict=True):
+    for compile_job, pair in zip(
+        ["compile_noting", "compile_like", "compile_like"], data, strict=True
+    ):
         token = REUSING.set(functools.partial(getattr(templates, compile_job), patterns))
         try:
             functions.append(poisson_regression(*pair))
         finally:
             REUSING.reset(token)
-        monkeypatch.setattr(templates, "compile_afresh", None)
+        monkeypatch.setattr(templates, "compiled", None)
     for function, (x, y) in zip(functions, data, strict=True):
         rate = np.exp(0.3 * x)
-        np.testing.assert_allclose(function([0.3]), [stats.poisson(rate).logpmf(y).sum(), x @ (y - rate)])
+        np.testing.assert_allclose(
+            function([0.3]), [stats.poisson(rate).logpmf(y).sum(), x @ (y - rate)]
+        )
 
 
 def build(y):
@@ -43,7 +47,13 @@ def test_later_fits_borrow_the_tuning_only_where_it_suits():
     shapes = [(0, 1)] * 9 + [(0.3, 1), (0, 1e-3), (0, 100), (500, 1)]
     datasets = [mean + sd * stats.zscore(rng.normal(size=50)) for mean, sd in shapes]
     traces = pm.sample_many(build, datasets, random_seed=1, progressbar=False)
-    assert [trace.report.n_tune < 100 for trace in traces[7:12]] == [False, True, True, False, False]
+    assert [trace.report.n_tune < 100 for trace in traces[7:12]] == [
+        False,
+        True,
+        True,
+        False,
+        False,
+    ]
     for trace, (mean, sd) in zip(traces, shapes, strict=True):
         z = (trace["mu"] - mean) / (sd / 50**0.5)
         assert z.mean() == pytest.approx(0, abs=0.12) and z.std() == pytest.approx(1, abs=0.08)

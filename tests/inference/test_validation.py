@@ -113,8 +113,12 @@ def test_kfold_through_an_integrated_block_with_an_unknown_scale():
     covs = [4 + s**2 * np.minimum.outer(times, times) + 0.09 * np.eye(60) for s in scales]
 
     def exact(known, row):
-        weights = [stats.multivariate_normal(cov=c[np.ix_(known, known)]).logpdf(y[known]) for c in covs]
-        return logsumexp(np.add(weights, [given(y, c, known, row) for c in covs])) - logsumexp(weights)
+        weights = [
+            stats.multivariate_normal(cov=c[np.ix_(known, known)]).logpdf(y[known]) for c in covs
+        ]
+        return logsumexp(np.add(weights, [given(y, c, known, row) for c in covs])) - logsumexp(
+            weights
+        )
 
     result = pm.lfo(trace, 57, horizon=2, **QUIET)
     assert_scores(result, np.array([exact(np.arange(t - 1), t) for t in range(57, 60)]), 0.08)
@@ -209,7 +213,8 @@ def test_lfo_never_sees_the_future():
     days = pd.date_range("2024-01-01", periods=20)
     y = pd.Series(np.random.default_rng(5).normal(size=20), days)
     calm, wild = (
-        pm.lfo(fit(drifting(data)), "2024-01-15", **SHORT) for data in (y, y + 3 * (days > days[17]))
+        pm.lfo(fit(drifting(data)), "2024-01-15", **SHORT)
+        for data in (y, y + 3 * (days > days[17]))
     )
     assert np.array_equal(calm.loo_i[:4], wild.loo_i[:4]) and calm.loo_i[4] != wild.loo_i[4]
     assert list(calm.loo_i.to_xarray().indexes["y_dim_0"]) == list(days[14:])

@@ -45,7 +45,9 @@ class Estimate:
         self.error_of_sum = float(np.nansum(ratios, axis=1).std() / math.sqrt(len(ratios) - 1))
 
     @classmethod
-    def of(cls, logps: Callable[[np.ndarray], np.ndarray], states: np.ndarray, rows: int) -> Estimate:
+    def of(
+        cls, logps: Callable[[np.ndarray], np.ndarray], states: np.ndarray, rows: int
+    ) -> Estimate:
         count = min(BATCHES, len(states))
         batches = states[: len(states) // count * count].reshape(count, -1, states.shape[1])
         step, found = max(1, _MOST_VALUES // (batches.shape[1] * max(rows, states.shape[1]))), []

@@ -187,7 +187,9 @@ def read_start(start: Any, timed: Sequence[Rows], horizon: int) -> int:
     series: list[Any] = [x.term.distribution for x in timed if isinstance(x, Series)]
     needed = max((x.unscored if horizon == 1 else max(x.order, 1) for x in series), default=0)
     if index < (least := needed + horizon - 1):
-        raise ValueError(f"With horizon={horizon}, start must be row {least} or later, not {index}.")
+        raise ValueError(
+            f"With horizon={horizon}, start must be row {least} or later, not {index}."
+        )
     return index
 
 

@@ -123,8 +123,13 @@ class _Refits(Job):
         for index, seed in seeds.items():
             self.check_wanted()
             messages, holdout = hold_warnings(), self.scheme.holdout(index)
+            more: dict[str, Any] = {"cores": cores} if cores else {}
+            if experience.tuning is not None:  # so the planner has left a plain NUTS before
+                more["latent_gaussian"] = False
+                if found:  # within a run, the data of one refit are nearly those of the last
+                    more["find_modes"] = False
             try:
-                scored, experience = self._refit(holdout, seed, experience, cores, messages)
+                scored, experience = self._refit(holdout, seed, experience, more, messages)
             except Exception as error:  # a user's function can raise anything
                 found[index] = error, messages
             else:
@@ -132,14 +137,19 @@ class _Refits(Job):
         return found, experience
 
     def _refit(
-        self, holdout: Holdout, seed: Any, earlier: Experience, cores: int | None, said: list[str]
+        self,
+        holdout: Holdout,
+        seed: Any,
+        earlier: Experience,
+        more: dict[str, Any],
+        said: list[str],
     ) -> tuple[Scored, Experience]:
         validation, joint = self.validation, self.validation.without(holdout)
-        model, more = Variant.of(validation.model, joint), {"cores": cores} if cores else {}
+        model = Variant.of(validation.model, joint)
         trace, reuse = self.fit(model, seed, earlier, trace=free_names(joint), **more)
         if (fault := why_useless(trace)) and reuse.run.is_warm:
             said.clear()
-            return self._refit(holdout, seed, reuse.code(), cores, said)
+            return self._refit(holdout, seed, reuse.code(), {}, said)
         if fault:
             raise ValueError(fault)
         states = np.concatenate(states_of(trace, joint))
@@ -164,7 +174,10 @@ class Results:
         self.count, self.samples, variance = len(labels), 0, 0.0
         for index, outcome in sorted(outcomes.items()):
             if isinstance(outcome, Scored):
-                self.logs[outcome.places], self.errors[outcome.places] = outcome.logs, outcome.errors
+                self.logs[outcome.places], self.errors[outcome.places] = (
+                    outcome.logs,
+                    outcome.errors,
+                )
                 self.samples, variance = outcome.samples, variance + outcome.error_of_sum**2
             else:
                 self.failed[f"{labels[index]} (refit {index})"] = str(outcome).rstrip(".")
