@@ -20,14 +20,14 @@ from scipy.special import logsumexp
 import ppl as pm
 from benchmarks.market import sp500_returns
 
-ROWS, GROUPS, FOLDS = 1000, 50, 10
+FOLDS, SIZES = 10, [(1000, 50), (12_000, 400)]  # rows and groups; the second is like radon_all
 DAYS, WINDOWS = 1250, 250
 QUIET: dict[str, Any] = {"random_seed": 1, "progressbar": False}
 
 
-def hierarchical(library: Any, group: Any, x: Any, y: Any) -> None:
+def hierarchical(library: Any, groups: int, group: Any, x: Any, y: Any) -> None:
     mu, tau = library.Normal("mu", 0, 5), library.HalfNormal("tau", 2)
-    effects = mu + tau * library.Normal("z", 0, 1, shape=GROUPS)
+    effects = mu + tau * library.Normal("z", 0, 1, shape=groups)
     mean = effects[group] + library.Normal("slope", 0, 5) * x
     library.Normal("y", mean, library.HalfNormal("sigma", 2), observed=y)
 
@@ -67,21 +67,21 @@ def show(title: str, ours: np.ndarray, theirs: np.ndarray, gaps: np.ndarray) -> 
     )
 
 
-def ten_fold() -> None:
+def ten_fold(rows: int, groups: int) -> None:
     import nutpie
     import pymc
 
     rng = np.random.default_rng(1)
-    group, x = rng.integers(GROUPS, size=ROWS), rng.normal(size=ROWS)
-    y = rng.normal(1, 0.5, GROUPS)[group] + 0.7 * x + rng.normal(size=ROWS)
+    group, x = rng.integers(groups, size=rows), rng.normal(size=rows)
+    y = rng.normal(1, 0.5, groups)[group] + 0.7 * x + rng.normal(size=rows)
     data = {"group": group.astype(np.int32), "x": x, "data": y}
     with pm.Model():
-        hierarchical(pm, group, x, y)
+        hierarchical(pm, groups, group, x, y)
         trace = pm.sample(**QUIET)
     result, ours = timed(lambda: pm.kfold(trace, FOLDS, **QUIET))
     with pymc.Model() as model:
-        hierarchical(pymc, *(pymc.Data(name, values) for name, values in data.items()))
-    compiled, scores = nutpie.compile_pymc_model(model), np.empty(ROWS)
+        hierarchical(pymc, groups, *(pymc.Data(name, values) for name, values in data.items()))
+    compiled, scores = nutpie.compile_pymc_model(model), np.empty(rows)
     with_nutpie(compiled, 0)
 
     def loop() -> None:
@@ -93,7 +93,12 @@ def ten_fold() -> None:
             scores[out] = log_mean(stats.norm.logpdf(y[out], mean, sigma))
 
     theirs = timed(loop)[1]
-    show(f"{FOLDS} folds of {ROWS:,} rows", ours, theirs, result.loo_i.values - scores)
+    show(
+        f"{FOLDS} folds of {rows:,} rows in {groups} groups",
+        ours,
+        theirs,
+        result.loo_i.values - scores,
+    )
 
 
 def walk_forward(peer_windows: int) -> None:
@@ -133,8 +138,8 @@ def main() -> None:
     with pm.Model():
         pm.Normal("y", pm.Normal("mu"), observed=[0.0, 1.0])
         pm.kfold(pm.sample(**QUIET), 2, **QUIET)
-    if "kfold" in arguments.parts:
-        ten_fold()
+    for size in SIZES if "kfold" in arguments.parts else ():
+        ten_fold(*size)
     if "lfo" in arguments.parts:
         walk_forward(arguments.peer_windows)
 

@@ -120,7 +120,9 @@ def _in_one_turn(joint: Joint, states: np.ndarray) -> tuple[Joint, np.ndarray]:
             angles[...] = (angles - centre + math.pi) % (2 * math.pi) + centre - math.pi
             is_near = abs(x.leaf - centre.reshape(x.leaf.shape)) <= math.pi
             limits[x.leaf.name] = Term(x.leaf.name, "jacobian", ops.guard(is_near, 0.0))
-    return joint.with_terms([limits.get(x.name, x) for x in joint.terms]) if limits else joint, states
+    return joint.with_terms(
+        [limits.get(x.name, x) for x in joint.terms]
+    ) if limits else joint, states
 
 
 def _prior_of(joint: Joint) -> Joint:

@@ -100,7 +100,9 @@ def test_an_angle_counts_once():
         pm.VonMises("y", pm.VonMises("angle", 0, 0.5), 4, observed=[3.0, -3.1, 2.9])
     grid = np.linspace(-np.pi, np.pi, 401)
     logs = stats.vonmises(4, grid[:, None]).logpdf([3.0, -3.1, 2.9]).sum(axis=1)
-    assert_evidence(model, log_mean(logs + stats.vonmises(0.5).logpdf(grid), grid) + np.log(2 * np.pi))
+    assert_evidence(
+        model, log_mean(logs + stats.vonmises(0.5).logpdf(grid), grid) + np.log(2 * np.pi)
+    )
 
 
 def test_a_model_of_discrete_variables_alone_is_exact():

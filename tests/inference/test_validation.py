@@ -61,6 +61,23 @@ def test_kfold_is_the_conditional_density_of_each_row(regression, k):
     assert 1 < result.p_loo < 4 and result.elpd_kfold == result.elpd_loo == result["loo"]
 
 
+def test_a_large_model_scores_its_held_out_rows_alone():
+    rng = np.random.default_rng(7)
+    group, x = rng.integers(3, size=6000), rng.normal(size=(6000, 2))
+    y = group + x @ [1, -1] + rng.normal(size=6000)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("a", shape=3)[group] + x @ pm.Flat("b", shape=2), 1, observed=y)
+    result, design = pm.kfold(fit(model), 2, **SHORT), np.c_[np.eye(3)[group], x]
+    known, new = design[result.fold == 0], design[result.fold == 1]
+    cov = np.linalg.inv(known.T @ known)
+    exact = stats.norm(
+        new @ cov @ known.T @ y[result.fold == 0], np.sqrt(1 + np.vecdot(new @ cov, new))
+    )
+    np.testing.assert_allclose(
+        result.loo_i[result.fold == 1], exact.logpdf(y[result.fold == 1]), atol=0.03
+    )
+
+
 def test_refits_use_the_fitted_data_and_leave_the_model_alone(regression):
     trace, y, _ = regression
     model, before = trace.model, pm.kfold(trace, 3, **SHORT)

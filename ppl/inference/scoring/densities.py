@@ -62,9 +62,10 @@ def _log_mean_exp(values: np.ndarray) -> np.ndarray:
     if np.isnan(peak := values.max(axis=1)).any():
         return _log_mean_exp(_possible(values))
     peak[np.isinf(peak)] = 0.0
-    shifted = values - peak[:, None]
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(shifted, out=shifted).mean(axis=1)) + peak
+    # Single precision is several times as fast, and far finer than the Monte Carlo error.
+    with np.errstate(divide="ignore", over="ignore"):
+        shifted = np.subtract(values, peak[:, None], out=np.empty(values.shape, np.float32))
+        return np.log(np.exp(shifted, out=shifted).mean(axis=1), dtype=float) + peak
 
 
 def _possible(logps: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +13,14 @@ import numpy as np
 from ppl.common.progress import Progress
 from ppl.common.seeds import fit_seeds
 from ppl.common.threads import others_may_run
-from ppl.compiler import Function, compile_function
+from ppl.compiler import compile_function
 from ppl.compiler.batches import evaluate_rows
 from ppl.graph import Expr, calls_python, stabilise
 from ppl.graph.loop import joined
 from ppl.inference.jobs import Job, dispatching, hold_warnings, summarise_warnings, why_useless
 from ppl.inference.scoring.densities import Estimate, integrated, noisy_rows
 from ppl.inference.scoring.holdouts import Folds, Holdout, Windows
-from ppl.inference.scoring.rows import Rows, rows_of, values_between
+from ppl.inference.scoring.rows import Rows, only_rows, rows_of, values_between
 from ppl.inference.variants import Variant, free_names, joint_of, states_of
 from ppl.model import Joint, Model, ObservedVariable
 from ppl.model.joint.joint import FrozenModel
@@ -34,6 +34,7 @@ log = logging.getLogger("ppl")
 # refits alone, so that the scores do not depend on the workers.
 LONGEST_TASK, FEWEST_TASKS = 8, 16
 IN_SAMPLE_DRAWS = 500
+ROWS_WORTH_COMPILING = 2000  # that a refit's own function for its scores would skip
 UNSURE = 0.5  # the Monte Carlo error of a row, at which a few draws decide its score
 
 
@@ -80,23 +81,28 @@ class Validation:
                 terms.append(term)
         return self.joint.with_terms(terms)
 
-    def scores(self, holdout: Holdout) -> tuple[Expr, Function, np.ndarray]:
-        """The log-densities of all rows, as a graph and compiled, and the places of the scored."""
-        rows = [self.rows[name] for name in self.names]
-        flat = joined(x.scores(holdout.hidden[x.name], holdout.until) for x in rows)
+    def scores(self, holdout: Holdout) -> tuple[Expr, np.ndarray, Callable[..., np.ndarray]]:
+        """The log-densities of all rows, the places of the scored, and those at some states."""
+        rows, inputs = [self.rows[name] for name in self.names], list(self.joint.values.values())
+        (flat,) = stabilise([joined(x.scores(holdout.hidden[x.name], holdout.until) for x in rows)])
+        picks = np.flatnonzero(
+            np.hstack([np.ravel(holdout.scored[x.name] & x.present) for x in rows])
+        )
+        if (
+            flat.size - len(picks) > ROWS_WORTH_COMPILING
+            and (few := only_rows(flat, picks)) is not None
+        ):
+            return flat, picks, functools.partial(evaluate_rows, compile_function(inputs, [few]))
         if vars(self).get("_compiled", [None])[0] is not flat:
-            (stable,) = stabilise([flat])
-            function = compile_function(list(self.joint.values.values()), [stable])
-            self._compiled = flat, stable, function
-        masks = [np.ravel(holdout.scored[x.name] & x.present) for x in rows]
-        return *self._compiled[1:], np.flatnonzero(np.concatenate(masks))
+            self._compiled = flat, compile_function(inputs, [flat])
+        return flat, picks, functools.partial(evaluate_rows, self._compiled[1], picks=picks)
 
     def in_sample(self, trace: Any, scored: dict[str, np.ndarray]) -> np.ndarray:
         """The log predictive density of these rows under the fit to all the data."""
         nothing = {name: np.zeros_like(mask) for name, mask in scored.items()}
-        _, function, picks = self.scores(Holdout(nothing, scored))
+        _, picks, logps = self.scores(Holdout(nothing, scored))
         states = np.concatenate(states_of(trace, self.joint, IN_SAMPLE_DRAWS))
-        return Estimate.of(lambda x: evaluate_rows(function, x, picks), states, len(picks)).logs
+        return Estimate.of(logps, states, len(picks)).logs
 
 
 class Scored(NamedTuple):
@@ -153,10 +159,10 @@ class _Refits(Job):
         if fault:
             raise ValueError(fault)
         states = np.concatenate(states_of(trace, joint))
-        scores, function, picks = validation.scores(holdout)
+        scores, picks, logps = validation.scores(holdout)
         in_python = reuse.run.draws_call_python or calls_python([scores])
         with self.turn.offered(), others_may_run(not in_python):
-            estimate = Estimate.of(lambda x: evaluate_rows(function, x, picks), states, len(picks))
+            estimate = Estimate.of(logps, states, len(picks))
         if len(noisy_rows(estimate)):
             estimate = integrated(estimate, joint, scores, picks, states)
         if not np.isfinite(estimate.logs).all():

@@ -16,7 +16,7 @@ from ppl import math as pmath
 from ppl.distributions import Flat, HiddenMarkov, MvNormal, Normal
 from ppl.distributions.families import forward_algorithm
 from ppl.distributions.families.series import TimeSeries
-from ppl.graph import Expr, as_expr, constant_value, ops
+from ppl.graph import Expr, as_expr, constant_value, ops, rebuild, toposort
 from ppl.model import FreeVariable, Joint, ObservedVariable
 from ppl.model.declare import free_variable
 from ppl.model.joint.terms import Term, pointwise
@@ -188,3 +188,22 @@ def rows_of(joint: Joint, splits_vectors: bool = True) -> dict[str, Rows]:
         kind = Series if isinstance(term.distribution, TimeSeries) else kind
         found[term.name] = kind(joint, variables[term.name], term)
     return found
+
+
+def only_rows(vector: Expr, picks: np.ndarray) -> Expr | None:
+    """`vector[picks]`, with the choice made as early as it can be; None if nothing is saved."""
+    found: dict[Expr, Expr] = {}
+    for node in toposort([vector]):
+        if node.shape != vector.shape:
+            continue
+        first, second, *_ = [*map(constant_value, node.inputs), None, None]
+        parts = [found[x] if x in found else x if x.size == 1 else None for x in node.inputs]
+        if node.op is ops.take and second is not None and node.inputs[0].ndim == 1:
+            found[node] = ops.take(node.inputs[0], second[picks])
+        elif node.op is ops.matmul and first is not None and first.ndim == 2:
+            found[node] = ops.matmul(first[picks], node.inputs[1])
+        elif node.op.is_elementwise and not any(x is None for x in parts):
+            found[node] = rebuild(node, parts)  # type: ignore[arg-type]
+        else:
+            found[node] = node[picks]
+    return found[vector] if vector.op.is_elementwise else None
