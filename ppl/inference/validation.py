@@ -178,7 +178,7 @@ def loo(
     parts = np.split(numbers, np.cumsum([x.size for x in scored])[:-1])
     folds = holdouts.Folds(
         {x.name: part.reshape(x.shape) for x, part in zip(scored, parts, strict=True)},
-        [likelihood.label(i) for i in high],
+        [likelihood.label(i) for i in high.tolist()],
     )
     results = refits.refit_all(
         validation, folds, arguments, random_seed, executor, progressbar, needs_one=False

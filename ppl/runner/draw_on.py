@@ -28,6 +28,7 @@ BUDGET = 4e10  # of `Chain.work`, for all chains and rounds: some ten seconds of
 FEWEST_DRAWS, MOST_DRAWS = 500, 10_000  # fewer are a trial, and more are a length that was chosen
 MOST_BYTES = 2**28  # of a trace, as two are held at once
 AIM, WORTHWHILE = 4 * ESS_PER_CHAIN, 1.5 * ESS_PER_CHAIN  # the ESS of a chain after a round
+NEARLY, WARM_THINNING = ESS_PER_CHAIN / 2, 3  # for a run with an earlier fit's tuning
 MOST_GROWTH = 40  # in a round, as a low ESS is a rough one
 # Chains in separate regions have an ESS under STUCK each, however long they would take to meet.
 # They get one round, PROBE times as long.
@@ -45,8 +46,12 @@ def drawn_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
         while True:
             mixing, spent = examine_mixing(trace), spent + run.work
             fault = _fault(trace, mixing)
-            if fault and run.is_warm:  # the borrowed tuning may be to blame
-                run.lengthen(1)
+            if fault and run.is_warm:
+                # Unless the run is only a little short, the borrowed tuning may be to blame.
+                if run.thin == 1 and fault[1] > NEARLY * trace.nchains:
+                    run.lengthen(WARM_THINNING)
+                else:
+                    run.warm_up_in_full()
             elif fault and (thin := _next_thinning(run, fault[1], draws, BUDGET - spent)):
                 line = f"{fault[0]}, so the chains draw on and keep 1 draw in {thin}."
                 announce(line, run.options.progressbar)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 SETTLING, JUDGED = 40, 24
 MOST_LOST_ACCEPTANCE, MOST_GROWTH = 0.1, 1.5  # the second of the trees
 _LEARNT = "step_size", "scale", "rank", "directions", "stretch", "matrix", "least_depth"
+_NO_LEARNING: dict[str, Any] = {"learn": FIXED, "adapt_step_size": 0}
 _CENTRING = "recentred", "active", "learnt"
 
 
@@ -67,7 +68,7 @@ class Reuse:
             _unclaimed.reset(tokens[1])
 
     def warm_chains(
-        self, plan: Plan, seeds: Sequence[np.random.SeedSequence], stop: np.ndarray
+        self, plan: Plan, seeds: Sequence[np.random.SeedSequence], stop: np.ndarray, thin: int
     ) -> list[Chain] | None:
         """Chains that have settled under the earlier tuning; None if that does not suit."""
         tuning = self._tuning
@@ -79,8 +80,8 @@ class Reuse:
             logp, gradient = plan.prepared[0].density.value_and_gradient(position)
             if not np.isfinite(logp + gradient.sum()):
                 return None
-            chains.append(chain := Chain(plan, position, seeds[i], SETTLING, stop))
-            chain.transitions[0].restore({**fields, "learn": FIXED, "adapt_step_size": 0})
+            chains.append(chain := Chain(plan, position, seeds[i], SETTLING, stop, thin))
+            chain.transitions[0].restore(fields | _NO_LEARNING)
             chain.advance(SETTLING, states, stats[i])
         judged = plan.split_stats(stats[:, -JUDGED:])[0]
         acceptance = judged["mean_tree_accept"].mean(axis=1)
@@ -99,7 +100,7 @@ class Reuse:
     def experience(self, trace: Trace, for_other_data: bool = False) -> Experience:
         """With its tuning. But where other data may have other modes, chains start scattered."""
         run, form = self.run, _form(self.run.plan)
-        if form is None or run.thin > 1 or run.interrupted or not len(trace):
+        if form is None or run.interrupted or not len(trace):
             return self.code()
         if for_other_data:
             nodes = moving_nodes([term.logp for term in run.plan.joint.terms])

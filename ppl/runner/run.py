@@ -63,9 +63,10 @@ class Run:
         """Begin with a new chain at each of `states`, in place of any earlier chains."""
         self.plan, self.states, self.seeds, self.full_tune = plan, states, seeds, tune
         self.stop = np.zeros(1, np.int64)
-        reuse, self._reuse = self._reuse, None  # a run that begins again warms up in full
-        warm = reuse.warm_chains(plan, seeds, self.stop) if reuse else None
+        warm = self._reuse and self._reuse.warm_chains(plan, seeds, self.stop, self.thin)
         self.is_warm, self.tune = bool(warm), warm[0].tune if warm else tune
+        if not warm:
+            self._reuse = None
         self.chains = warm or [
             Chain(plan, state, seed, tune, self.stop, self.thin)
             for state, seed in zip(states, seeds, strict=True)
@@ -81,7 +82,7 @@ class Run:
 
     def restart(self, target_accept: float, tune: int) -> None:
         """Begin again from the same states and seeds, with another step size."""
-        self.target_accept = target_accept
+        self.target_accept, self._reuse = target_accept, None
         steps = with_target_accept(self.plan.steps, target_accept)
         self.start(Plan(self.plan.joint, steps, self.plan.backend), self.states, self.seeds, tune)
 
@@ -89,6 +90,11 @@ class Run:
         """Begin the same chains again, to keep one draw in `thin` after warm-up."""
         self.thin = thin
         self.start(self.plan, self.states, self.seeds, self.full_tune)
+
+    def warm_up_in_full(self) -> None:
+        """Begin again, without the earlier fit's tuning."""
+        self._reuse = None
+        self.lengthen(1)
 
     def draw(self, draws: int) -> Trace:
         """Warm-up and `draws` draws of each chain, or after Ctrl-C as many as were finished."""

@@ -76,3 +76,17 @@ def test_draws_that_do_not_hold_are_refused_and_not_replaced(fitted):
         pm.compute_log_likelihood(trace)
     with pytest.raises(ValueError, match="No variable 'a'"):
         pm.compute_log_likelihood(trace, var_names=["a"])
+
+
+def test_arviz_stats_finds_a_prior_that_fights_the_data():
+    arviz = pytest.importorskip("arviz", minversion="1")
+    y = np.random.default_rng(2).normal(3, 1, size=20)
+    with pm.Model():
+        pm.Normal("y", pm.Normal("mu", 0, 0.2), 1, observed=y)
+        trace = pm.compute_log_prior(pm.sample(random_seed=1, progressbar=False))
+        pm.sample_posterior_predictive(trace, extend_inferencedata=True, random_seed=1)
+    idata = pm.to_inference_data(trace)
+    assert "conflict" in arviz.psense_summary(idata)["diagnosis"]["mu"]
+    precisions = 25 + 19
+    exact = stats.norm((y.sum() - y) / precisions, np.sqrt(1 + 1 / precisions)).cdf(y)
+    np.testing.assert_allclose(arviz.loo_pit(idata)["y"], exact, atol=0.04)

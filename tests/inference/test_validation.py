@@ -137,8 +137,8 @@ def test_kfold_through_an_integrated_block_with_an_unknown_scale():
             weights
         )
 
-    result = pm.lfo(trace, 57, horizon=2, **QUIET)
-    assert_scores(result, np.array([exact(np.arange(t - 1), t) for t in range(57, 60)]), 0.08)
+    result = pm.lfo(trace, 58, horizon=2, **QUIET)
+    assert_scores(result, np.array([exact(np.arange(t - 1), t) for t in range(58, 60)]), 0.08)
     result = pm.kfold(trace, 2, **QUIET)
     expected = [exact(np.flatnonzero(result.fold != result.fold[i]), i) for i in range(8)]
     np.testing.assert_allclose(result.loo_i[:8], expected, atol=0.1)

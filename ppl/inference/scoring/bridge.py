@@ -79,7 +79,8 @@ def log_integral(
         return expit(theirs - guess + odds), math.exp(odds) * expit(guess - ours - odds)
 
     def imbalance(guess: float) -> float:
-        return float(np.subtract(*map(np.mean, parts(guess))))
+        first, second = parts(guess)
+        return float(first.mean() - second.mean())
 
     finite = np.append(ours, theirs[np.isfinite(theirs)])
     found = brentq(imbalance, finite.min() - 50, finite.max() + 50, xtol=1e-9, maxiter=2000)

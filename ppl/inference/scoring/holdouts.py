@@ -75,7 +75,7 @@ def folds_of_rows(variables: Sequence[Rows], k: int) -> Folds:
     columns = list(tables.values())
     if k > sum(_any_present(table).sum() for table in columns):
         columns = [[x] for x in variables]
-    found, dealt = {}, 0
+    found, dealt = Masks(), 0
     for table in columns:
         places = rng.permutation(np.flatnonzero(_any_present(table)))
         folds = np.full(table[0].size, -1)

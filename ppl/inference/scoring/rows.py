@@ -146,7 +146,7 @@ class Process(Rows):
         self._cov, self._residuals = params["cov"], self.term.value - params["mu"]
         precision = pmath.matrix_inverse(self._cov)
         diagonal = pmath.extract_diag(precision)
-        return Normal.log_density(precision @ self._residuals / diagonal, 0.0, diagonal**-0.5)
+        return Normal.dist(0.0, tau=diagonal).logp(precision @ self._residuals / diagonal)
 
     def training(self, hidden: np.ndarray, until: int | None) -> list[Expr]:
         kept = np.flatnonzero(~(hidden & self.present))
@@ -166,7 +166,7 @@ class Process(Rows):
             cross = pmath.solve_triangular(factor, known[:, wanted], lower=True)
             errors -= pmath.solve_triangular(factor, self._residuals[kept], lower=True) @ cross
             variances -= ops.square(cross).sum(axis=0)
-        logp = Normal.log_density(errors, 0.0, ops.sqrt(variances))
+        logp = Normal.dist(0.0, ops.sqrt(variances)).logp(errors)
         return ops.scatter_add(logp, as_expr(wanted), length=self.size)
 
 
@@ -197,7 +197,7 @@ def only_rows(vector: Expr, picks: np.ndarray) -> Expr | None:
         if node.shape != vector.shape:
             continue
         first, second, *_ = [*map(constant_value, node.inputs), None, None]
-        parts = [found[x] if x in found else x if x.size == 1 else None for x in node.inputs]
+        parts = [found.get(x, x if x.size == 1 else None) for x in node.inputs]
         if node.op is ops.take and second is not None and node.inputs[0].ndim == 1:
             found[node] = ops.take(node.inputs[0], second[picks])
         elif node.op is ops.matmul and first is not None and first.ndim == 2:
