@@ -30,7 +30,7 @@ NOISY_ROW, NOISY_SUM, NEGLIGIBLE = 0.1, 0.025, 0.004
 POINTS, REACH, NEWTON_STEPS = 32, 8.0, 12  # the reach is in posterior standard deviations
 PROBED_DRAWS, FEWEST_DRAWS, MOST_BLOCKS = 16, 256, 5000
 BUDGET, ROW_COST = 4e9, 100  # in the units of `Function.cost`
-_MOST_VALUES = 2**22
+_MOST_VALUES = 2**17  # at once, so that they stay in the cache
 
 
 class Estimate:
