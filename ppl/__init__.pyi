@@ -231,3 +231,10 @@ from .model import observe as observe
 from .inference import forecast as forecast
 from .plots import plot_series as plot_series
 from .plots import report as report
+from .inference import compute_deterministics as compute_deterministics
+from .inference import compute_log_likelihood as compute_log_likelihood
+from .inference import compute_log_prior as compute_log_prior
+from .inference import evidence as evidence
+from .inference import kfold as kfold
+from .inference import lfo as lfo
+from .inference import sbc as sbc
