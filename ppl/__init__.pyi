@@ -95,6 +95,7 @@ from .inference import explain as explain
 from .inference import fast_sample_posterior_predictive as fast_sample_posterior_predictive
 from .inference import find_hessian as find_hessian
 from .inference import find_MAP as find_MAP
+from .inference import loo as loo
 from .inference import rejection_sample as rejection_sample
 from .inference import sample as sample
 from .inference import sample_many as sample_many
@@ -158,7 +159,6 @@ from .stats import ess as ess
 from .stats import geweke as geweke
 from .stats import hdi as hdi
 from .stats import hpd as hpd
-from .stats import loo as loo
 from .stats import mcse as mcse
 from .stats import r2_score as r2_score
 from .stats import rhat as rhat
@@ -226,15 +226,15 @@ from .distributions import ZeroSumNormal as ZeroSumNormal
 from .distributions import find_constrained_prior as find_constrained_prior
 from .distributions import icdf as icdf
 from .distributions import logccdf as logccdf
-from .model import do as do
-from .model import observe as observe
-from .inference import forecast as forecast
-from .plots import plot_series as plot_series
-from .plots import report as report
 from .inference import compute_deterministics as compute_deterministics
 from .inference import compute_log_likelihood as compute_log_likelihood
 from .inference import compute_log_prior as compute_log_prior
 from .inference import evidence as evidence
+from .inference import forecast as forecast
 from .inference import kfold as kfold
 from .inference import lfo as lfo
 from .inference import sbc as sbc
+from .model import do as do
+from .model import observe as observe
+from .plots import plot_series as plot_series
+from .plots import report as report

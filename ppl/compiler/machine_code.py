@@ -47,12 +47,19 @@ class Translation:
     """A graph as LLVM IR, with the memory and the Python callbacks that the code refers to."""
 
     def __init__(
-        self, inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Expr], width: int
+        self,
+        inputs: Sequence[Expr],
+        given: Sequence[Expr],
+        outputs: Sequence[Expr],
+        width: int,
+        tables: Sequence[tuple[Expr, Any]] = (),  # leaves that lie among the data, with arrays
     ) -> None:
         self.memory, self.failures = Memory(), Failures()
         self.callbacks: list[Any] = []
         program, leaves = Program(self.memory), [*given, *inputs]
         views = _views("given", given) + _views("x", inputs)
+        leaves += [leaf for leaf, _ in tables]
+        views += [self.memory.constant(array) for _, array in tables]
         tensors = dict(zip(leaves, map(in_memory, views), strict=True))
         results = Lowering(program, self.failures, self.callbacks).run(outputs, tensors, leaves)
         for result, target in zip(results, _views("out", outputs), strict=True):
@@ -77,7 +84,12 @@ def _load(text: str) -> LoadedCode:
 
 
 def compiled(inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Expr]) -> Function:
-    translation = Translation(inputs, given, outputs, vector_width())
+    return loaded(Translation(inputs, given, outputs, vector_width()), inputs, given, outputs)
+
+
+def loaded(
+    translation: Translation, inputs: Sequence[Expr], given: Sequence[Expr], outputs: Sequence[Expr]
+) -> Function:
     code = _load(translation.text)
     data, data_address = translation.memory.data()
     function = Function(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -78,15 +79,25 @@ BACKENDS = {
 }
 
 
+def passes_for(job: Job, backend: str = "native") -> list[str]:
+    names = [name for name in PASSES if name not in BACKENDS[backend].skips]
+    return [name for name in names if job.is_density or name in _FOR_ANY_FUNCTION]
+
+
 def stages(job: Job, backend: str = "native") -> Iterator[tuple[str, Job]]:
     """The name and result of each pass that applies. `debug.py` prints and verifies them."""
-    for name, run in PASSES.items():
-        if name not in BACKENDS[backend].skips and (job.is_density or name in _FOR_ANY_FUNCTION):
-            job = run(job)
-            yield name, job
+    for name in passes_for(job, backend):
+        job = PASSES[name](job)
+        yield name, job
+
+
+# While it is set, it stands in for the native backend: see `templates.py`.
+REUSING: ContextVar[Callable[[Job], Function] | None] = ContextVar("reusing", default=None)
 
 
 def _compile(job: Job, backend: str) -> Function:
+    if backend == "native" and (reusing := REUSING.get()) is not None:
+        return reusing(job)
     if backend not in list(BACKENDS):
         raise ValueError(f"backend must be 'native' or 'autograd', not {backend!r}.")
     ((_, job),) = deque(stages(job, backend), maxlen=1)

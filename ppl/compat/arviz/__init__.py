@@ -23,6 +23,7 @@ from ppl.compat.arviz.conversions import (
 from ppl.compat.arviz.data import InferenceData
 from ppl.compat.arviz.densities import _fast_kde, hpd, kde
 from ppl.compat.arviz.settings import add_styles, rcParams
+from ppl.inference import loo
 from ppl.plots import *  # noqa: F403
 from ppl.stats import (
     autocorr,
@@ -32,7 +33,6 @@ from ppl.stats import (
     ess,
     geweke,
     hdi,
-    loo,
     mcse,
     r2_score,
     rhat,
