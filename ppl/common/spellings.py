@@ -1,6 +1,6 @@
 """The table of old spellings: names, keywords and module paths, and what each means today.
 
-PyMC3 and ArviZ renamed much between 2016 and 2022, and published code mixes all those years.
+PyMC and ArviZ have renamed much since 2016, and published code mixes all those years.
 """
 
 from __future__ import annotations
@@ -46,10 +46,15 @@ _CHOICE: dict[str, Meaning] = {"trace": "data", "varnames": "var_names", "var_na
 _INTERVAL: dict[str, Meaning] = {"credible_interval": "hdi_prob", "ci_prob": "hdi_prob"}
 _DIAGNOSTIC: dict[str, Meaning] = {**_CHOICE, "mtrace": "data", "include_transformed": NO_EFFECT}
 _CRITERION: dict[str, Meaning] = {"trace": "data", "progressbar": NO_EFFECT}
-_PREDICTIVE: dict[str, Meaning] = {"vars": "var_names", "progressbar": NO_EFFECT}
+_PREDICTIVE: dict[str, Meaning] = {
+    "vars": "var_names",
+    "sample_dims": _only("sample_dims", ["chain", "draw"], ("chain", "draw")),
+    **dict.fromkeys(["progressbar", "progressbar_theme", "compile_kwargs"], NO_EFFECT),
+}
 _FIGURE: dict[str, Meaning] = {
     "backend": _only("backend", "matplotlib", "mpl"),
     "backend_kwargs": NO_EFFECT,
+    "backend_config": NO_EFFECT,
     "labeller": NO_EFFECT,
     "show": NO_EFFECT,
     "text_size": "textsize",
@@ -70,11 +75,14 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
         **dict.fromkeys(["nuts_sampler_kwargs", "compile_kwargs"], NO_EFFECT),
         **dict.fromkeys(["progressbar_theme", "keep_warning_stat"], NO_EFFECT),
     },
-    "sample_prior_predictive": {"vars": "var_names"},
+    "sample_prior_predictive": {"vars": "var_names", "compile_kwargs": NO_EFFECT},
     "sample_posterior_predictive": _PREDICTIVE,
     "fast_sample_posterior_predictive": _PREDICTIVE,
-    "find_MAP": {"fmin": _optimiser, "disp": NO_EFFECT, "live_disp": NO_EFFECT},
-    "model_to_graphviz": {"formatting": NO_EFFECT},
+    "find_MAP": {
+        "fmin": _optimiser,
+        **dict.fromkeys(["disp", "live_disp", "seed", "progressbar_theme"], NO_EFFECT),
+    },
+    "model_to_graphviz": dict.fromkeys(["formatting", "figsize", "dpi", "graph_attr"], NO_EFFECT),
     "trace_to_dataframe": {
         "var_names": "varnames",
         "hide_transformed_vars": lambda hide: {"include_transformed": not hide},
@@ -86,8 +94,14 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
         "roundto": "round_to",
         "fmt": _only("fmt", "wide"),
         "batches": NO_EFFECT,
+        "labeller": NO_EFFECT,
     },
-    "hdi": {**_INTERVAL, "x": "ary", "prob": "hdi_prob"},
+    "hdi": {
+        **_INTERVAL,
+        "x": "ary",
+        "prob": "hdi_prob",
+        "input_core_dims": _only("input_core_dims", [["chain", "draw"]], [["sample"]]),
+    },
     "hpd": {**_INTERVAL, "x": "ary"},
     "rhat": _DIAGNOSTIC,
     "ess": _DIAGNOSTIC,
@@ -109,6 +123,7 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
         "alpha_level": _outside_mass,
         "kde_plot": lambda smooth: {} if smooth else {"kind": "hist"},
         "max_subplots": "max_panels",
+        "skipna": lambda _: {},  # NaNs are always left out, with a note
     },
     "plot_forest": {
         **_PLOT,
@@ -120,6 +135,7 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
         "eff_n": "ess",
         "n_eff": "ess",
         **dict.fromkeys(["plot_kwargs", "chain_spacing", "ridgeplot_kind"], NO_EFFECT),
+        "ridgeplot_quantiles": NO_EFFECT,
     },
     "plot_autocorr": {**_PLOT, "symmetric_plot": NO_EFFECT},
     "plot_density": {**_PLOT, **_INTERVAL, "alpha": _outside_mass, "models": "data_labels"},
@@ -130,12 +146,17 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
         "plot_kwargs": "scatter_kwargs",
         "kwargs_divergence": "divergences_kwargs",
         "hexbin": lambda binned: {"kind": "hexbin"} if binned else {},
-        "colorbar": NO_EFFECT,
+        **dict.fromkeys(["colorbar", "reference_values_kwargs"], NO_EFFECT),
+        **dict.fromkeys(["point_estimate_kwargs", "point_estimate_marker_kwargs"], NO_EFFECT),
     },
     "plot_joint": _PLOT,
     "plot_parallel": _PLOT,
-    "plot_rank": _PLOT,
-    "plot_ppc": {**_FIGURE, "jitter": NO_EFFECT, "flatten": NO_EFFECT},
+    "plot_rank": {
+        **_PLOT,
+        **dict.fromkeys(["ref_line_kwargs", "bar_kwargs"], NO_EFFECT),
+        **dict.fromkeys(["vlines_kwargs", "marker_vlines_kwargs"], NO_EFFECT),
+    },
+    "plot_ppc": {**_FIGURE, **dict.fromkeys(["jitter", "flatten_pp", "observed_rug"], NO_EFFECT)},
     "plot_compare": {
         **_FIGURE,
         "se": "plot_standard_error",
@@ -145,6 +166,25 @@ OLD_KEYWORDS: dict[str, dict[str, Meaning]] = {
     "plot_kde": {**_FIGURE, "shade": lambda alpha: {"fill_kwargs": {"alpha": alpha}}},
     "plot_dist": _FIGURE,
     "plot_hdi": {**_FIGURE, **_INTERVAL, "text_size": NO_EFFECT},
+    "plot_bpv": {**_FIGURE, **_INTERVAL, "smoothing": NO_EFFECT, "flatten_pp": NO_EFFECT},
+    "plot_loo_pit": {**_FIGURE, **_INTERVAL},
+    "plot_separation": _FIGURE,
+    "plot_ess": {**_FIGURE, "text_kwargs": NO_EFFECT},
+    "plot_mcse": {**_FIGURE, "text_kwargs": NO_EFFECT},
+    "plot_khat": {
+        **_FIGURE,
+        "annotate": lambda named: {"threshold": 1} if named else {},
+        **dict.fromkeys(["hover_label", "hover_format", "legend"], NO_EFFECT),
+    },
+    "plot_elpd": {**_FIGURE, "legend": NO_EFFECT},
+    "plot_bf": _FIGURE,
+    "plot_violin": {**_PLOT, **_INTERVAL, "sharex": NO_EFFECT},
+    "plot_dist_comparison": _FIGURE,
+    "plot_ecdf": {
+        **_FIGURE,
+        "fpr": lambda rate: {} if rate is None else {"ci_prob": 1 - rate},
+        **dict.fromkeys(["num_trials", "rvs", "random_state", "text_size"], NO_EFFECT),
+    },
 }
 
 # From an old name in `pm` to today's, as a path under `ppl`.
@@ -168,6 +208,17 @@ OLD_NAMES: dict[str, str] = {
     "trace_cov": "compat.functions.trace_cov",
     "SMC": "inference.smc_step.SMC",
     "_log": "common.old_keywords.log",
+    # PyMC 5 has ArviZ's plots and statistics too.
+    **{
+        name: f"compat.arviz.{name}"
+        for name in (
+            *("plot_bf", "plot_bpv", "plot_dist_comparison", "plot_ecdf", "plot_elpd", "plot_ess"),
+            *("plot_khat", "plot_loo_pit", "plot_mcse", "plot_separation", "plot_violin"),
+            *("bayes_factor", "extract", "kde", "loo_pit", "psislw", "r2_samples"),
+            "weight_predictions",
+        )
+    },
+    "str_for_model": "compat.models.str_repr",
     # Until 3.1, these were not under `pm.math`.
     **{
         name: f"math.{name}"
@@ -202,12 +253,38 @@ OLD_MODULES: dict[str, tuple[str, ...]] = {
     "distributions.distribution": ("distributions",),
     "distributions.timeseries": ("distributions",),
     "distributions.dist_math": ("compat.dist_math",),
+    "distributions.mixture": ("distributions",),
+    "model.core": ("",),
+    "model.transform": ("",),
+    "model.transform.conditioning": ("",),
+    "model_graph": ("",),
+    "pytensorf": ("compat.functions", ""),
+    "sampling.forward": ("",),
+    "sampling.mcmc": ("",),
+}
+
+# The members that later PyMC and ArviZ give a model and a result, and the module that has them.
+LATER_MEMBERS: dict[str, tuple[str, tuple[str, ...]]] = {
+    "model": (
+        "compat.models",
+        (
+            *("compile_dlogp", "compile_logp", "data_vars", "debug", "eval_rv_shapes"),
+            *("named_vars_to_dims", "point_logps", "rvs_to_values", "set_data", "str_repr"),
+            "to_graphviz",
+        ),
+    ),
+    "result": (
+        "compat.arviz.methods",
+        (
+            *("assign_coords", "copy", "isel", "map", "mean", "median", "rename", "rename_vars"),
+            *("sel", "stack", "to_netcdf"),
+        ),
+    ),
 }
 
 _NUTS = "pm.NUTS, which pm.sample chooses by itself"
 _ADVI = "pm.ADVI or pm.FullRankADVI"
 _ODE = "an integrator's steps in pm.scan, or a SciPy solver inside pm.as_op"
-_GRID = "pm.plot_rank and the ESS columns of pm.summary"
 
 # Names of PyMC3, Theano and ArviZ that ppl lacks, and what to use.
 MISSING: dict[str, str] = {
@@ -218,7 +295,7 @@ MISSING: dict[str, str] = {
     "SGFS": "pm.fit with pm.Minibatch",
     "init_nuts": "the init and start arguments of pm.sample",
     "iter_sample": "pm.sample(callback=...)",
-    "sampling_jax": "pm.sample, which is compiled already",
+    **dict.fromkeys(["sampling_jax", "jax"], "pm.sample, which is compiled already"),
     "quadpotential": "pm.NUTS(scaling=covariance, is_cov=True)",
     **dict.fromkeys(["SVGD", "ASVGD", "NFVI", "Empirical", "Group", "KLqp"], _ADVI),
     **dict.fromkeys(["BART", "PGBART"], "pm.gp or a spline basis"),
@@ -228,26 +305,19 @@ MISSING: dict[str, str] = {
     "mc_error": "pm.mcse",
     "get_data": "your own copy of the file, as ppl ships no data sets",
     **dict.fromkeys(["NDArray", "Text", "SQLite", "HDF5"], "pm.save_trace and pm.load_trace"),
-    "compute_log_likelihood": "trace.log_likelihood, which is computed when it is read",
     **dict.fromkeys(
         ["tt_rng", "set_tt_rng", "shared_randomstreams", "RandomStreams", "MRG_RandomStreams"],
         "a random variable, drawn with pm.sample_posterior_predictive(var_names=...)",
     ),
-    **dict.fromkeys(["eig", "eigh", "svd", "qr", "expm"], "NumPy or SciPy inside pm.as_op"),
-    "sparse": "dense arrays, or an index into a vector",
+    "eig": "NumPy or SciPy inside pm.as_op",
     "load_arviz_data": "a trace of your own, as ppl ships no data sets",
-    **dict.fromkeys(["plot_ess", "plot_mcse"], _GRID),
-    "plot_violin": "pm.plot_forest(kind='ridgeplot')",
-    **dict.fromkeys(["plot_khat", "plot_elpd", "psislw"], "pareto_k and loo_i of pm.loo(trace)"),
-    **dict.fromkeys(["plot_bpv", "plot_loo_pit", "loo_pit"], "pm.plot_ppc"),
+    **dict.fromkeys(["plot_lm", "plot_ts"], "pm.plot_hdi"),
+    "plot_dot": "pm.plot_dist",
+    "labels": "a Dataset with other names, as from trace.posterior.rename",
     "Point": "a dict",
     "quantiles": "np.percentile(trace[name], q, axis=0)",
     "sample_vp": "pm.fit().sample(draws)",
     "glm": "pm.GLM.from_formula",
     "get_default_varnames": "the names that do not end in '__'",
     "gradient": "theano.grad of ppl.compat.theano",
-    "convert_to_dataset": "az.convert_to_inference_data(obj).posterior",
-    "rc_context": "az.rcParams, and set it back afterwards",
-    **dict.fromkeys(["isel", "rename", "assign_coords"], "a group's method, or idata.map"),
-    "plot_dist_comparison": "pm.plot_trace(priors=...)",
 }

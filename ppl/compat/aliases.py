@@ -12,11 +12,15 @@ from typing import Any
 from ppl.common.old_names import no_such_name
 from ppl.common.spellings import OLD_MODULES
 
-PACKAGES = {"pymc3": "ppl", "theano": "ppl.compat.theano", "arviz": "ppl.compat.arviz"}
+PACKAGES = {
+    **dict.fromkeys(["pymc3", "pymc"], "ppl"),
+    **dict.fromkeys(["theano", "aesara", "pytensor"], "ppl.compat.theano"),
+    "arviz": "ppl.compat.arviz",
+}
 
 
 def install() -> None:
-    """Make `pymc3`, `theano` and `arviz`, with their submodules, import ppl's in this process.
+    """Make `pymc3`, `pymc`, `theano`, `aesara`, `pytensor` and `arviz` import ppl's from now on.
 
     They take precedence over installed packages of those names. If one of those is imported
     already, nothing is changed and an `ImportError` says so.
