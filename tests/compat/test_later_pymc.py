@@ -53,6 +53,7 @@ def test_axes_of_predictions_have_both_numbers(fit):
     np.testing.assert_allclose(y.mean("y_dim_2").values.ravel(), result["y"].mean(axis=1))
     np.testing.assert_array_equal(y.sel(y_dim_2=3).values.ravel(), result["y"][:, 3])
     assert y.dims[2] == "y_dim_0" and list(y.y_dim_2) == [0, 1, 2, 3, 4]
+    assert az.extract(result, "posterior_predictive")["y"].sum("y_dim_2").shape == (400,)
     assert y.rename({"y_dim_2": "row"}).dims[2] == "row"
     with pytest.raises(ValueError, match="y_dim_3"):
         y.mean("y_dim_3")
