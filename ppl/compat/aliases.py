@@ -12,15 +12,12 @@ from typing import Any
 from ppl.common.old_names import no_such_name
 from ppl.common.spellings import OLD_MODULES
 
-PACKAGES = {
-    **dict.fromkeys(["pymc3", "pymc"], "ppl"),
-    **dict.fromkeys(["theano", "aesara", "pytensor"], "ppl.compat.theano"),
-    "arviz": "ppl.compat.arviz",
-}
+PACKAGES = {"pymc3": "ppl", "theano": "ppl.compat.theano", "arviz": "ppl.compat.arviz"}
+LATER = {"pymc": "ppl", "aesara": "ppl.compat.theano", "pytensor": "ppl.compat.theano"}
 
 
-def install() -> None:
-    """Make `pymc3`, `pymc`, `theano`, `aesara`, `pytensor` and `arviz` import ppl's from now on.
+def install(later: bool = False) -> None:
+    """Make `pymc3`, `theano` and `arviz` import ppl's, and with `later` their successors too.
 
     They take precedence over installed packages of those names. If one of those is imported
     already, nothing is changed and an `ImportError` says so.
@@ -28,12 +25,14 @@ def install() -> None:
     >>> ppl.compat.install()
     >>> import pymc3 as pm
     """
-    for old, new in PACKAGES.items():
+    packages = PACKAGES | LATER if later else PACKAGES
+    for old, new in packages.items():
         if old in sys.modules and sys.modules[old] is not sys.modules.get(new):
             raise ImportError(
                 f"The real {old} is imported already. Call ppl.compat.install() before that "
                 f"import, or write `import {new} as {old}` where you need ppl's."
             )
+    _FINDER.names.update(packages)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 
@@ -67,8 +66,11 @@ class _OldModule(ModuleType):
 class _Finder:
     """Imports the real module and puts that one, not a copy, under the old name."""
 
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name.partition(".")[0] not in PACKAGES:
+        if name.partition(".")[0] not in self.names:
             return None
         real = _real_name(name)
         if real not in sys.modules and importlib.util.find_spec(real) is None:
@@ -84,7 +86,7 @@ class _Finder:
 
 def _real_name(name: str) -> str:
     package, dot, rest = name.partition(".")
-    return PACKAGES[package] + dot + rest
+    return (PACKAGES | LATER)[package] + dot + rest
 
 
 _FINDER = _Finder()

@@ -73,6 +73,15 @@ class Parametrised:
     ) -> None:
         if initval is not None and testval is not None:
             raise ValueError("give only one of initval and testval")
+        if isinstance(initval, str) and initval in ("support_point", "moment", "prior"):
+            if initval == "prior":
+                log.warning("initval='prior' has no effect in ppl: the usual start is jittered.")
+            initval = None
+        default_transform = kwargs.pop("default_transform", FROM_SUPPORT)
+        if transform is FROM_SUPPORT:
+            transform = default_transform
+        elif default_transform is not None and default_transform != FROM_SUPPORT:
+            raise ValueError("give one of transform and default_transform, or a Chain of them")
         self.initval = testval if initval is None else initval
         if shape is not None:
             self.shape = shape

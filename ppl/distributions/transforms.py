@@ -215,7 +215,13 @@ class Interval(Transform):
 
     name = "interval"
 
-    def __init__(self, a: Any, b: Any) -> None:
+    def __init__(
+        self, a: Any = None, b: Any = None, *, lower: Any = None, upper: Any = None
+    ) -> None:
+        if (a is not None and lower is not None) or (b is not None and upper is not None):
+            raise TypeError("lower and upper are other names for a and b: give each bound once")
+        a = next(x for x in (a, lower, -math.inf) if x is not None)
+        b = next(x for x in (b, upper, math.inf) if x is not None)
         self.a, self.b = self.bounds = as_expr(a), as_expr(b)
 
     def forward(self, x: Any) -> Expr:
@@ -415,9 +421,9 @@ log = Log()
 log_exp_m1 = LogExpM1()
 logodds = LogOdds()
 circular = Circular()
-ordered = Ordered()
+ordered = univariate_ordered = multivariate_ordered = Ordered()
 stick_breaking = simplex = StickBreaking()
-sum_to_1 = SumTo1()
+sum_to_1 = univariate_sum_to_1 = multivariate_sum_to_1 = SumTo1()
 interval = Interval
 lowerbound = LowerBound
 upperbound = UpperBound

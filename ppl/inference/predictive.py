@@ -22,7 +22,8 @@ from ppl.model.coords import Coords
 from ppl.model.joint.ancestral import Simulation
 from ppl.model.joint.layout import as_list
 from ppl.trace import Predictive, extend, to_inference_data
-from ppl.trace.grouped import has_groups
+from ppl.trace.extended import Extended
+from ppl.trace.grouped import PREDICTORS, Grouped, has_groups
 
 
 @overload
@@ -121,6 +122,8 @@ def sample_posterior_predictive(
 
     >>> pm.sample_posterior_predictive(trace, random_seed=1)["y"]
     """
+    if isinstance(samples, Model):  # later PyMC has the model second, and then the names
+        samples, model, var_names = None, samples, var_names if model is None else model
     model = model_of(trace, model)
     if keep_size and (samples is not None or size is not None):
         raise ValueError("keep_size keeps the chains and draws, so give neither samples nor size.")
@@ -144,9 +147,13 @@ def sample_posterior_predictive(
     by_chain = {name: x.reshape(batch + x.shape[1:]) for name, x in values.items()}
     group = "predictions" if predictions else "posterior_predictive"
     result = Predictive(by_chain if keep_size else values, {group: by_chain}, model)
+    if predictions and "constant_data" in result.groups():
+        result.add_groups({PREDICTORS: result.group("constant_data")})
     if extend_inferencedata:
         extend(trace, result)
-        return trace if return_inferencedata else result
+        if return_inferencedata:
+            return trace
+        return Extended(result, trace) if isinstance(trace, Grouped) else result
     return _as_requested(result, return_inferencedata)
 
 

@@ -29,7 +29,7 @@ from ppl.runner.threads import Threads
 from ppl.stats.mixing import Mixing
 from ppl.steps.chain import Plan
 from ppl.trace import Trace
-from ppl.trace.export import export_fit
+from ppl.trace.export import export_fit, is_exported
 from ppl.trace.warmup import flag_warmup
 
 log = logging.getLogger("ppl")
@@ -155,7 +155,8 @@ def sample(
         run = _start(arguments, plan, jittered, resources)
         result, mixing = _run(arguments, run)
         result = _check(arguments, run, result, mixing)
-    return export_fit(result, idata_kwargs) if return_inferencedata else result
+    exports = is_exported(return_inferencedata, idata_kwargs)
+    return export_fit(result, idata_kwargs) if exports else result
 
 
 _KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "step_settings"]

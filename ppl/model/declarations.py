@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from ppl.common.errors import naming
+from ppl.common.later_members import later_member
 from ppl.distributions import Distribution
 from ppl.distributions.context import open_models, pop_model, push_model
 from ppl.distributions.transforms import Transform
@@ -49,6 +50,7 @@ class Declarations:
         coords: Mapping[str, Any] | None = None,
         *,
         check_bounds: bool = True,
+        coords_mutable: Mapping[str, Any] | None = None,
     ) -> None:
         if not check_bounds:
             _log.warning("check_bounds=False has no effect: ppl drops the checks that always hold.")
@@ -65,6 +67,7 @@ class Declarations:
         self._graph: GraphRegistry = GraphRegistry() if self.parent is None else self.parent._graph
         self._pairings: list[Pairing] = [] if self.parent is None else self.parent._pairings
         self.add_coords(coords or {})
+        self.add_coords(coords_mutable or {})  # `set_data` can change any dimension
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """A subclass declares its variables in `__init__`, so the model is open while that runs."""
@@ -114,7 +117,8 @@ class Declarations:
     def __getattr__(self, name: str) -> Any:
         if "named_vars" in vars(self) and name in self:
             return self[name]
-        raise AttributeError(f"The model has no attribute or variable {name!r}.")
+        error = f"The model has no attribute or variable {name!r}."
+        return later_member(self, "model", name, error)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *filter(str.isidentifier, self.named_vars)]
@@ -201,8 +205,10 @@ class Declarations:
 
     # Adding
 
-    def add_coord(self, name: str, values: Any = None, *, length: int | None = None) -> None:
-        """Add a dimension, by its labels or its length."""
+    def add_coord(
+        self, name: str, values: Any = None, *, length: int | None = None, mutable: Any = None
+    ) -> None:
+        """Add a dimension, by its labels or its length. All dimensions are `mutable`."""
         self.add_coords({name: range(length) if values is None and length is not None else values})
 
     def add_coords(self, coords: Mapping[str, Any]) -> None:

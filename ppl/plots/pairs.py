@@ -13,6 +13,7 @@ from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
 from ppl.plots.canvas import Notes, Options, Size, as_written, scatter_subset
+from ppl.plots.distributions import plot_dist
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -259,6 +260,8 @@ def _draw_marginal(ax: Axes, values: np.ndarray, rotated: bool, options: Options
     style = {"color": "C0", **(options or {})}
     if not values.size:
         canvas.say_empty(ax)
+    elif any(key == "kind" or key.endswith("_kwargs") for key in style):
+        plot_dist(values, rotated=rotated, ax=ax, **style)
     elif estimates.is_discrete(values):
         drawing.draw_bars(ax, values, rotated=rotated, **style)
     else:

@@ -16,6 +16,7 @@ from ppl.common.seeds import RandomSeed, generator
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written, indexable_axes, scatter_subset
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
+from ppl.plots.splitting import split_pairs
 from ppl.stats import hdi, interval_probability
 from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
@@ -40,6 +41,7 @@ def plot_ppc(
     var_names: Any = None,
     filter_vars: str | None = None,
     coords: Coords = None,
+    flatten: Any = None,
     data_pairs: Mapping[str, str] | None = None,
     group: str = "posterior",
     num_pp_samples: int | None = None,
@@ -59,7 +61,8 @@ def plot_ppc(
     `group="prior"`, or a trace or InferenceData extended by one. `kind` is "kde", "cumulative"
     or "scatter". `num_pp_samples` predicted sets are drawn (100; 5 for "scatter"), and `mean`
     adds the average of their curves. `colors` are for the predicted, the observed and the mean.
-    `data_pairs` maps an observed name to a predicted one, where they differ.
+    `data_pairs` maps an observed name to a predicted one, where they differ. `flatten` lists the
+    dimensions to pool, by default all; each label of the others gets a panel.
 
     >>> pm.plot_ppc(pm.sample_posterior_predictive(trace, model=model), num_pp_samples=50)
     """
@@ -71,6 +74,7 @@ def plot_ppc(
     palette = canvas.series_colors(colors or [color, canvas.foreground(), "C1"], 3)
     notes = Notes()
     pairs = _observed_and_predicted(data, group, var_names, filter_vars, coords, data_pairs or {})
+    pairs = split_pairs(pairs, flatten)
     if cut := [seen.name for seen, _ in pairs[max_panels:]]:
         note_left_out(notes, f"{max_panels} of {len(pairs)} variables", cut, "max_panels")
     pairs = pairs[:max_panels]

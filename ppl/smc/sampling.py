@@ -22,7 +22,7 @@ from ppl.smc.population import KERNELS, Population, Settings, Stopped
 from ppl.smc.priors import flat_cause
 from ppl.stats import convergence_warnings
 from ppl.trace import Trace
-from ppl.trace.export import check_export, export_fit
+from ppl.trace.export import check_export, export_fit, is_exported
 from ppl.trace.report import Report
 
 log = logging.getLogger("ppl")
@@ -117,7 +117,8 @@ def sample_smc(  # type: ignore[misc]
         trace = _without_unknowns(model, chains, settings.draws)
     for warning in trace.report.warnings:
         log.warning("%s", warning)
-    return export_fit(trace, idata_kwargs) if return_inferencedata else trace
+    exports = is_exported(return_inferencedata, idata_kwargs)
+    return export_fit(trace, idata_kwargs) if exports else trace
 
 
 def _tempered(

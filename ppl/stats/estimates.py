@@ -41,6 +41,13 @@ class Estimate(np.ndarray):
     def sel(self, indexers: Mapping[str, Any] | None = None, **labels: Any) -> Any:
         return self.to_xarray().sel(indexers, **labels)
 
+    if not TYPE_CHECKING:  # or a checker would pass any misspelt method
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in ("isel", "to_dataframe", "to_numpy", "to_pandas", "to_series"):
+                raise AttributeError(f"An Estimate has no {name!r}; see its to_xarray().")
+            return getattr(self.to_xarray(), name)
+
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array).view(Estimate)
 

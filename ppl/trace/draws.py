@@ -176,6 +176,8 @@ def _places(dim: str, labels: Sequence[Any], wanted: Any) -> list[int]:
     is_one = np.isscalar(wanted) or not np.iterable(wanted)
     if is_one or (isinstance(wanted, tuple) and wanted in index):
         wanted = [wanted]
+    elif isinstance(wanted, list) and len(wanted) == 1 and isinstance(wanted[0], np.ndarray):
+        wanted = wanted[0].ravel()  # ArviZ lets an array of labels stand in a list
     places: list[int] = []
     for label in wanted:
         label = label.item() if hasattr(label, "dims") else label

@@ -70,11 +70,22 @@ def to_inference_data(
     return arviz.InferenceData(**datasets) if is_early else to_tree(datasets)
 
 
+def is_exported(return_inferencedata: Any, idata_kwargs: Mapping[str, Any] | None) -> bool:
+    """Whether a fit is returned as an InferenceData: by default, if a trace would not do.
+
+    A trace has a `log_likelihood` that costs nothing until it is read.
+    """
+    if return_inferencedata is not None:
+        return bool(return_inferencedata)
+    options = (idata_kwargs or {}).items()
+    return any(key != "log_likelihood" or not isinstance(x, bool) for key, x in options)
+
+
 def check_export(return_inferencedata: Any, idata_kwargs: Mapping[str, Any] | None) -> None:
     """Refuse what `export_fit` could not do, before there are draws to wait for."""
-    if idata_kwargs and not return_inferencedata:
+    if idata_kwargs and return_inferencedata is not None and not return_inferencedata:
         raise ValueError("idata_kwargs needs return_inferencedata=True")
-    if return_inferencedata:
+    if is_exported(return_inferencedata, idata_kwargs):
         import_extra("arviz", "return_inferencedata=True")
         known = list(inspect.signature(to_inference_data).parameters)[1:]
         if unknown := [name for name in idata_kwargs or () if name not in known]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.common.labels import as_index
+from ppl.common.later_members import later_member
 from ppl.model import Model
 from ppl.trace import display
 from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
@@ -19,7 +20,9 @@ from ppl.trace.pickling import from_plain, to_plain
 Group = dict[str, Draws]
 
 FINGERPRINT = "fitted_to"  # the attribute in which a Dataset of draws keeps it
-_PREDICTIVE_GROUPS = ("prior", "prior_predictive", "posterior_predictive", "predictions")
+PREDICTORS = "predictions_constant_data"  # the data at which the predictions were made
+_PREDICTIONS = ("posterior_predictive", "predictions")
+_PREDICTIVE_GROUPS = ("prior", "prior_predictive", *_PREDICTIONS, PREDICTORS)
 
 
 class Grouped:
@@ -81,11 +84,15 @@ class Grouped:
         if name not in self._datasets:
             shown = {k: v for k, v in self.group(name).items() if not is_hidden(k)}
             self._datasets[name] = self.as_dataset(name, shown)
+            if name in _PREDICTIONS:
+                from ppl.trace.old_axes import with_old_axes
+
+                self._datasets[name] = with_old_axes(self._datasets[name])
         return self._datasets[name]
 
     def as_dataset(self, group: str, variables: Group) -> Any:
         """`variables` as a new Dataset, with the axes and attributes of `group`."""
-        sampled = group not in DATA_GROUPS
+        sampled = group not in (*DATA_GROUPS, PREDICTORS)
         attributes = self._attributes()
         if group in ("posterior", "prior") and self.origin.fingerprint is not None:
             attributes[FINGERPRINT] = json.dumps(self.origin.fingerprint)
@@ -124,7 +131,8 @@ class Grouped:
         def __getattr__(self, name: str) -> Any:
             if not name.startswith("_") and "_added" in self.__dict__ and name in self.groups():
                 return self.dataset(name)
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            error = f"{type(self).__name__!r} object has no attribute {name!r}"
+            return later_member(self, "result", name, error)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if hasattr(type(value), "data_vars"):  # trace.posterior = trace.posterior.rename(...)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.later_members import later_member
 from ppl.model import Model
 from ppl.trace import display
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of, read_only
-from ppl.trace.grouped import Group, Grouped
+from ppl.trace.grouped import Group, Grouped, read_dataset
 from ppl.trace.origin import FittedPoint, Origin
 from ppl.trace.report import Report
 from ppl.trace.warmup import after_warmup, with_warmup
@@ -204,10 +205,11 @@ class Trace(Grouped):
         def __getattr__(self, name: str) -> Any:
             if "_shown" in self.__dict__ and name in self:
                 return self[name]
-            raise AttributeError(
+            error = (
                 f"The trace has no variable, statistic, group or attribute {name!r}. For all of "
                 "an InferenceData's methods, use pm.to_inference_data(trace)."
             )
+            return later_member(self, "result", name, error)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._ipython_key_completions_(), *self.groups()]
@@ -284,9 +286,9 @@ class Trace(Grouped):
             self._shown = {key: dataset.variables[key].data for key in dataset.data_vars}
         return dataset
 
-    def add_groups(self, groups: Mapping[str, Group]) -> None:
+    def add_groups(self, groups: Mapping[str, Any] | None = None, **more: Any) -> None:
         """Add or replace whole groups. A new posterior must have the same chains and draws."""
-        others = dict(groups)
+        others = {name: _as_group(x) for name, x in {**(groups or {}), **more}.items()}
         if posterior := others.pop("posterior", None):
             posterior = {name: self.origin.arranged(draws) for name, draws in posterior.items()}
             hidden = {name: v for name, v in self._variables().items() if is_hidden(name)}
@@ -414,6 +416,13 @@ MultiTrace = Trace
 
 def _as_arrays(values: Any) -> dict[str, Any]:
     return {name: v if hasattr(v, "shape") else np.asarray(v) for name, v in values.items()}
+
+
+def _as_group(given: Any) -> Group:
+    """From a Dataset, or a dict of `(chains, draws, ...)` arrays."""
+    if hasattr(type(given), "data_vars"):
+        return read_dataset(given)
+    return {k: x if isinstance(x, Draws) else Draws(k, np.asarray(x)) for k, x in given.items()}
 
 
 def _common_shape(tables: list[dict[str, Any]]) -> tuple[int, int]:

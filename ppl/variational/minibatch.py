@@ -24,6 +24,12 @@ class Minibatch(Shared):
 
     is_minibatch = True
 
+    def __new__(cls, *arrays: Any, **options: Any) -> Any:
+        """`x, y = Minibatch(x_all, y_all, batch_size=100)` gives one for each array."""
+        if len(arrays) > 1 and "batch_size" in options:
+            return tuple(cls(array, **options) for array in arrays)
+        return object.__new__(cls)
+
     def __init__(
         self,
         data: Any,

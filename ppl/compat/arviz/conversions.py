@@ -165,6 +165,10 @@ def extract(
         if rng is not False and (rng is not None or num_samples is not None):
             np.random.default_rng(None if rng is True else rng).shuffle(order)
         result = result.isel(sample=order[:num_samples])
+    if group in ("posterior_predictive", "predictions"):
+        from ppl.trace.old_axes import with_old_axes
+
+        result = with_old_axes(result)
     is_one = var_names is not None and len(variables) == 1 and not keep_dataset
     return result[next(iter(variables))] if is_one else result
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
@@ -56,6 +57,17 @@ class RcParams(Mapping[str, Any]):
 rcParams = RcParams()
 
 
+@contextmanager
+def rc_context(rc: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Change `rcParams` for the length of a `with` block."""
+    before = dict(rcParams)
+    try:
+        rcParams.update(rc or {})
+        yield
+    finally:
+        rcParams.update(before)
+
+
 def add_styles() -> None:
     """Give ArviZ's style names to the nearest of matplotlib's own styles."""
     library: dict[str, Any] = matplotlib.style.library
@@ -65,11 +77,14 @@ def add_styles() -> None:
         "whitegrid": "seaborn-v0_8-whitegrid",
         "white": "seaborn-v0_8-white",
         "doc": "seaborn-v0_8-ticks",
+        "docgrid": "seaborn-v0_8-whitegrid",
         "grayscale": "grayscale",
-        "colors": "tableau-colorblind10",
     }
+    hues = "bluish brownish cyanish greenish orangish plasmish purplish redish royish viridish"
+    palettes = ["colors", *hues.split()]
+    nearest |= dict.fromkeys(palettes, "tableau-colorblind10")
     for name, base in nearest.items():
         if (style := f"arviz-{name}") not in library:
-            settings = {**library[base], **({} if name == "colors" else roomy)}
+            settings = {**library[base], **({} if name in palettes else roomy)}
             library[style] = matplotlib.RcParams(settings)
             matplotlib.style.available.append(style)
