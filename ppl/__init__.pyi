@@ -209,3 +209,4 @@ from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
 
 __version__: str
+from . import ode as ode
