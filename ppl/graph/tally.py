@@ -10,7 +10,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ppl.graph.expr import Expr
+from ppl.graph.ops.elementwise import guard, isnan
+from ppl.graph.ops.structure import total
 from ppl.graph.walk import toposort
+
+REJECTED = (
+    "Those proposals were rejected, which does no harm if they lie far from the posterior, as in "
+    "warm-up. Otherwise the posterior is cut off there."
+)
 
 
 class Tally:
@@ -33,12 +40,19 @@ class FailureWatch:
     def counts(self) -> list[np.ndarray]:
         return [tally.counts - before for tally, before in self._before.items()]
 
+    def take(self) -> list[np.ndarray]:
+        """The counts, after which the watch begins anew."""
+        counts = self.counts()
+        for before, more in zip(self._before.values(), counts, strict=True):
+            before += more
+        return counts
+
     def add(self, counts: Sequence[np.ndarray]) -> None:
         """Take in the `counts` of a watch on a copy of the graph, in another process."""
         for tally, more in zip(self._before, counts, strict=True):
             tally.counts += more
 
-    def warnings(self, consequence: str) -> list[str]:
+    def warnings(self, consequence: str = REJECTED) -> list[str]:
         """One message, or none if nothing has failed."""
         found: dict[str, dict[str, int]] = {}
         for tally, counts in zip(self._before, self.counts(), strict=True):
@@ -51,6 +65,19 @@ class FailureWatch:
             for subject, causes in found.items()
         ]
         return [". ".join([*sentences, consequence])] if found else []
+
+
+def rejecting_failures(logps: Iterable[Expr]) -> list[Expr]:
+    """Terms that are -inf after a failure, even if a `switch` keeps the NaN from reaching them."""
+    seen: set[Expr] = set()
+    guarded = []
+    for logp in logps:
+        nodes = [x for x in toposort([logp], stop=seen) if x not in seen]
+        seen.update(nodes)
+        for node in nodes:
+            logp = guard(~isnan(total(node)), logp) if "tally" in node.attrs else logp
+        guarded.append(logp)
+    return guarded
 
 
 def _times(count: int) -> str:

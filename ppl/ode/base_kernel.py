@@ -11,10 +11,9 @@ from ppl.native.kernel import (
     kernel,
     reordered,
 )
-from ppl.ode.state import ADJOINT, HEADER, RATE, TIME, UNIT
+from ppl.ode.state import ADJOINT, HEADER, RATE, TAPED_LENGTH, TAPED_TIME, TAPED_VALUES, TIME, UNIT
 
 EPSILON = 2.0**-52
-STEP_HEADER = 2  # of a step on the tape: its start and length. Five arrays of `n` follow.
 
 
 @inlined
@@ -69,15 +68,15 @@ def interpolate_rates(s: Record, t: float, out: Doubles) -> None:
 
 @inlined
 def taped_step(s: Record, index: int) -> Doubles:
-    return s.tape + index * (STEP_HEADER + 5 * s.n)
+    return s.tape + index * (TAPED_VALUES + 5 * s.n)
 
 
 @kernel
 def seek(s: Record, t: float) -> None:
     """Move the cursor to the step that holds `t`, among those since the last event."""
-    while s.cursor > s.first_step and t < taped_step(s, s.cursor)[0]:
+    while s.cursor > s.first_step and t < taped_step(s, s.cursor)[TAPED_TIME]:
         s.cursor -= 1
-    while s.cursor + 1 < s.n_taped and t > taped_step(s, s.cursor + 1)[0]:
+    while s.cursor + 1 < s.n_taped and t > taped_step(s, s.cursor + 1)[TAPED_TIME]:
         s.cursor += 1
 
 
@@ -86,16 +85,17 @@ def recall(s: Record, t: float) -> None:
     """Put `t` and the states then into the frame, from the tape."""
     seek(s, t)
     step, n = taped_step(s, s.cursor), s.n
-    weights, start = hermite_weights((t - step[0]) / step[1], step[1]), step + STEP_HEADER
+    h, start = step[TAPED_LENGTH], step + TAPED_VALUES
+    weights = hermite_weights((t - step[TAPED_TIME]) / h, h)
     _blend(weights, 1.0, start, start + 2 * n, n, n, s.frame + HEADER)
     s.frame[TIME] = t
 
 
 @inlined
 def evaluate(s: Record, t: float, values: Doubles, rates: Doubles) -> None:
-    """The adjoint runs forwards in minus the time."""
+    """The adjoint counts its time back from `origin`, where its last transient began."""
     if s.is_backward:
-        recall(s, -t)
+        recall(s, s.origin - t)
         run(s, ADJOINT, values, rates)
     else:
         s.frame[TIME] = t
@@ -109,6 +109,7 @@ def weigh(s: Record, new: Doubles) -> None:
     A sensitivity times the size of its parameter is held to the tolerance of its state.
     """
     old, floors, weights, half = s.here, s.floors, s.weights, 0.5 * s.rtol
+    strictness = s.strictness
     if not s.is_backward:
         for i in range(s.n):
             floors[i] = s.atol[i] * s.frame[UNIT]
@@ -117,7 +118,7 @@ def weigh(s: Record, new: Doubles) -> None:
             for k in range(s.columns):
                 row[k * stride] = of_state * scales[k]
     for i in range(s.size):
-        weights[i] = 1.0 / (floors[i] + half * (abs(old[i]) + abs(new[i])))
+        weights[i] = strictness / (floors[i] + half * (abs(old[i]) + abs(new[i])))
 
 
 @reordered

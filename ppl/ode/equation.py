@@ -19,11 +19,10 @@ from ppl.ode import schedule
 from ppl.ode.ops import sensitivities, solve
 from ppl.ode.schedule import Doses, check_schedule, common_shape, flattened, order_of, read
 from ppl.ode.solver import OWN, Directions
-from ppl.ode.state import METHODS
+from ppl.ode.state import FINEST_RTOL, METHODS
 from ppl.ode.system import Arguments, Settings, enclose, one_for_each_state
 
 MOST_IMPLICIT = 1000  # states: the implicit method factorises a dense matrix
-FINEST_RTOL = 1e-13
 
 
 class DifferentialEquation:
@@ -83,7 +82,9 @@ class DifferentialEquation:
         at = Arguments.of(self.n_states, self.n_theta, Placeholder)
         rates, jump = self._traced("func", func, at[:3]), self._doses.jump
         if jump is None:
-            jumped = at.y + ops.where(ops.equal(at.target, np.arange(self.n_states)), at.amount, 0.0)
+            jumped = at.y + ops.where(
+                ops.equal(at.target, np.arange(self.n_states)), at.amount, 0.0
+            )
         else:
             jumped = self._traced("jump", jump, at[:4])
         self._system, self._shared = enclose(at, rates, jumped, settings)
@@ -238,11 +239,15 @@ def _settings(n: int, rtol: Any, atol: Any, method: Any, gradient: Any, steps: A
             "If the system is not stiff, give method='rk45'."
         )
     if between("rtol", rtol, high=1.0) < FINEST_RTOL:
-        raise ValueError(f"rtol must be at least {FINEST_RTOL:g}, which rounding allows, not {rtol}.")
+        raise ValueError(
+            f"rtol must be at least {FINEST_RTOL:g}, which rounding allows, not {rtol}."
+        )
     if atol is not None:
         given = read_array("atol", atol).astype(float)
         if given.shape not in ((), (n,)) or not ((given > 0) & (given < np.inf)).all():
-            raise ValueError(f"atol must be a positive number, or one for each state, not {atol!r}.")
+            raise ValueError(
+                f"atol must be a positive number, or one for each state, not {atol!r}."
+            )
         atol = tuple(np.full(n, given).tolist())
     steps = whole_number("max_steps", steps, least=1)
     return Settings(float(rtol), atol, method.lower(), gradient.lower(), steps)

@@ -10,8 +10,19 @@ import math
 
 from ppl.native.kernel import Doubles, Record, inlined, kernel
 from ppl.native.vectors import clear, copy
-from ppl.ode.base_kernel import STEP_HEADER, evaluate, interpolate, run
-from ppl.ode.state import AMOUNT, GAP_BACK, HEADER, JUMP, JUMP_BACK, OK, OUT_OF_STEPS, TARGET, TIME
+from ppl.ode.base_kernel import evaluate, interpolate, run
+from ppl.ode.state import (
+    AMOUNT,
+    GAP_BACK,
+    HEADER,
+    JUMP,
+    JUMP_BACK,
+    OK,
+    OUT_OF_STEPS,
+    TAPED_VALUES,
+    TARGET,
+    TIME,
+)
 from ppl.ode.step_kernel import restart
 from ppl.ode.switch_kernel import settle
 
@@ -38,7 +49,7 @@ def steps_before(s: Record, event: Doubles) -> int:
 
 @inlined
 def is_tape_full(s: Record) -> bool:
-    steps = (s.n_taped + 1) * (STEP_HEADER + 5 * s.n)
+    steps = (s.n_taped + 1) * (TAPED_VALUES + 5 * s.n)
     return steps + (s.n_events + 1) * (_event_size(s) + 1) > s.tape_size
 
 
@@ -134,7 +145,7 @@ def switch(s: Record, index: int) -> int:
     status = _close(s)
     if s.columns:
         slopes = _delay(s, s.before)
-        for k in range(s.columns):
+        for k in range(s.used_columns):
             delay = _along(s, slopes, k)
             for i in range(n):
                 sensitivity(s, s.here, i, k)[0] += (rates[i] - rates[n + i]) * delay

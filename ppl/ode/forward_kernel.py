@@ -8,13 +8,24 @@ from ppl.native.kernel import Doubles, Record, call_status, inlined, integers, k
 from ppl.native.vectors import clear, copy
 from ppl.ode import event_kernel as events
 from ppl.ode.base_kernel import (
-    STEP_HEADER,
     interpolate,
     interpolate_rates,
     shortest_step,
     taped_step,
 )
-from ppl.ode.state import BAD_TIME, CHATTERS, NOT_FINITE, OK, OUT_OF_STEPS, PREPARE, STALLED
+from ppl.ode.state import (
+    BAD_TIME,
+    CHATTERS,
+    NOT_FINITE,
+    OK,
+    OUT_OF_STEPS,
+    PREPARE,
+    STALLED,
+    TAPED_LENGTH,
+    TAPED_STRICTNESS,
+    TAPED_TIME,
+    TAPED_VALUES,
+)
 from ppl.ode.step_kernel import advance, begin, commit, restart
 from ppl.ode.switch_kernel import NONE, first_switch, settle
 
@@ -80,6 +91,7 @@ def _start(s: Record, own: int, end: float, dose: int, last_dose: int) -> int:
     for d in range(dose, last_dose if s.columns and s.amounts_move else 0):
         column = events.dose_column(s, d - dose) + s.dose_times_move
         s.scales[column] = 1.0 / max(abs(s.amounts[d]), 1.0)
+    clear(s.peaks, n)
     clear(s.modes, s.n_switches)
     settle(s)
     status = restart(s)
@@ -106,9 +118,9 @@ def _record(s: Record) -> int:
     if events.is_tape_full(s):
         return OUT_OF_STEPS
     step, n = taped_step(s, s.n_taped), s.n
-    step[0], step[1] = s.last_t, s.last_h
-    copy(step + STEP_HEADER, s.there, 2 * n)
-    copy(step + (STEP_HEADER + 2 * n), s.here, 3 * n)
+    step[TAPED_TIME], step[TAPED_LENGTH], step[TAPED_STRICTNESS] = s.last_t, s.last_h, s.strictness
+    copy(step + TAPED_VALUES, s.there, 2 * n)
+    copy(step + (TAPED_VALUES + 2 * n), s.here, 3 * n)
     s.n_taped += 1
     return OK
 

@@ -129,7 +129,9 @@ class _Graphs:
         except NoRule:
             count = next(iter(rows.values())).shape[0]
             each = [substitute(pushed, {x: rows[x][k] for x in one}) for k in range(count)]
-            return [ops.concatenate(*[x[None] for x in xs], axis=0) for xs in zip(*each, strict=True)]
+            return [
+                ops.concatenate(*[x[None] for x in xs], axis=0) for xs in zip(*each, strict=True)
+            ]
 
     def jacobian(self) -> list[Expr]:
         eye = np.eye(self.system.n)
@@ -138,7 +140,8 @@ class _Graphs:
 
     def with_sensitivities(self) -> tuple[list[Expr], list[Expr]]:
         """The values that are integrated, and their rates."""
-        values, rates = self.y, self.rates
+        values: list[Expr] = [*self.y]
+        rates = self.rates
         if self.columns:
             tangents: dict[Expr, Expr] = dict(zip(self.y, _like(self.y, self.columns), strict=True))
             values = [*self.y, *tangents.values()]

@@ -1,10 +1,11 @@
-"""The solver's entry points: the states at all rows, and the cotangents of all inputs."""
+"""The solver's entry point: the states at all rows, or the cotangents of all inputs."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -22,9 +23,21 @@ from ppl.native.kernel import (
 )
 from ppl.native.vectors import clear, copy
 from ppl.ode import event_kernel as events
-from ppl.ode.base_kernel import STEP_HEADER, seek, taped_step
+from ppl.ode.base_kernel import seek, taped_step
 from ppl.ode.forward_kernel import doses_of, own_row, place_of, solve_subject
-from ppl.ode.state import ARRAYS_AT, INPUTS_AT, OK, RUNNING_AT, SOLVER, TABLES_AT, UNIT
+from ppl.ode.state import (
+    ARRAYS_AT,
+    COTANGENTS,
+    INPUTS_AT,
+    OK,
+    RUNNING_AT,
+    SOLVER,
+    STATES,
+    TABLES_AT,
+    TAPED_STRICTNESS,
+    TAPED_TIME,
+    UNIT,
+)
 from ppl.ode.step_kernel import advance, begin, restart
 
 as_solver = record_of(SOLVER)
@@ -69,20 +82,13 @@ def _fill_with_nan(out: Doubles, count: int) -> None:
         out[i] = math.nan
 
 
-@export
-def solve(plan: Integers, inputs: Doubles, work: Doubles, kept: Doubles, out: Doubles) -> None:
-    """The states in `out`, and with their sensitivities in `kept`. A failure makes all NaN."""
-    s, first = _open(plan, inputs, work), 0
-    while first < s.n_rows:
+@kernel
+def _solve(s: Record, kept: Doubles) -> int:
+    first, status = np.int64(0), OK
+    while status == OK and first < s.n_rows:
         stop = _end_of_subject(s, first)
-        status = solve_subject(s, first, stop, kept)
-        if status != OK:
-            _count(integers(s.tally) + (status - 1))
-            _fill_with_nan(kept, s.n_rows * s.kept_width)
-            break
-        first = stop
-    for row in range(s.n_rows):
-        copy(out + row * s.n, kept + row * s.kept_width, s.n)
+        first, status = stop, solve_subject(s, first, stop, kept)
+    return status
 
 
 @inlined
@@ -117,16 +123,12 @@ def _contract(s: Record, first: int, stop: int, g: Doubles, kept: Doubles, out: 
 
 @kernel
 def _set_floors(s: Record, first: int, stop: int, g: Doubles, kept: Doubles) -> None:
-    """The adjoint's absolute tolerances: what would move the density as little as a state's does."""
+    """The adjoint's absolute tolerances: errors that weigh as little as those of the states."""
     n, largest = s.n, 1e-200
-    clear(s.peaks, n)
     for row in range(first, stop):
         for i in range(n):
             size = abs(kept[row * s.kept_width + i]) + s.atol[i] * s.frame[UNIT] / s.rtol
-            largest, s.peaks[i] = max(largest, abs(g[row * n + i]) * size), max(s.peaks[i], size)
-    for step in range(s.n_taped):
-        for i in range(n):
-            s.peaks[i] = max(s.peaks[i], abs(taped_step(s, step)[STEP_HEADER + i]))
+            largest = max(largest, abs(g[row * n + i]) * size)
     for i in range(n):
         s.floors[i] = 0.1 * s.rtol * largest / s.peaks[i]
     for k in range(s.n_params):
@@ -136,12 +138,17 @@ def _set_floors(s: Record, first: int, stop: int, g: Doubles, kept: Doubles) -> 
 
 @kernel
 def _go_back(s: Record, t: float) -> int:
-    status = restart(s) if s.t < -t else OK
-    while status == OK and s.t < -t:
-        seek(s, -s.t)
-        back = s.cursor - MOST_SPANNED
-        s.longest = -s.t - taped_step(s, back)[0] if back >= s.first_step else math.inf
-        status = advance(s, -t)
+    """From the time `origin` to `t`."""
+    s.t, length = 0.0, s.origin - t
+    status = restart(s) if length > 0.0 else OK
+    while status == OK and s.t < length:
+        now = s.origin - s.t
+        seek(s, now)
+        s.strictness, s.longest = taped_step(s, s.cursor)[TAPED_STRICTNESS], math.inf
+        if s.cursor - MOST_SPANNED >= s.first_step:
+            s.longest = now - taped_step(s, s.cursor - MOST_SPANNED)[TAPED_TIME]
+        status = advance(s, length)
+    s.origin = t
     return status
 
 
@@ -155,7 +162,8 @@ def _adjoint(s: Record, first: int, stop: int, g: Doubles, kept: Doubles, out: D
         return status
     _set_floors(s, first, stop, g, kept)
     s.size, s.is_backward, s.cursor = n + s.n_params, True, s.n_taped - 1
-    begin(s, -s.t, s.span)
+    s.origin = s.t
+    begin(s, 0.0, s.span)
     s.most_steps += STEPS_FOR_A_ROW * (stop - first)
     clear(s.here, s.size)
     for index in range(s.n_events - 1, -2, -1):
@@ -182,29 +190,52 @@ def _adjoint(s: Record, first: int, stop: int, g: Doubles, kept: Doubles, out: D
     return OK
 
 
-@export
-def pull_back(
-    plan: Integers, inputs: Doubles, work: Doubles, kept: Doubles, states: Doubles, g: Doubles, out: Doubles
-) -> None:
-    """The cotangents of the inputs, from `g`, that of the states, and what `solve` has `kept`."""
-    s, first = _open(plan, inputs, work), 0
-    n, size = s.n, s.size
-    for i in range(s.n_rows * n):
-        if not math.isfinite(g[i]) or not math.isfinite(states[i]):
-            _fill_with_nan(out, s.n_inputs)
-            return
+@kernel
+def _pull_back(s: Record, g: Doubles, kept: Doubles, out: Doubles) -> int:
+    first, status, n, size = np.int64(0), OK, s.n, s.size
     clear(out, s.n_inputs)
-    while first < s.n_rows:
+    while status == OK and first < s.n_rows:
         stop = _end_of_subject(s, first)
         if s.is_adjoint:
             status = _adjoint(s, first, stop, g, kept, out)
-            if status != OK:
-                _count(integers(s.tally) + (status - 1))
-                _fill_with_nan(out, s.n_inputs)
-                return
         else:
             _contract(s, first, stop, g, kept, out)
         first = stop
     for row in range(s.n_rows if s.times_move else 0):
         for i in range(n):
             out[row] += g[row * n + i] * kept[row * s.kept_width + size + i]
+    return status
+
+
+@export
+def solve(
+    plan: Integers,
+    inputs: Doubles,
+    work: Doubles,
+    kept: Doubles,
+    states: Doubles,
+    g: Doubles,
+    task: int,
+    out: Doubles,
+) -> None:
+    """One function for all tasks, as each would take as long to build. A failure makes all NaN.
+
+    A solve leaves its whole rows in `kept`. Only COTANGENTS reads them, the `states`, and their
+    cotangent `g`.
+    """
+    s = _open(plan, inputs, work)
+    if task == COTANGENTS:
+        count = s.n_inputs
+        for i in range(s.n_rows * s.n):
+            if not math.isfinite(g[i]) or not math.isfinite(states[i]):
+                _fill_with_nan(out, count)
+                return
+        status = _pull_back(s, g, kept, out)
+    else:
+        width = s.n if task == STATES else s.kept_width
+        count, status = s.n_rows * width, _solve(s, kept)
+        for row in range(s.n_rows):
+            copy(out + row * width, kept + row * s.kept_width, width)
+    if status != OK:
+        _count(integers(s.tally) + (status - 1))
+        _fill_with_nan(out, count)

@@ -1,4 +1,4 @@
-"""The operations that solve a system and differentiate the solution, and their lowering.
+"""The operations that solve a system and differentiate the solution.
 
 Their inputs are those of `state.INPUTS`. Rows and doses are sorted by subject and then by time, and
 `own` has each subject's initial states and theta. Doses without subjects go to every subject.
@@ -16,22 +16,15 @@ from autograd.tracer import getval
 
 from ppl.compiler import Function
 from ppl.compiler.cost import cost_of
-from ppl.compiler.loops.lowering import Lowering, lowers
-from ppl.compiler.loops.memory import View
-from ppl.compiler.loops.program import Arguments, Call
-from ppl.compiler.loops.tensors import Tensor, contiguous, in_memory, write
 from ppl.compiler.machine_code import compiled
 from ppl.graph import FLOAT, Expr, Op, Placeholder, Shape, constant_value, ops
 from ppl.graph.op import OPS, shape_of
-from ppl.graph.tally import FailureWatch, Tally
+from ppl.graph.tally import FailureWatch
 from ppl.graph.traits import EVERY
-from ppl.native import Library
 from ppl.ode import solver
 from ppl.ode.schedule import check_schedule
-from ppl.ode.solver import Directions, Solver
+from ppl.ode.solver import Directions
 from ppl.ode.system import System
-
-KERNELS = Library("ppl.ode.kernels")
 
 # A solve is taken to need so many steps, and so many more for each dose.
 USUAL_STEPS, STEPS_FOR_A_DOSE = 80, 20
@@ -57,7 +50,9 @@ class _Solving(Op):
     def own_cost(self, node: Expr) -> int:
         system, inputs = node.attrs["system"], node.inputs[self.first :]
         subjects = solver.subject_count(inputs[solver.SUBJECTS], inputs[solver.OWN])
-        doses = inputs[solver.DOSE_TIMES].size * (1 if inputs[solver.DOSE_SUBJECTS].size else subjects)
+        doses = inputs[solver.DOSE_TIMES].size * (
+            1 if inputs[solver.DOSE_SUBJECTS].size else subjects
+        )
         steps = USUAL_STEPS * subjects + STEPS_FOR_A_DOSE * doses
         cost = steps * (STEP_OVERHEAD + 6 * cost_of([system.rates]) + 10 * system.n)
         if "directions" in node.attrs:
@@ -123,7 +118,9 @@ class _Solve(_Solving):
         self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
     ) -> list[Any]:
         directions = _directions(attrs["system"], inputs, positions)
-        return _parts(pull_back(g, result, *inputs, **attrs, directions=directions), inputs, positions)
+        return _parts(
+            pull_back(g, result, *inputs, **attrs, directions=directions), inputs, positions
+        )
 
 
 class _PullBack(_Solving):
@@ -135,17 +132,17 @@ class _PullBack(_Solving):
         return (int(sum(x.size for x in inputs[self.first :])),), FLOAT
 
     def backward(
-        self, positions: Sequence[int], v: Any, result: Any, *given: Any, **attrs: Any
+        self, positions: Sequence[int], g: Any, result: Any, *inputs: Any, **attrs: Any
     ) -> list[Any]:
-        """By symmetry, a central difference along `v`, of solves at finer tolerances."""
-        (g, _, *inputs), system = given, attrs["system"]
+        """By symmetry, a central difference along `g`, of solves at finer tolerances."""
+        of_states, inputs, system = inputs[0], inputs[self.first :], attrs["system"]
         rtol = min(system.settings.rtol, FINE_RTOL)
         atol = system.settings.atol and tuple([x * 1e-3 for x in system.settings.atol])
         fine = system._replace(settings=system.settings._replace(rtol=rtol, atol=atol))
         moved = [i - self.first for i in positions if i]
         directions = _directions(system, inputs, moved)
         smooth = [i for i in range(len(inputs)) if solve.differentiates(i)]
-        changes = dict(zip(smooth, _parts(v, inputs, smooth), strict=True))
+        changes = dict(zip(smooth, _parts(g, inputs, smooth), strict=True))
         reach: Any = 1e-100
         for i, change in changes.items():
             size = ops.where(ops.equal(inputs[i], 0.0), 1.0, ops.abs_(inputs[i]))
@@ -154,10 +151,12 @@ class _PullBack(_Solving):
         for step in length, -length:
             at = [x + step * changes[i] if i in changes else x for i, x in enumerate(inputs)]
             states = solve(*at, system=fine, tally=attrs["tally"])
-            slopes = self(g, states, *at, system=fine, tally=attrs["tally"], directions=directions)
+            slopes = self(
+                of_states, states, *at, system=fine, tally=attrs["tally"], directions=directions
+            )
             sides.append((states, slopes))
-        of_g, flat = ((up - down) / (2 * length) for up, down in zip(*sides, strict=True))
-        return [of_g] * (0 in positions) + _parts(flat, inputs, moved)
+        of_first, flat = ((up - down) / (2 * length) for up, down in zip(*sides, strict=True))
+        return [of_first] * (0 in positions) + _parts(flat, inputs, moved)
 
 
 class _Sensitivities(_Solving):
@@ -165,7 +164,7 @@ class _Sensitivities(_Solving):
 
     def infer(self, *inputs: Expr, **attrs: Any) -> tuple[Shape, np.dtype]:
         rows = inputs[solver.TIMES].shape[0]
-        return (rows, attrs["system"].n, attrs["directions"].count), FLOAT
+        return (rows, attrs["system"].n, attrs["directions"].columns), FLOAT
 
     def backward(self, positions: Sequence[int], *values: Any, **attrs: Any) -> list[Any]:
         raise TypeError(
@@ -179,62 +178,3 @@ pull_back = _PullBack("ode_pull_back", backward_in=EVERY)
 sensitivities = _Sensitivities("ode_sensitivities", backward_in=EVERY)
 for _op in solve, pull_back, sensitivities:
     _op.batch = _op._each
-
-
-def _planned(lowering: Lowering, node: Expr) -> tuple[Solver, View, View, View]:
-    """A node's solver, with its plan, its workspace and the rows that it keeps."""
-    system: System = node.attrs["system"]
-    tally: Tally = node.attrs["tally"]
-    inputs, memory = node.inputs[getattr(node.op, "first", 0) :], lowering.program.memory
-    made = Solver(system, inputs, node.attrs.get("directions", Directions()), tally)
-    lowering.callbacks.append(made)
-    plan = memory.constant(made.plan, indices=True)
-    return made, plan, memory.scratch((made.work_size,)), memory.scratch(made.kept_shape)
-
-
-def _end_to_end(lowering: Lowering, inputs: Sequence[Tensor]) -> View:
-    edges = np.cumsum([0, *[np.prod(x.shape, dtype=int) for x in inputs]]).tolist()
-    flat = lowering.program.memory.scratch((edges[-1],))
-    for x, start, stop in zip(inputs, edges, edges[1:], strict=False):
-        if target := stop > start and flat.sliced(((start, stop, 1),)).reshaped(x.shape):
-            write(lowering.program, x, target)
-    return flat
-
-
-@lowers(solve)
-def _solve(lowering: Lowering, node: Expr, *inputs: Tensor) -> Tensor:
-    program, (_, plan, work, kept) = lowering.program, _planned(lowering, node)
-    arguments: Arguments = [plan, _end_to_end(lowering, inputs), work, kept]
-    result = program.memory.scratch(node.shape)
-    return in_memory(program.call(KERNELS.address("solve"), arguments, result))
-
-
-@lowers(sensitivities)
-def _sensitivities(lowering: Lowering, node: Expr, *inputs: Tensor) -> Tensor:
-    program, (made, plan, work, kept) = lowering.program, _planned(lowering, node)
-    flat, states = _end_to_end(lowering, inputs), program.memory.scratch(node.shape[:2])
-    program.call(KERNELS.address("solve"), [plan, flat, work, states], kept)
-    return in_memory(View(kept.buffer, node.shape[1], node.shape, (kept.strides[0], *made.strides)))
-
-
-@lowers(pull_back)
-def _pull_back(
-    lowering: Lowering, node: Expr, g: Tensor, states: Tensor, *inputs: Tensor
-) -> Tensor:
-    """The solve that gave the states is made to find their sensitivities too, if it is at hand."""
-    program, (_, plan, work, kept) = lowering.program, _planned(lowering, node)
-    address, solved = KERNELS.address("solve"), contiguous(program, states)
-    plain = [
-        x
-        for x in program.statements
-        if isinstance(x, Call) and x.routine == address and x.arguments[-1] is solved
-        if isinstance(x.arguments[3], View) and x.arguments[3].shape == solved.shape
-    ]
-    flat = plain[0].arguments[1] if plain else _end_to_end(lowering, inputs)
-    if kept.shape != solved.shape and plain:
-        plain[0].arguments = [plan, flat, work, kept, solved]
-    elif kept.shape != solved.shape:
-        solved = program.call(address, [plan, flat, work, kept], program.memory.scratch(solved.shape))
-    arguments: Arguments = [plan, flat, work, kept, solved, contiguous(program, g)]
-    result = program.memory.scratch(node.shape)
-    return in_memory(program.call(KERNELS.address("pull_back"), arguments, result))

@@ -52,10 +52,10 @@ def _complexes(_: Any, pointer: Any) -> Any:
 
 @kernel
 def find_jacobian(s: Record) -> None:
-    """At the present point, with an estimate of its spectral radius that no change of units moves."""
+    """At the present point, with an estimate of its spectral radius that is free of units."""
     n, matrix = s.n, s.jacobian
     if s.is_backward:
-        recall(s, -s.t)
+        recall(s, s.origin - s.t)
     else:
         s.frame[TIME] = s.t
         copy(s.frame + HEADER, s.here, n)
@@ -127,9 +127,9 @@ def _substitute(lu: Any, pivots: Integers, n: int, x: Any, stride: int) -> None:
 @kernel
 def _solve(s: Record, shift: Any, lu: Any, pivots: Integers, x: Any) -> None:
     n = s.n
-    _substitute(lu, pivots, n, x, 1)
-    for k in range(s.columns):
-        _substitute(lu, pivots, n, x + (n + k * s.column_stride), s.row_stride)
+    for k in range(-1, s.used_columns):
+        start, stride = (0, 1) if k < 0 else (n + k * s.column_stride, s.row_stride)
+        _substitute(lu, pivots, n, x + start, stride)
     for i in range(n * (1 + s.columns), s.size):  # plain integrals
         x[i] *= _reciprocal(shift)
 

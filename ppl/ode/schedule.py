@@ -113,6 +113,7 @@ def check_schedule(
     subjects: np.ndarray | None = None,
     dose_subjects: np.ndarray | None = None,
     dose_states: np.ndarray | None = None,
+    *,
     n_subjects: int = 1,
     n_states: int = 1,
 ) -> None:

@@ -43,24 +43,30 @@ class Directions(NamedTuple):
     is_adjoint: bool = False
 
     @property
-    def count(self) -> int:
+    def columns(self) -> int:
         return len(self.places) + self.t0 + self.doses * (self.dose_times + self.amounts)
 
 
 def directions_of(system: System, inputs: Sequence[Expr], positions: Sequence[int]) -> Directions:
     """For the inputs at `positions`, by the method that costs less."""
     n, own, codes = system.n, inputs[OWN], constant_value(inputs[DOSE_SUBJECTS])
-    moves = [_moving(x) if i in positions else np.zeros(x.shape, bool) for i, x in enumerate(inputs[OWN:], OWN)]
+    moves = [
+        _moving(x) if i in positions else np.zeros(x.shape, bool)
+        for i, x in enumerate(inputs[OWN:], OWN)
+    ]
     flat = np.flatnonzero(np.concatenate([moves[0].any(axis=0), *map(np.ravel, moves[1:])]))
     places = tuple([*flat[flat >= n].tolist(), *flat[flat < n].tolist()])
     doses = int(inputs[DOSE_TIMES].size)
     if codes is not None and codes.size:
         doses = int(np.unique(codes, return_counts=True)[1].max())
-    found = Directions(places, *(i in positions for i in (TIMES, DOSE_TIMES, AMOUNTS, T0)), doses)
+    times, dose_times, amounts, t0 = (i in positions for i in (TIMES, DOSE_TIMES, AMOUNTS, T0))
+    found = Directions(places, times, dose_times, amounts, t0, doses)
     if system.settings.gradient != "auto":
         return found._replace(is_adjoint=system.settings.gradient == "adjoint")
     rows = inputs[TIMES].size / subject_count(inputs[SUBJECTS], own)
-    forward, adjoint = (gradient_cost(system, found._replace(is_adjoint=x), rows) for x in (False, True))
+    forward, adjoint = (
+        gradient_cost(system, found._replace(is_adjoint=x), rows) for x in (False, True)
+    )
     return found._replace(is_adjoint=bool(adjoint < forward))
 
 
@@ -74,13 +80,13 @@ def gradient_cost(system: System, directions: Directions, rows: float) -> float:
     is_scalar = is_by_elements(system)
     if directions.is_adjoint:
         return (SCALAR_ADJOINT_COST if is_scalar else ADJOINT_COST) + ROW_COST * rows
-    return 1 + directions.count * (SCALAR_COLUMN_COST if is_scalar else 1.0)
+    return 1 + directions.columns * (SCALAR_COLUMN_COST if is_scalar else 1.0)
 
 
 def _moving(x: Expr) -> np.ndarray:
     """Which of its elements are not plain numbers."""
     tables = follow_labels([x], {leaf: np.ones(leaf.shape) for leaf in leaves([x])})
-    return np.ones(x.shape, bool) if tables is None else tables[0].any(axis=0)
+    return np.ones(x.shape, bool) if tables is None else np.asarray(tables[0].any(axis=0))
 
 
 class Solver:
@@ -92,7 +98,7 @@ class Solver:
         system = system.resized([x.shape for x in inputs[SHARED:]])
         n, settings, is_scalar = system.n, system.settings, is_by_elements(system)
         sizes = [int(x.size) for x in inputs]
-        columns = 0 if directions.is_adjoint else directions.count
+        columns = used_columns = 0 if directions.is_adjoint else directions.columns
         if is_scalar and columns > 2 and settings.method != "radau":
             columns += -columns % vector_width()
         parameters = tuple([place - n for place in directions.places if place >= n])
@@ -105,7 +111,10 @@ class Solver:
         self.strides = (columns, 1) if is_scalar else (1, n)
         self.kept_shape = sizes[TIMES], size + n * directions.times
         event = 4 + 3 * n + switches
-        tape = min((settings.max_steps + sizes[DOSE_TIMES] + 1) * (2 + 5 * n + event), LONGEST_TAPE)
+        tape = min(
+            (settings.max_steps + sizes[DOSE_TIMES] + 1) * (state.TAPED_VALUES + 5 * n + event),
+            LONGEST_TAPE,
+        )
         lengths = {
             **dict.fromkeys(["here", "there"], 4 * room + 1),
             **dict.fromkeys(["trial", "weights", "floors"], room),
@@ -143,6 +152,7 @@ class Solver:
             "n": n,
             "size": size,
             "columns": columns,
+            "used_columns": used_columns,
             "row_stride": self.strides[0],
             "column_stride": self.strides[1],
             "width": n + system.arguments.theta.size,

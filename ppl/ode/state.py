@@ -7,7 +7,11 @@ from ppl.native.struct import DOUBLES, INTEGER, REAL
 # The outcome of a solve. A failure less 1 is its place in the tally.
 OK, STALLED, NOT_FINITE, OUT_OF_STEPS, CHATTERS, BAD_TIME = range(6)
 AUTO, RK45, RADAU = range(3)
+FINEST_RTOL = 1e-13  # that rounding allows
 METHODS = {"auto": AUTO, "rk45": RK45, "radau": RADAU}
+
+# What a call gives: the states, those with their sensitivities, or the cotangents of the inputs.
+STATES, WHOLE_ROWS, COTANGENTS = range(3)
 
 # The compiled functions: see `functions.py`.
 PREPARE, RATE, STEP, JACOBIAN, GAPS, GAP_BACK, JUMP, JUMP_BACK, ADJOINT = range(9)
@@ -21,7 +25,9 @@ TIME, LENGTH, UNIT, AMOUNT, TARGET, HEADER = range(6)
 # and then the cotangents of the `n_params` moving parameters.
 PLAN = {
     **dict.fromkeys(["n", "size", "columns", "row_stride", "column_stride"], INTEGER),
-    **dict.fromkeys(["width", "n_params", "n_moving", "n_switches", "n_signs"], INTEGER),
+    **dict.fromkeys(
+        ["used_columns", "width", "n_params", "n_moving", "n_switches", "n_signs"], INTEGER
+    ),
     **dict.fromkeys(["n_rows", "n_doses", "n_subjects", "n_inputs", "shares_doses"], INTEGER),
     **dict.fromkeys(["times_move", "t0_moves", "dose_times_move", "amounts_move"], INTEGER),
     **dict.fromkeys(["method", "max_steps", "is_fused", "is_forced", "is_adjoint"], INTEGER),
@@ -43,7 +49,7 @@ ARRAYS = [
 RUNNING = {
     **dict.fromkeys(["t", "h", "last_t", "last_h", "span", "longest", "peak"], REAL),
     **dict.fromkeys(["credit", "explicit_reach", "radius", "factorised_h", "stride"], REAL),
-    **dict.fromkeys(["switch_before", "switch_after"], REAL),
+    **dict.fromkeys(["switch_before", "switch_after", "origin", "strictness"], REAL),
     **dict.fromkeys(["steps", "most_steps", "patience", "waited", "flips"], INTEGER),
     **dict.fromkeys(["is_implicit", "is_backward", "has_past", "jacobian_age"], INTEGER),
     **dict.fromkeys(["is_taping", "n_taped", "n_events", "cursor", "first_step"], INTEGER),
@@ -51,6 +57,9 @@ RUNNING = {
 SOLVER = {**PLAN, **dict.fromkeys([*INPUTS, *TABLES, *ARRAYS], DOUBLES), **RUNNING}
 TABLES_AT = len(PLAN) + len(INPUTS)
 INPUTS_AT, ARRAYS_AT, RUNNING_AT = len(PLAN), TABLES_AT + len(TABLES), len(SOLVER) - len(RUNNING)
+
+# A step on the adjoint's tape: three numbers, two arrays of its first point and three of its last.
+TAPED_TIME, TAPED_LENGTH, TAPED_STRICTNESS, TAPED_VALUES = range(4)
 
 # Dormand and Prince's pair of orders 5 and 4. The last stage is at the new point.
 NODES = 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1.0, 1.0

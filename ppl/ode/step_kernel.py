@@ -11,6 +11,7 @@ from ppl.ode.state import (
     AUTO,
     BULGE,
     ERROR,
+    FINEST_RTOL,
     LENGTH,
     NODES,
     NOT_FINITE,
@@ -31,12 +32,13 @@ PATIENCE = 32  # explicit steps between looks at the Jacobian
 # which the explicit one is stable.
 SUSPECT_REACH, STABLE_REACH = 0.2, 3.3
 TRIAL_STEPS = 10  # implicit steps that may be lost on a trial
+BURST = 50  # a state's rate, in its largest size over the time since the last jump
 _ONE = 1023 << 52
 
 
 @inlined
 def _rough_power(x: float, exponent: float) -> float:
-    """Within 7%, as a double's bits are nearly its logarithm. `pow` would take a third of a step."""
+    """Within 7%, as a double's bits are nearly its logarithm. `pow` is slow beside a step."""
     cell = stack(1)
     cell[0] = x
     integers(cell)[0] = _ONE + int((integers(cell)[0] - _ONE) * exponent)
@@ -69,14 +71,23 @@ def _explicit(s: Record, h: float) -> float:
     return excess(s, there + 3 * size)
 
 
-@inlined
-def _note_peak(s: Record) -> None:
-    """The default `atol` shrinks with a system all of whose states are small."""
-    if s.peak < 1.0 and not s.is_backward:
+@kernel
+def _watch_sizes(s: Record) -> None:
+    """Adapt the tolerances to the states.
+
+    In a burst, as of a relaxation oscillator, the sensitivities swell to the rates times the shift
+    of its time. Their errors stay when they shrink again, so there they are held more strictly.
+    """
+    if s.peak < 1.0 and s.scales_atol:
         for i in range(s.n):
             s.peak = max(s.peak, abs(s.here[i]))
-        if s.scales_atol and s.peak > 0.0:
-            s.frame[UNIT] = min(max(s.peak, 1e-200), 1.0)
+        s.frame[UNIT] = min(max(s.peak, 1e-200), 1.0) if s.peak > 0.0 else 1.0
+    if s.columns or s.is_taping:
+        speed, least = 0.0, s.frame[UNIT] / s.rtol
+        for i in range(s.n):
+            s.peaks[i] = max(s.peaks[i], abs(s.here[i]) + least * s.atol[i])
+            speed = max(speed, abs(s.here[s.size + i]) / s.peaks[i])
+        s.strictness = min(max(speed * (s.t - s.origin) * (1 / BURST), 1.0), s.rtol / FINEST_RTOL)
 
 
 @kernel
@@ -84,7 +95,7 @@ def begin(s: Record, t: float, span: float) -> None:
     s.t, s.span, s.h, s.steps, s.peak = t, span, 0.01 * span, 0, 0.0
     s.longest = span / FEWEST_FORCED if s.is_forced else math.inf
     s.is_implicit, s.patience, s.waited = s.method == RADAU, PATIENCE, 0
-    s.frame[UNIT] = 1.0
+    s.frame[UNIT] = s.strictness = 1.0
 
 
 @kernel
@@ -93,7 +104,9 @@ def restart(s: Record) -> int:
     here, size = s.here, s.size
     evaluate(s, s.t, here, here + size)
     s.has_past, s.jacobian_age = False, radau.STALE
-    _note_peak(s)
+    if not s.is_backward:
+        s.origin = s.t
+        _watch_sizes(s)
     for i in range(2 * size):
         if not math.isfinite(here[i]):
             return NOT_FINITE
@@ -158,13 +171,14 @@ def advance(s: Record, stop: float) -> int:
         elif s.is_fused and not s.is_backward:
             s.frame[TIME], s.frame[LENGTH] = s.t, h
             run(s, STEP, s.here, s.there)
-            error = s.there[3 * s.size]
+            error = s.there[3 * s.size] * (s.strictness * s.strictness) ** 2
         else:
             error = _explicit(s, h)
         factor = SAFETY * _rough_power(error, -1 / 16 if s.is_implicit else -1 / 20)
         if error <= 1.0:
             commit(s, end)
-            _note_peak(s)
+            if not s.is_backward:
+                _watch_sizes(s)
             if s.is_implicit and s.n > radau.ALWAYS_FRESH and 0.95 < factor < 1.4:
                 factor = 1.0  # which keeps the factorisations
             s.h, s.has_past = min(h * factor, growth * wanted), True

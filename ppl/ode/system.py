@@ -95,7 +95,7 @@ def one_for_each_state(what: str, result: Any, n_states: int) -> Expr:
     if any(x.ndim > 1 or (is_listed and x.size != 1) for x in parts):
         shapes = ", ".join(str(x.shape) for x in parts)
         raise ValueError(
-            f"{what} must return a vector or a list of scalars, but it returned the shapes {shapes}."
+            f"{what} must return a vector or a list of scalars, not the shapes {shapes}."
         )
     if (size := sum(x.size for x in parts)) != n_states:
         raise ValueError(f"{what} returned {size} values, but n_states is {n_states}.")
@@ -115,7 +115,11 @@ def enclose(
             "A differential equation is compiled, so it cannot pass its states, time or theta to "
             "a Python function by pm.as_op. Write that function with pm.math."
         )
-    used = [rates, jump, *(x for node in toposort([rates, jump]) if node in inside for x in node.inputs)]
+    used = [
+        rates,
+        jump,
+        *(x for node in toposort([rates, jump]) if node in inside for x in node.inputs),
+    ]
     outer = list(dict.fromkeys(x for x in used if x not in inside and constant_value(x) is None))
     own = Arguments.of(arguments.y.size, arguments.theta.size, _stand_in)
     shared = _stand_ins([x.shape for x in outer], [x.dtype for x in outer])
