@@ -125,12 +125,19 @@ def _record(s: Record) -> int:
     return OK
 
 
+@inlined
+def _next_stop(s: Record, end: float, row: int, stop: int) -> float:
+    while row < stop and s.times[row] <= s.t:
+        row += 1
+    return min(s.times[row], end) if row < stop else end
+
+
 @kernel
 def _run_to(s: Record, end: float, row: int, stop: int, kept: Doubles) -> tuple[int, int]:
     """Go on to the time `end`, filling the rows before it. Gives the status and the next row."""
     status = OK
     while status == OK and s.t < end:
-        status, found = advance(s, end), NONE
+        status, found = advance(s, _next_stop(s, end, row, stop) if s.is_series else end), NONE
         if status == STALLED and s.n_switches:
             _nudge(s, end)
         elif status != OK:

@@ -17,6 +17,7 @@ from ppl.graph import (
     Expr,
     Pass,
     Placeholder,
+    Shape,
     as_expr,
     constant_value,
     dependents,
@@ -26,15 +27,19 @@ from ppl.graph import (
     substitute,
     toposort,
 )
+from ppl.graph.analysis.degree import degrees
 from ppl.graph.analysis.vectorise import NoRule, vectorise
 from ppl.graph.loop import joined
 from ppl.ode import state
+from ppl.ode.schemes import Scheme, dormand_prince, exponential_series
 from ppl.ode.switches import find_switches
 from ppl.ode.system import System
 
 DEFAULT_ATOL = 1e-12
-MOST_FUSED = 600  # nodes of the rates, up to which all six stages are written out
+MOST_FUSED = 3600  # nodes in all the stages of a step, up to which they are written out
 FEW_STATES = 4
+
+Job = tuple[list[Expr], list[Expr]]  # a function's argument and its results
 
 _unpack = Pass("unpack")
 
@@ -67,6 +72,7 @@ class Functions(NamedTuple):
     n_switches: int
     n_signs: int
     is_forced: bool  # whether the rates change smoothly with the time
+    is_series: bool
 
 
 def _vector(parts: Sequence[Expr]) -> Expr:
@@ -79,11 +85,6 @@ def _like(parts: Sequence[Expr], *leading: int) -> list[Expr]:
 
 def _inner(a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
     return sum((ops.total(x * y) for x, y in zip(a, b, strict=True)), as_expr(0.0))
-
-
-def _sum(weights: Sequence[float], rows: Sequence[Sequence[Expr]], i: int) -> Expr:
-    terms = [weight * row[i] for weight, row in zip(weights, rows, strict=False) if weight]
-    return sum(terms[1:], terms[0])
 
 
 class _Graphs:
@@ -138,7 +139,7 @@ class _Graphs:
         seeds = [eye] if self.y[0].ndim else list(eye)
         return [x.T for x in self._pushed(dict(zip(self.y, map(as_expr, seeds), strict=True)))]
 
-    def with_sensitivities(self) -> tuple[list[Expr], list[Expr]]:
+    def with_sensitivities(self) -> Job:
         """The values that are integrated, and their rates."""
         values: list[Expr] = [*self.y]
         rates = self.rates
@@ -151,7 +152,7 @@ class _Graphs:
         own = _like(values)  # those in the frame serve the other functions
         return own, substitute(rates, dict(zip(values, own, strict=True)))
 
-    def pulled(self, outputs: Sequence[Expr], *first: Expr) -> tuple[list[Expr], list[Expr]]:
+    def pulled(self, outputs: Sequence[Expr], *first: Expr) -> Job:
         """From the outputs' cotangents, those of `first`, the states and the moving parameters."""
         cotangents, moving = _like(outputs), self._moving()
         found = gradient(_inner(cotangents, outputs), [*first, *self.y, *moving])
@@ -161,25 +162,32 @@ class _Graphs:
                 found[i] = ops.take(joined([found[i]]), np.flatnonzero(directions >= 0))
         return cotangents, found
 
-    def step(self, values: list[Expr], rates: list[Expr]) -> tuple[list[Expr], list[Expr]]:
+    def is_linear(self) -> bool:
+        """With coefficients that are constant in time."""
+        degree = degrees(self.rates, self.y)
+        is_affine = all(degree.get(x, 0) <= 1 for x in self.rates)
+        return is_affine and not self.switches.gaps and self.t not in set(toposort(self.rates))
+
+    def step(self, values: list[Expr], rates: list[Expr], scheme: Scheme) -> Job:
         """An explicit step in one piece, so that its stages stay in registers."""
-        h, stages, parts = self.length, [_like(values)], range(len(values))
-        for node, weights in zip(state.NODES, state.STAGES, strict=True):
-            new = [values[i] + h * _sum(weights, stages, i) for i in parts]
-            at = dict(zip([self.t, *values], [self.t + node * h, *new], strict=True))
-            stages.append(substitute(rates, at))
+
+        def rates_at(share: float, point: list[Expr]) -> list[Expr]:
+            at = zip([self.t, *values], [self.t + share * self.length, *point], strict=True)
+            return substitute(rates, dict(at))
+
+        first = _like(values)
+        new, last, bulges, errors = scheme(rates_at, values, first, self.length)
         atol, half = absolute_tolerances(self.system), 0.5 * self.system.settings.rtol
         floors = [self.unit * x for x in ([atol] if self.y[0].ndim else atol.tolist())]
         scales = self.scales[:, None] if self.y[0].ndim else self.scales
-        powers: dict[tuple[int, ...], Expr] = {}
-        for i in parts:
+        powers: dict[Shape, Expr] = {}
+        for i, error in enumerate(errors):
             tolerance = floors[i] + half * (abs(values[i]) + abs(new[i]))
-            floors.append(tolerance * scales)
-            power = ops.square(ops.square(h * _sum(state.ERROR, stages, i) / tolerance))
+            floors.append(tolerance * scales)  # of this state's sensitivities, which come later
+            power = ops.square(ops.square(error / tolerance))
             powers[power.shape] = powers[power.shape] + power if power.shape in powers else power
-        bulges = [h * _sum(state.BULGE, stages, i) for i in parts]
         excess = sum(map(ops.total, powers.values()), as_expr(0.0))
-        return [*values, *stages[0]], [*new, *stages[-1], *bulges, excess]
+        return [*values, *first], [*new, *last, *bulges, excess]
 
 
 def absolute_tolerances(system: System) -> np.ndarray:
@@ -188,13 +196,22 @@ def absolute_tolerances(system: System) -> np.ndarray:
 
 @functools.lru_cache(maxsize=32)
 def functions_of(
-    system: System, places: tuple[int, ...], columns: int, is_adjoint: bool, has_doses: bool
+    system: System,
+    places: tuple[int, ...],
+    columns: int,
+    is_adjoint: bool,
+    has_doses: bool,
+    has_few_rows: bool,
 ) -> Functions:
     graphs = _Graphs(system, places, columns)
     gaps, has_gradient = graphs.switches.gaps, is_adjoint or columns > 0
     jobs = {state.RATE: graphs.with_sensitivities()}
-    if system.settings.method != "radau" and len(toposort(jobs[state.RATE][1])) <= MOST_FUSED:
-        jobs[state.STEP] = graphs.step(*jobs[state.RATE])
+    most_stages = MOST_FUSED // len(toposort(jobs[state.RATE][1]))
+    is_series = system.settings.method == "auto" and has_few_rows and not is_adjoint
+    is_series = is_series and most_stages >= state.TERMS and graphs.is_linear()
+    if system.settings.method != "radau" and most_stages >= len(state.STAGES):
+        scheme = exponential_series if is_series else dormand_prince
+        jobs[state.STEP] = graphs.step(*jobs[state.RATE], scheme)
     if system.settings.method != "rk45":
         jobs[state.JACOBIAN] = [], graphs.jacobian()
     if gaps:
@@ -209,12 +226,12 @@ def functions_of(
         jobs[state.ADJOINT] = graphs.pulled(graphs.rates)
     is_forced = graphs.t in set(toposort(graphs.rates))
     n_switches = sum(gap.size for gap in gaps)
-    return Functions(_compile(graphs, jobs), n_switches, graphs.switches.n_signs, is_forced)
+    return Functions(
+        _compile(graphs, jobs), n_switches, graphs.switches.n_signs, is_forced, is_series
+    )
 
 
-def _compile(
-    graphs: _Graphs, jobs: Mapping[int, tuple[list[Expr], list[Expr]]]
-) -> dict[int, Function]:
+def _compile(graphs: _Graphs, jobs: Mapping[int, Job]) -> dict[int, Function]:
     outputs = [x for _, results in jobs.values() for x in results]
     late = dependents(outputs, [*graphs.frame, *(x for own, _ in jobs.values() for x in own)])
     pending = [*outputs, *(x for node in toposort(outputs) if node in late for x in node.inputs)]

@@ -26,8 +26,6 @@ from ppl.ode.schedule import check_schedule
 from ppl.ode.solver import Directions
 from ppl.ode.system import System
 
-# A solve is taken to need so many steps, and so many more for each dose.
-USUAL_STEPS, STEPS_FOR_A_DOSE = 80, 20
 STEP_OVERHEAD = 150  # in the units of `cost_of`
 # A second derivative is a central difference of this relative length, at these tolerances.
 DIFFERENCE, FINE_RTOL = 1e-4, 1e-11
@@ -49,14 +47,10 @@ class _Solving(Op):
 
     def own_cost(self, node: Expr) -> int:
         system, inputs = node.attrs["system"], node.inputs[self.first :]
-        subjects = solver.subject_count(inputs[solver.SUBJECTS], inputs[solver.OWN])
-        doses = inputs[solver.DOSE_TIMES].size * (
-            1 if inputs[solver.DOSE_SUBJECTS].size else subjects
-        )
-        steps = USUAL_STEPS * subjects + STEPS_FOR_A_DOSE * doses
-        cost = steps * (STEP_OVERHEAD + 6 * cost_of([system.rates]) + 10 * system.n)
+        rows, steps = solver.rows_and_steps(inputs)
+        cost = solver.subject_count(inputs) * steps
+        cost *= STEP_OVERHEAD + 6 * cost_of([system.rates]) + 10 * system.n
         if "directions" in node.attrs:
-            rows = inputs[solver.TIMES].size / subjects
             cost *= solver.gradient_cost(system, node.attrs["directions"], rows)
         return int(cost)
 

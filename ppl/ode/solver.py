@@ -20,6 +20,7 @@ from ppl.ode.functions import absolute_tolerances, functions_of, is_by_elements
 from ppl.ode.system import System
 
 TIMES, DOSE_TIMES, AMOUNTS, T0, SUBJECTS, DOSE_SUBJECTS, DOSE_STATES, OWN, SHARED = range(9)
+USUAL_STEPS, STEPS_FOR_A_DOSE = 80, 20
 LONGEST_TAPE = 2**25  # doubles, of which only those in use take memory
 # In solves without a gradient: an adjoint, and what each row adds by restarting it.
 ADJOINT_COST, ROW_COST = 5.0, 0.06
@@ -49,7 +50,7 @@ class Directions(NamedTuple):
 
 def directions_of(system: System, inputs: Sequence[Expr], positions: Sequence[int]) -> Directions:
     """For the inputs at `positions`, by the method that costs less."""
-    n, own, codes = system.n, inputs[OWN], constant_value(inputs[DOSE_SUBJECTS])
+    n, codes = system.n, constant_value(inputs[DOSE_SUBJECTS])
     moves = [
         _moving(x) if i in positions else np.zeros(x.shape, bool)
         for i, x in enumerate(inputs[OWN:], OWN)
@@ -63,16 +64,23 @@ def directions_of(system: System, inputs: Sequence[Expr], positions: Sequence[in
     found = Directions(places, times, dose_times, amounts, t0, doses)
     if system.settings.gradient != "auto":
         return found._replace(is_adjoint=system.settings.gradient == "adjoint")
-    rows = inputs[TIMES].size / subject_count(inputs[SUBJECTS], own)
+    rows, _ = rows_and_steps(inputs)
     forward, adjoint = (
         gradient_cost(system, found._replace(is_adjoint=x), rows) for x in (False, True)
     )
     return found._replace(is_adjoint=bool(adjoint < forward))
 
 
-def subject_count(subjects: Expr, own: Expr) -> int:
-    codes = constant_value(subjects)
-    return max(int(own.shape[0]) if codes is None else len(np.unique(codes)), 1)
+def subject_count(inputs: Sequence[Expr]) -> int:
+    codes = constant_value(inputs[SUBJECTS])
+    return max(int(inputs[OWN].shape[0]) if codes is None else len(np.unique(codes)), 1)
+
+
+def rows_and_steps(inputs: Sequence[Expr]) -> tuple[float, float]:
+    """A subject's rows, on average, and a guess at its steps."""
+    subjects = subject_count(inputs)
+    doses = inputs[DOSE_TIMES].size / (subjects if inputs[DOSE_SUBJECTS].size else 1)
+    return int(inputs[TIMES].size) / subjects, float(USUAL_STEPS + STEPS_FOR_A_DOSE * doses)
 
 
 def gradient_cost(system: System, directions: Directions, rows: float) -> float:
@@ -102,8 +110,10 @@ class Solver:
         if is_scalar and columns > 2 and settings.method != "radau":
             columns += -columns % vector_width()
         parameters = tuple([place - n for place in directions.places if place >= n])
-        has_doses = sizes[DOSE_TIMES] > 0
-        functions = functions_of(system, parameters, columns, directions.is_adjoint, has_doses)
+        rows, steps = rows_and_steps(inputs)
+        functions = functions_of(
+            system, parameters, columns, directions.is_adjoint, sizes[DOSE_TIMES] > 0, rows < steps
+        )
         self._owned = functions, tally.counts
 
         size, switches, compiled = n * (1 + columns), functions.n_switches, functions.compiled
@@ -172,6 +182,7 @@ class Solver:
             "method": state.METHODS[settings.method],
             "max_steps": settings.max_steps,
             "is_fused": state.STEP in compiled,
+            "is_series": functions.is_series,
             "is_forced": functions.is_forced,
             "is_adjoint": directions.is_adjoint,
             "kept_width": self.kept_shape[1],

@@ -30,7 +30,9 @@ PLAN = {
     ),
     **dict.fromkeys(["n_rows", "n_doses", "n_subjects", "n_inputs", "shares_doses"], INTEGER),
     **dict.fromkeys(["times_move", "t0_moves", "dose_times_move", "amounts_move"], INTEGER),
-    **dict.fromkeys(["method", "max_steps", "is_fused", "is_forced", "is_adjoint"], INTEGER),
+    **dict.fromkeys(
+        ["method", "max_steps", "is_fused", "is_series", "is_forced", "is_adjoint"], INTEGER
+    ),
     **dict.fromkeys(["kept_width", "tape_size", "tally"], INTEGER),
     **dict.fromkeys(["rtol", "implicit_cost"], REAL),
     "scales_atol": INTEGER,
@@ -82,6 +84,10 @@ BULGE = (
     -1453857185 / 822651844,
     69997945 / 29380423,
 )
+
+# A linear system steps by so many terms of its matrix exponential's series. That has no dense
+# output, so its steps end at the rows.
+TERMS = 16
 
 # Radau IIA of order 5: a cubic through 0 whose slope is the rate at three nodes.
 RADAU_NODES = (4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0

@@ -21,6 +21,7 @@ from ppl.ode.state import (
     STAGES,
     STALLED,
     STEP,
+    TERMS,
     TIME,
     UNIT,
 )
@@ -29,8 +30,8 @@ SAFETY, MOST_GROWTH, MOST_SHRINKING = 0.9, 8.0, 0.1
 FEWEST_FORCED = 64  # steps over the span, if the rates follow the time and so might hide a pulse
 PATIENCE = 32  # explicit steps between looks at the Jacobian
 # A step times the Jacobian's radius: from which the implicit method is tried, and the most at
-# which the explicit one is stable.
-SUSPECT_REACH, STABLE_REACH = 0.2, 3.3
+# which the explicit pair and the series are stable.
+SUSPECT_REACH, STABLE_REACH, SERIES_REACH = 0.2, 3.3, 7.0
 TRIAL_STEPS = 10  # implicit steps that may be lost on a trial
 BURST = 50  # a state's rate, in its largest size over the time since the last jump
 _ONE = 1023 << 52
@@ -113,8 +114,9 @@ def restart(s: Record) -> int:
     largest = fastest = 0.0
     for i in range(s.n):
         largest, fastest = max(largest, abs(here[i])), max(fastest, abs(here[size + i]))
-    if largest > 0.0 and s.h * fastest > 0.2 * largest:
-        s.h = max(0.2 * largest / fastest, 1e-3 * s.h)
+    change = (2.0 if s.is_series and not s.is_implicit else 0.2) * largest
+    if 0.0 < change < s.h * fastest:
+        s.h = max(change / fastest, 1e-3 * s.h)
     s.h = max(s.h, 1000 * shortest_step(s.t))
     return OK
 
@@ -132,7 +134,7 @@ def _try_implicit(s: Record, stop: float) -> None:
         radau.find_jacobian(s)
         if s.h * s.radius > SUSPECT_REACH:
             s.is_implicit, s.credit = True, 0.0
-            s.explicit_reach = min(s.h * s.radius, STABLE_REACH)
+            s.explicit_reach = min(s.h * s.radius, SERIES_REACH if s.is_series else STABLE_REACH)
 
 
 @kernel
@@ -174,7 +176,8 @@ def advance(s: Record, stop: float) -> int:
             error = s.there[3 * s.size] * (s.strictness * s.strictness) ** 2
         else:
             error = _explicit(s, h)
-        factor = SAFETY * _rough_power(error, -1 / 16 if s.is_implicit else -1 / 20)
+        order = 4 if s.is_implicit else TERMS if s.is_series else 5
+        factor = SAFETY * _rough_power(error, -0.25 / order)
         if error <= 1.0:
             commit(s, end)
             if not s.is_backward:

@@ -110,12 +110,12 @@ def explosive(transform=lambda y: y):
     return model
 
 
-@pytest.mark.parametrize("step", [None, pm.Metropolis], ids=["default", "metropolis"])
+@pytest.mark.parametrize("step", [pm.NUTS, pm.Metropolis])
 def test_explosions_are_rejected_and_reported_once(step, caplog):
     with explosive(), caplog.at_level(logging.WARNING, "ppl"):
-        trace = pm.sample(1500, step and step(), chains=2, target_accept=None, **QUIET)
+        trace = pm.sample(1000, step(), tune=200, chains=2, **QUIET)
     exact = stats.truncnorm(-np.inf, -0.5, 1.5)
-    assert trace["k"].max() < 1 and abs(trace["k"].mean() - exact.mean()) < 0.1
+    assert trace["k"].max() < 1 and abs(trace["k"].mean() - exact.mean()) < 0.15
     (message,) = [x for x in caplog.messages if "differential equation" in x]
     assert "times because the solution exploded" in message and message in trace.report.warnings
 

@@ -87,6 +87,23 @@ def test_the_error_follows_the_tolerance(method, rtol):
     assert_allclose(ode([2], [0.7]).eval()[:, 0], 2 * np.exp(-0.7 * times), rtol=3 * rtol)
 
 
+@pytest.mark.parametrize("rtol", [1e-6, 1e-11])
+@pytest.mark.parametrize("speed", [1.0, 30.0])
+def test_a_linear_system_with_an_inflow_takes_few_steps(speed, rtol):
+    rates, inflow = speed * np.array([[-0.1, 2], [-2, -0.1]]), np.array([0, 3.0])
+    limit = int(50 * speed)  # too few for the explicit pair
+    ode = equation(
+        lambda y, t, p: p[0] * (rates @ y) + p[1] * inflow, TIMES, 2, 2, rtol=rtol, max_steps=limit
+    )
+
+    def exact(x):
+        rest = -np.linalg.solve(x[0] * rates, x[1] * inflow)
+        return [rest + linalg.expm(t * x[0] * rates) @ ([1, 0] - rest) for t in TIMES]
+
+    assert_allclose(ode([1, 0], [1, 1]).eval(), exact([1, 1]), atol=10 * rtol, rtol=0)
+    assert_matches(lambda x: ode([1, 0], x), exact, [1.0, 1.0])
+
+
 @pytest.mark.parametrize("size", [1e-30, 1e-12, 1e15])
 def test_the_default_tolerance_suits_any_unit(size):
     ode = equation(lambda y, t, k: [-k[0] * y[0], k[0] * y[0] - y[1]], TIMES, 2)
