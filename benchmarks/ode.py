@@ -167,7 +167,7 @@ def run_ppl(case: Case, data: Data, seed: int) -> tuple[Any, float]:
 
 def run_stan(program: Any, case: Case, data: Data, trace: Any, seed: int) -> tuple[str, Any]:
     """The solver that was chosen, and the fit."""
-    variables = trace.model.free_RVs
+    variables = trace.model.free_variables()
     spreads = [trace[x.value_name].var(axis=0).ravel() for x in variables]
     settings = {
         "inits": [{x.name: trace[x.name][-1 - i] for x in variables} for i in range(CHAINS)],
@@ -213,7 +213,7 @@ def compare(case: Case, program: Any, seed: int) -> str:
     data = case.simulate(np.random.default_rng(0)) | {"rtol": RTOL}
     trace, whole_seconds = run_ppl(case, data, seed)
     solver, fit = run_stan(program, case, data, trace, seed)
-    ours = {x.name: trace.array(x.name) for x in trace.model.free_RVs}
+    ours = {x.name: trace.array(x.name) for x in trace.model.free_variables()}
     theirs = {
         name: fit.stan_variable(name).reshape(CHAINS, -1, *x.shape[2:]) for name, x in ours.items()
     }

@@ -5,7 +5,9 @@ Such an operation has a `Tally` as its attribute "tally", and gives NaN where it
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -60,11 +62,25 @@ class FailureWatch:
                 causes = found.setdefault(tally.subject, {})
                 causes[tally.causes[i]] = causes.get(tally.causes[i], 0) + int(counts[i])
         sentences = [
-            f"{subject} failed {_times(sum(causes.values()))}: "
-            + "; ".join(f"{_times(count)} {cause}" for cause, count in causes.items())
+            f"{subject} failed "
+            + "; and ".join(f"{_times(count)}, {cause}" for cause, count in causes.items())
             for subject, causes in found.items()
         ]
         return [". ".join([*sentences, consequence])] if found else []
+
+
+@contextmanager
+def reporting_failures(outputs: Iterable[Expr], consequence: str) -> Iterator[None]:
+    """Log the failures of a block. If it raises a `ValueError`, as at a NaN, they go into that."""
+    watch = FailureWatch(outputs)
+    try:
+        yield
+    except ValueError as error:
+        for warning in watch.warnings(consequence):
+            error.args = (f"{warning} {error}",)
+        raise
+    for warning in watch.warnings(consequence):
+        logging.getLogger("ppl").warning("%s", warning)
 
 
 def rejecting_failures(logps: Iterable[Expr]) -> list[Expr]:

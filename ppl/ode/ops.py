@@ -7,7 +7,6 @@ Their inputs are those of `state.INPUTS`. Rows and doses are sorted by subject a
 from __future__ import annotations
 
 import functools
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from ppl.compiler.cost import cost_of
 from ppl.compiler.machine_code import compiled
 from ppl.graph import FLOAT, Expr, Op, Placeholder, Shape, constant_value, ops
 from ppl.graph.op import OPS, shape_of
-from ppl.graph.tally import FailureWatch
+from ppl.graph.tally import reporting_failures
 from ppl.graph.traits import EVERY
 from ppl.ode import solver
 from ppl.ode.schedule import check_schedule
@@ -67,11 +66,8 @@ class _Solving(Op):
         return results
 
     def fold(self, *values: np.ndarray, **attrs: Any) -> np.ndarray:
-        watch = FailureWatch([Expr(self, (), attrs, (), FLOAT)])
-        result = self.compute(*values, **attrs)
-        for warning in watch.warnings("Its states are NaN."):
-            logging.getLogger("ppl").warning("%s", warning)
-        return result
+        with reporting_failures([Expr(self, (), attrs, (), FLOAT)], "Its states are NaN."):
+            return self.compute(*values, **attrs)
 
 
 def _operation(name: str) -> Op:

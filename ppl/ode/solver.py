@@ -22,10 +22,9 @@ from ppl.ode.system import System
 TIMES, DOSE_TIMES, AMOUNTS, T0, SUBJECTS, DOSE_SUBJECTS, DOSE_STATES, OWN, SHARED = range(9)
 USUAL_STEPS, STEPS_FOR_A_DOSE = 80, 20
 LONGEST_TAPE = 2**25  # doubles, of which only those in use take memory
-# In solves without a gradient: an adjoint, and what each row adds by restarting it.
-ADJOINT_COST, ROW_COST = 5.0, 0.06
-# The same for a system of scalars, whose explicit steps are far quicker, as are its sensitivities.
-SCALAR_ADJOINT_COST, SCALAR_COLUMN_COST = 7.0, 0.08
+# In solves without a gradient: an adjoint, and what each row adds by restarting it. Then a column
+# of sensitivities, which costs less where the states are scalars and the columns fill vectors.
+ADJOINT_COST, ROW_COST, COLUMN_COST, SCALAR_COLUMN_COST = 5.0, 0.06, 0.5, 0.22
 
 
 class Directions(NamedTuple):
@@ -85,10 +84,9 @@ def rows_and_steps(inputs: Sequence[Expr]) -> tuple[float, float]:
 
 def gradient_cost(system: System, directions: Directions, rows: float) -> float:
     """In solves without a gradient, for a subject with so many rows."""
-    is_scalar = is_by_elements(system)
     if directions.is_adjoint:
-        return (SCALAR_ADJOINT_COST if is_scalar else ADJOINT_COST) + ROW_COST * rows
-    return 1 + directions.columns * (SCALAR_COLUMN_COST if is_scalar else 1.0)
+        return ADJOINT_COST + ROW_COST * rows
+    return 1 + directions.columns * (SCALAR_COLUMN_COST if is_by_elements(system) else COLUMN_COST)
 
 
 def _moving(x: Expr) -> np.ndarray:

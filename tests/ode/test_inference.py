@@ -95,10 +95,9 @@ def test_a_pickled_trace_opens_in_a_new_process(tmp_path):
     with decaying():
         trace = pm.sample(50, chains=1, compute_convergence_checks=False, **QUIET)
     (tmp_path / "trace").write_bytes(pickle.dumps(trace))
-    code = "import pickle, sys, numpy; trace = pickle.load(open(sys.argv[1], 'rb'))\n"
-    code += "print(numpy.asarray(trace.log_likelihood['y']).sum())"
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).model.logp(k=0.6))"
     found = subprocess.check_output([sys.executable, "-c", code, tmp_path / "trace"])
-    assert_allclose(float(found), stats.norm.logpdf(DATA, trace["mean"], 0.3).sum())
+    assert_allclose(float(found), log_posterior(0.6), atol=1e-3)
 
 
 def explosive(transform=lambda y: y):
@@ -117,13 +116,22 @@ def test_explosions_are_rejected_and_reported_once(step, caplog):
     exact = stats.truncnorm(-np.inf, -0.5, 1.5)
     assert trace["k"].max() < 1 and abs(trace["k"].mean() - exact.mean()) < 0.15
     (message,) = [x for x in caplog.messages if "differential equation" in x]
-    assert "times because the solution exploded" in message and message in trace.report.warnings
+    assert "times, because the solution exploded" in message and message in trace.report.warnings
 
 
 def test_a_failure_is_not_hidden_by_a_switch():
     model = explosive(lambda y: pm.math.switch(y > 0, y, 0))
     assert model.logp(k=2.0) == -np.inf < model.logp(k=0.5)
     assert model.density().logp(np.array([2.0])) == -np.inf
+
+
+def test_other_fits_and_draws_name_the_failure(caplog):
+    with explosive():
+        with pytest.raises(ValueError, match="the solution exploded"):
+            pm.sample_prior_predictive(20, random_seed=1)
+        assert "exploded" in pm.sample_smc(100, chains=1, **QUIET).report.warnings[-1]
+        with pytest.raises(pm.SamplingError, match="failed once, because the solution"):
+            pm.sample(start={"k": 2}, **QUIET)
 
 
 FAILURES = {
