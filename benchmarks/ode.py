@@ -28,7 +28,7 @@ import ppl as pm
 
 PROGRAMS = Path(__file__).with_name("stan") / "ode"
 SOLVERS = "rk45", "ckrk", "bdf"
-RTOL, CHAINS, TRIAL_SECONDS = 1e-6, 2, 4
+RTOL, CHAINS, TRIAL_SECONDS = 1e-6, 2, 3
 Data = dict[str, Any]
 
 
@@ -147,7 +147,7 @@ class Case(NamedTuple):
 CASES = [
     Case(lotka_volterra, predation_data, 1000),
     Case(sir, epidemic_data, 1000),
-    Case(two_compartments, kinetics_data, 250),
+    Case(two_compartments, kinetics_data, 125),
     Case(robertson, reactions_data, 500),
 ]
 
@@ -197,16 +197,20 @@ def run_stan(program: Any, case: Case, data: Data, trace: Any, seed: int) -> tup
         )
     number, solver = min(seconds, key=seconds.__getitem__)
     # With no room for a window of the metric, Stan adapts the step size alone.
-    tune = case.stan_draws // 5
-    windows = {"adapt_init_phase": tune, "adapt_metric_window": 0, "adapt_step_size": 0}
+    tune = max(case.stan_draws // 5, 50)
+    windows = {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": tune}
     data = data | {"solver": number}
-    return solver, program.sample(
+    fit = program.sample(
         data, iter_warmup=tune, iter_sampling=case.stan_draws, **windows, **settings
     )
+    assert np.allclose(fit.inv_metric, settings["inv_metric"], rtol=1e-3)
+    return solver, fit
 
 
 def sampling_seconds(fit: Any) -> float:
-    return sum(chain["sampling"] for chain in fit.time)
+    """Of all chains' kept draws, by Stan's own clock."""
+    texts = [Path(path).read_text() for path in fit.csv_files]
+    return sum(float(text.split(" seconds (Sampling)")[0].rsplit(None, 1)[1]) for text in texts)
 
 
 def compare(case: Case, program: Any, seed: int) -> str:
