@@ -21,6 +21,7 @@ from ppl.ode.system import System
 
 TIMES, DOSE_TIMES, AMOUNTS, T0, SUBJECTS, DOSE_SUBJECTS, DOSE_STATES, OWN, SHARED = range(9)
 USUAL_STEPS, STEPS_FOR_A_DOSE = 80, 20
+SERIES_COST = 2.5  # of a step, in those of the explicit pair
 LONGEST_TAPE = 2**25  # doubles, of which only those in use take memory
 # In solves without a gradient: an adjoint, and what each row adds by restarting it. Then a column
 # of sensitivities, which costs less where the states are scalars and the columns fill vectors.
@@ -187,7 +188,8 @@ class Solver:
             "tape_size": tape,
             "tally": tally.counts.ctypes.data,
             "rtol": settings.rtol,
-            "implicit_cost": _implicit_cost(n, columns),
+            "implicit_cost": _implicit_cost(n, columns)
+            / (SERIES_COST if functions.is_series else 1),
             "scales_atol": settings.atol is None,
         }
         head = [
