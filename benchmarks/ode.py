@@ -3,7 +3,7 @@
 Efficiency is the least bulk ESS over the parameters for each CPU second. Both tools solve to the
 same tolerances. CmdStan uses the solver with which a short trial had the quickest gradient.
 
-A full run of CmdStan would take most of an hour, so it is spared its warm-up: it starts at draws
+Full runs of CmdStan would be very long, so it is spared most of its warm-up: it starts at draws
 of the posterior with their variances as its metric, adapts only its step size, and is timed on its
 kept draws alone. ppl runs with its defaults, and is timed twice: its chains with their warm-up,
 and the whole call on a new model. Its ESS is taken over pieces as long as CmdStan's chains.

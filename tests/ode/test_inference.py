@@ -95,9 +95,10 @@ def test_a_pickled_trace_opens_in_a_new_process(tmp_path):
     with decaying():
         trace = pm.sample(50, chains=1, compute_convergence_checks=False, **QUIET)
     (tmp_path / "trace").write_bytes(pickle.dumps(trace))
-    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).model.logp(k=0.6))"
+    code = "import pickle, sys, numpy; trace = pickle.load(open(sys.argv[1], 'rb'))\n"
+    code += "print(numpy.asarray(trace.log_likelihood['y']).sum())"
     found = subprocess.check_output([sys.executable, "-c", code, tmp_path / "trace"])
-    assert_allclose(float(found), log_posterior(0.6), atol=1e-3)
+    assert_allclose(float(found), stats.norm.logpdf(DATA, trace["mean"], 0.3).sum())
 
 
 def explosive(transform=lambda y: y):
