@@ -238,3 +238,4 @@ from .model import do as do
 from .model import observe as observe
 from .plots import plot_series as plot_series
 from .plots import report as report
+from . import ode as ode
