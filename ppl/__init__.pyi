@@ -210,6 +210,7 @@ from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
 
 __version__: str
+from . import ode as ode
 from .distributions import CAR as CAR
 from .distributions import ICAR as ICAR
 from .distributions import CustomDist as CustomDist
@@ -238,4 +239,3 @@ from .model import do as do
 from .model import observe as observe
 from .plots import plot_series as plot_series
 from .plots import report as report
-from . import ode as ode

@@ -284,7 +284,6 @@ LATER_MEMBERS: dict[str, tuple[str, tuple[str, ...]]] = {
 
 _NUTS = "pm.NUTS, which pm.sample chooses by itself"
 _ADVI = "pm.ADVI or pm.FullRankADVI"
-_ODE = "an integrator's steps in pm.scan, or a SciPy solver inside pm.as_op"
 
 # Names of PyMC3, Theano and ArviZ that ppl lacks, and what to use.
 MISSING: dict[str, str] = {
@@ -299,7 +298,7 @@ MISSING: dict[str, str] = {
     "quadpotential": "pm.NUTS(scaling=covariance, is_cov=True)",
     **dict.fromkeys(["SVGD", "ASVGD", "NFVI", "Empirical", "Group", "KLqp"], _ADVI),
     **dict.fromkeys(["BART", "PGBART"], "pm.gp or a spline basis"),
-    **dict.fromkeys(["ode", "DifferentialEquation"], _ODE),
+    "DifferentialEquation": "pm.ode.DifferentialEquation",
     "Simulator": "a likelihood of the summary statistics, with the simulator inside pm.as_op",
     **dict.fromkeys(["dic", "bpic"], "pm.loo or pm.waic"),
     "mc_error": "pm.mcse",

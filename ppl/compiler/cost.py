@@ -20,6 +20,8 @@ def cost_of(outputs: Sequence[Expr]) -> int:
 
 
 def _own_cost(node: Expr) -> int:
+    if (declared := node.op.own_cost(node)) is not None:
+        return declared
     name, first, attrs = node.op.name, node.inputs[0], node.attrs
     elements = int(max(x.size for x in (node, *node.inputs)))
     if name in _DENSE and first.shape:

@@ -93,6 +93,10 @@ class Op(Traits):
         """The results of the graphs that a node holds in its attributes, such as a loop's body."""
         return ()
 
+    def own_cost(self, node: Expr) -> int | None:
+        """For an operation that iterates, its work in computed elements, which no size shows."""
+        return None
+
     def lengths(self, attrs: dict[str, Any]) -> list[Live]:
         """The numbers in a node's attributes that follow data."""
         return live_numbers(attrs.values())

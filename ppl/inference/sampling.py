@@ -13,6 +13,7 @@ from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.progress import silenced
 from ppl.common.seeds import RandomSeed, seeds_as_text
 from ppl.graph import toposort
+from ppl.graph.tally import FailureWatch
 from ppl.inference.arguments import Arguments
 from ppl.inference.modes import report_modes, with_modes
 from ppl.inference.planner import SWITCHES, choose_steps
@@ -209,6 +210,7 @@ def _start(
 def _run(arguments: Arguments, run: Run) -> tuple[Trace, Mixing | None]:
     """Draw; start again after divergences, and go on while effective draws are too few."""
     compile_seconds = run.plan.compile_seconds
+    failures = FailureWatch(term.logp for term in arguments.joint.terms)
     trace, shortfall, mixing = run.draw(arguments.draws), None, None
     if arguments.may_retry and "diverging" in trace.stat_names:
         trace = retry_divergent(run, trace, arguments.draws)
@@ -218,6 +220,7 @@ def _run(arguments: Arguments, run: Run) -> tuple[Trace, Mixing | None]:
         trace, shortfall = draw_until(run, trace, arguments.target_ess, arguments.max_draws)
     trace.report.t_compile = compile_seconds
     trace.report.warnings = [shortfall] if shortfall else []
+    trace.report.warnings += failures.warnings()
     if arguments.earlier is None:
         return trace, mixing
     arguments.earlier.append(trace)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.common.threads import Turn, others_may_run
+from ppl.graph.tally import FailureWatch
 from ppl.model import Model
 from ppl.native import single_threaded_blas
 from ppl.runner.dispatch import Dispatcher
@@ -27,6 +29,7 @@ class Block(NamedTuple):
     stats: np.ndarray | None
     draws: int
     seconds: float
+    failures: list[np.ndarray]
 
 
 class ChainJob:
@@ -35,6 +38,7 @@ class ChainJob:
     def __init__(self, model: Model, plan: Plan) -> None:
         self.model, self.steps, self.backend = model, plan.steps, plan.backend
         self._plans: dict[float | None, Plan] = {}
+        self._failures: FailureWatch | None = None
         self.turn = Turn()
 
     def __call__(
@@ -48,6 +52,7 @@ class ChainJob:
     ) -> Block:
         with self.turn, self.turn.offered(), single_threaded_blas():
             plan = self._plan(target_accept)
+            self._failures = self._failures or FailureWatch(x.logp for x in plan.joint.terms)
             chain = Chain(plan, snapshot[0]["position"], seed, int(snapshot[0]["tune"]))
             chain.restore(snapshot)
             states = np.empty((draws, chain.position.size)) if is_kept else None
@@ -56,7 +61,7 @@ class ChainJob:
                 clock = time.perf_counter()
                 chain.advance(draws, states, stats)
                 seconds = time.perf_counter() - clock
-            return Block(chain.snapshot(), states, stats, draws, seconds)
+            return Block(chain.snapshot(), states, stats, draws, seconds, self._failures.take())
 
     def _plan(self, target_accept: float | None) -> Plan:
         if target_accept not in self._plans:
@@ -71,7 +76,8 @@ class Remote:
 
     def __init__(self, executor: Any, model: Model, plan: Plan) -> None:
         job = ChainJob(model, plan)
-        self._turn = job.turn
+        self._turn, self._failures = job.turn, FailureWatch(x.logp for x in plan.joint.terms)
+        self._copies_model = not isinstance(executor, ThreadPoolExecutor)
         self._dispatcher = Dispatcher(executor, job, "The model and its step methods")
 
     def close(self) -> None:
@@ -88,6 +94,8 @@ class Remote:
                 if isinstance(block, BaseException):
                     raise block
                 run.chains[index].restore(block.snapshot)
+                if self._copies_model:
+                    self._failures.add(block.failures)
                 if block.states is not None:
                     with self._turn if run.python_outputs else contextlib.nullcontext():
                         recording.put(index, block.states, block.stats)

@@ -15,6 +15,7 @@ from ppl.common.progress import Progress
 from ppl.common.seeds import RandomSeed, branch, chain_seeds
 from ppl.common.threads import thread_count
 from ppl.graph import calls_python
+from ppl.graph.tally import FailureWatch
 from ppl.model import Model, modelcontext
 from ppl.native import single_threaded_blas
 from ppl.smc.bridge import Bridge
@@ -108,6 +109,7 @@ def sample_smc(  # type: ignore[misc]
     require_memory(chains * settings.draws * (64 * joint.layout.size + joint.bytes_per_draw()))
 
     seeds = chain_seeds(random_seed, range(chains))
+    failures = FailureWatch(term.logp for term in joint.terms)
     if joint.layout.size:
         with single_threaded_blas():
             trace = _tempered(
@@ -115,6 +117,7 @@ def sample_smc(  # type: ignore[misc]
             )
     else:
         trace = _without_unknowns(model, chains, settings.draws)
+    trace.report.warnings += failures.warnings()
     for warning in trace.report.warnings:
         log.warning("%s", warning)
     exports = is_exported(return_inferencedata, idata_kwargs)

@@ -15,6 +15,7 @@ from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
 from ppl.common.progress import Progress
 from ppl.common.seeds import RandomSeed, generator
+from ppl.graph.tally import reporting_failures
 from ppl.model import Model, modelcontext
 from ppl.model.joint.points import Point
 from ppl.native import single_threaded_blas
@@ -113,7 +114,8 @@ class Inference:
         assert ascent is not None
         run = _Run(approx, ascent, self._callbacks, n, Progress(n) if progressbar else None)
         is_interrupted = False
-        with single_threaded_blas():
+        logps = [term.logp for term in approx.joint.terms]
+        with single_threaded_blas(), reporting_failures(logps, "The fit left out those draws."):
             try:
                 if search:
                     ascent.search(min(n // 2, MAX_SEARCH), run.record)

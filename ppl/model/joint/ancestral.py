@@ -15,6 +15,7 @@ from ppl.distributions.families.autoregressive import continued
 from ppl.distributions.families.series import TimeSeries
 from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Placeholder, constant_value, leaves, ops, stabilise, toposort
+from ppl.graph.tally import reporting_failures
 from ppl.model.errors import check_elements
 from ppl.model.joint.batches import Stages, chunks
 from ppl.model.joint.importance import Step, draw_weighted, weighing
@@ -270,16 +271,19 @@ class Simulation:
         if self._parents:
             every = np.arange(draws) if rows is None else rows
             parents = draw_weighted(self._parents, self._children, self._given, rng, every)
-        for part in chunks(draws, [*held, *parents]):
-            count, chosen = part.stop - part.start, part if rows is None else rows[part]
-            values: dict[Expr, np.ndarray] = {x: array[chosen] for x, array in self._given.items()}
-            values |= {leaf: array[part] for leaf, array in parents.items()}
-            for number, (leaf, distribution, arguments) in enumerate(self._steps):
-                with naming(leaf.name):
-                    given = zip(arguments, stages.evaluate(number, values, count), strict=True)
-                    batch = distribution.draw_batch(rng, count, dict(given))
-                values[leaf] = batch.reshape(count, *leaf.shape)
-            pieces = stages.evaluate(len(self._steps), values, count)
-            for result, piece in zip(results.values(), pieces, strict=True):
-                result[part] = piece
+        with reporting_failures(graphs, "Its states are NaN in those draws."):
+            for part in chunks(draws, [*held, *parents]):
+                count, chosen = part.stop - part.start, part if rows is None else rows[part]
+                values: dict[Expr, np.ndarray] = {
+                    x: array[chosen] for x, array in self._given.items()
+                }
+                values |= {leaf: array[part] for leaf, array in parents.items()}
+                for number, (leaf, distribution, arguments) in enumerate(self._steps):
+                    with naming(leaf.name):
+                        given = zip(arguments, stages.evaluate(number, values, count), strict=True)
+                        batch = distribution.draw_batch(rng, count, dict(given))
+                    values[leaf] = batch.reshape(count, *leaf.shape)
+                pieces = stages.evaluate(len(self._steps), values, count)
+                for result, piece in zip(results.values(), pieces, strict=True):
+                    result[part] = piece
         return results

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.common.arrays import first_offender
 from ppl.graph import Expr, constant_value, evaluate, stabilise
+from ppl.graph.tally import FailureWatch
 from ppl.model.checks import on_an_edge, why_impossible
 from ppl.model.errors import SamplingError
 from ppl.model.joint.layout import Slot
@@ -117,6 +118,10 @@ def check_state(joint: Joint, state: np.ndarray, start: Point | None = None) -> 
         return
     values = joint.points.values(state)
     causes = [_outside(joint, x, values, by_name(start)) for x in joint.parameters]
+    if not any(causes):
+        failures = FailureWatch(joint.stable_terms.values())
+        joint.term_values(state)
+        causes += failures.warnings("Its states are NaN.")
     if not any(causes):
         causes = [_not_finite(joint, term, values) for term in joint.terms]
     found = [cause for cause in causes if cause] or ["The sum of its terms overflows."]

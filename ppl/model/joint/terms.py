@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from ppl.common.errors import naming
 from ppl.distributions import Distribution
 from ppl.distributions.transforms import Transform
 from ppl.graph import FLOAT, Expr, Placeholder, Shape, as_expr, constant_value, ops, own_constant
+from ppl.graph.tally import rejecting_failures
 from ppl.model.checks import check_observed
 from ppl.model.errors import check_elements
 from ppl.model.joint.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
@@ -72,6 +73,8 @@ class TermBuilder:
                 if self.resolve.has_data:
                     check_no_minibatch(potential)
                 self.terms.append(Term(potential.name, "potential", self.resolve(potential)))
+        logps = rejecting_failures([term.logp for term in self.terms])
+        self.terms = [replace(term, logp=x) for term, x in zip(self.terms, logps, strict=True)]
 
     def _add_free(self, variable: FreeVariable) -> None:
         distribution = self.resolve.distribution(variable)

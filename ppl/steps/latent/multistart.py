@@ -23,6 +23,8 @@ GRADIENTS, FURTHER_GRADIENTS = 200, 1200
 # The first grows with the elements, as climbs get longer, and where a gradient is cheap.
 GRADIENTS_EACH, WORK = 60, 1e6
 STARTS, MOST_IMAGES, NEWTON_STEPS = 64, 32, 60
+# Their factor for a differential equation, whose false tops are many and whose gradient is cheaper.
+WHEN_SOLVING = 8
 # The values tried for one element. A period or a frequency has many narrow peaks.
 SCAN, PERIODIC_SCAN, MOST_SCAN, SCAN_WORK = 8, 500, 8000, 5e7
 PEAKS, SCAN_ROUNDS = 8, 3
@@ -44,10 +46,11 @@ def find_tops(
     drawn = from_prior(joint, rng, max(STARTS, *lengths), hyper)
 
     top, points = starts[0], np.vstack([starts, drawn[:STARTS]])
-    first = int(max(GRADIENTS, GRADIENTS_EACH * top.size, WORK / cost))
+    effort = WHEN_SOLVING if any(x.op.own_cost(x) for x in toposort([model.logp])) else 1
+    first = int(max(effort * GRADIENTS, GRADIENTS_EACH * top.size, WORK / cost))
     tops = search.climb(points, first)
     if len(tops.hits) > 1:
-        tops = search.climb(points[search.climbs :], first + FURTHER_GRADIENTS)
+        tops = search.climb(points[search.climbs :], first + effort * FURTHER_GRADIENTS)
     for _ in range(SCAN_ROUNDS):
         best, height = (tops.points[0], tops.heights[0]) if len(tops.hits) else (top, -np.inf)
         peaks = [_peaks(search, best, i, drawn[:n, i]) for i, n in enumerate(lengths)]

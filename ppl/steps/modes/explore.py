@@ -56,7 +56,9 @@ def explore(
         turns = np.r_[np.arange(len(marks)), np.arange(count), 8 * np.arange(count // 8) + 0.5]
         points = np.vstack([marks, drawn, points[: count // 8]])[np.argsort(turns, kind="stable")]
     chosen = points[:0] if given is None else np.unique(given, axis=0)[:MOST_GIVEN]
-    points = np.vstack([state, chosen, starts.loosened(joint), points])[:, density.indices]
+    # Loosened rates make a differential equation stiff, and each gradient fifty times as dear.
+    loose = points[:0] if any(x.op.own_cost(x) for x in nodes) else starts.loosened(joint)
+    points = np.vstack([state, chosen, loose, points])[:, density.indices]
     cost = OVERHEAD + sum(_cost(node) for node in nodes)
 
     # A start on a plane of symmetry, as with loadings of zero, would climb along it to a saddle.
@@ -77,6 +79,8 @@ def explore(
 
 
 def _cost(node: Expr) -> int:
+    if (declared := node.op.own_cost(node)) is not None:
+        return declared
     is_product = node.op.name in ("matmul", "cholesky", "solve", "solve_triangular")
     if node.op.name == "scan":
         return 20 * int(node.size)

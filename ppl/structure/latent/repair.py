@@ -40,7 +40,7 @@ class LatentGaussianBlock(Repair):
                 return block
         if 0 < size <= MOST_BESIDE_SWITCHES and _has_switch(target, moved):
             return Block([], moved, [], is_quadratic=True, cases=target.cases)
-        if 0 < size <= MOST_PROPOSED and _factorises(target, moved):
+        if 0 < size <= MOST_PROPOSED and (_factorises(target, moved) or _iterates(target, moved)):
             return Block([], moved, [], is_quadratic=True)
         return None
 
@@ -136,3 +136,8 @@ def _mixes(node: Expr) -> bool:
     return node.op is ops.matmul or (
         is_row_sum and node.inputs[0].size >= FEWEST_IN_BASIS * node.size
     )
+
+
+def _iterates(target: Target, moved: list) -> bool:
+    """Whether the density solves a differential equation, which costs less without a gradient."""
+    return any(x.op.own_cost(x) for x in dependents(target.logps, moved))
