@@ -59,6 +59,7 @@ class Replaced:
         refuse_stale([model.logpt], data)
         contents = dataclasses.replace(contents, data=contents.data | data)
         self._joint = Joint(contents, Snapshot(contents, model.dims))
+        self.named_vars = model.named_vars
 
     def joint(self) -> Joint:
         return self._joint

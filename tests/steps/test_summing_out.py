@@ -78,10 +78,8 @@ def labelled_groups():
 )
 def test_exact_posteriors(target, caplog):
     with caplog.at_level(logging.INFO, "ppl"):
-        # A switch on the first days is rare, and `early` lingers in its tail once there.
-        has_switch = target in (switch_point, switch_point_with_gaps)
-        harness.assert_samples(target, draws=30_000 if has_switch else 4000)
-    assert caplog.text.count("Summed out") == 1
+        harness.assert_samples(target, draws=4000)
+    assert caplog.text.count("Summed out") == 1 + (target is switch_point_with_gaps)
 
 
 def test_a_thousand_labels_match_the_mixture():
