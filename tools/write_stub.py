@@ -13,7 +13,7 @@ STUB = Path(__file__).parents[1] / "ppl" / "distributions" / "__init__.pyi"
 HEAD = """\
 # Written by tools/write_stub.py from each family's signature. Do not edit.
 # mypy: disable-error-code="misc, override, assignment, overload-overlap"
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from numpy.typing import DTypeLike

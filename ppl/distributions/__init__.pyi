@@ -1,6 +1,6 @@
 # Written by tools/write_stub.py from each family's signature. Do not edit.
 # mypy: disable-error-code="misc, override, assignment, overload-overlap"
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from numpy.typing import DTypeLike
@@ -265,10 +265,10 @@ class HurdlePoisson(hurdle.HurdlePoisson):
     def dist(cls, psi: TensorLike, mu: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class KroneckerNormal(kronecker.KroneckerNormal):
     'Normal vectors with the covariance `kron(*covs) + sigma**2 * I`, which is never formed.\n\nGive one of the lists `covs`, their Cholesky factors `chols`, and `evds`, which holds pairs of\neigenvalues and eigenvectors.\n\n>>> pm.KroneckerNormal("grid", mu=0, covs=[over_time, over_space], sigma=0.1)'; mu: Expr; sigma: Expr
-    def __new__(cls, name: str, mu: TensorLike, covs: TensorLike | None = None, chols: TensorLike | None = None, evds: TensorLike | None = None, sigma: TensorLike = 0.0, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
+    def __new__(cls, name: str, mu: TensorLike, covs: TensorLike | None = None, chols: TensorLike | None = None, evds: TensorLike | None = None, sigma: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
-    def dist(cls, mu: TensorLike, covs: TensorLike | None = None, chols: TensorLike | None = None, evds: TensorLike | None = None, sigma: TensorLike = 0.0, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
+    def dist(cls, mu: TensorLike, covs: TensorLike | None = None, chols: TensorLike | None = None, evds: TensorLike | None = None, sigma: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class Pareto(lifetimes.Pareto):
     '`Pareto(alpha, m)`: a power law with index `alpha`, from the least value `m` upwards.\n\n>>> pm.Pareto("claim", alpha=2.5, m=1000)'; alpha: Expr; m: Expr
     def __new__(cls, name: str, alpha: TensorLike, m: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...

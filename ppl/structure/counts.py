@@ -43,7 +43,7 @@ class SumCounts(Repair):
 
     def _gaps(self, target: Target) -> dict[Placeholder, Target]:
         """Missing counts beside a discrete variable, such as a switch, which they would hold."""
-        found = {}
+        found: dict[Placeholder, Target] = {}
         for x in self.joint.parameters if self._values else ():
             if x.gaps is not None and x.variable.is_discrete and x.leaf not in target.draws:
                 from ppl.structure.windows import without_gaps

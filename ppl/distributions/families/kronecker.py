@@ -52,7 +52,7 @@ class KroneckerNormal(Continuous):
 
     @staticmethod
     def parametrise(
-        mu: Any, covs: Any = None, chols: Any = None, evds: Any = None, sigma: Any = 0.0
+        mu: Any, covs: Any = None, chols: Any = None, evds: Any = None, sigma: Any = None
     ) -> dict[str, Any]:
         kind, factors = one_of(covs=covs, chols=chols, evds=evds)
         matrices = [_covariance(kind, factor) for factor in factors]

@@ -15,6 +15,7 @@ from ppl.distributions.drawing import Values, evaluated
 from ppl.distributions.families.components import conditions_of, joint_shape
 from ppl.distributions.families.truncated import Censored
 from ppl.distributions.special import HALF_LOG_TWO_PI, LOG_PI, LOG_TWO, unaliased
+from ppl.distributions.symbolic import Draw
 from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, Placeholder, Shape, as_expr, constant_value, ops
 from ppl.graph.analysis.values import is_nonnegative
@@ -225,7 +226,7 @@ def _end(end: Expr, image: Expr, is_affine: bool, mapped: Transformed) -> Expr:
     return FUNCTIONS[mapped.function].apply(end, as_expr(1.0)) if is_fixed else image
 
 
-def derived(result: Expr, leaf: Any, moving: set[Expr]) -> Distribution:
+def derived(result: Expr, leaf: Draw, moving: set[Expr]) -> Distribution:
     """The distribution of `result`, in which the nodes `moving` depend on the draw `leaf`."""
     node = unaliased(result)
     if node is leaf:
