@@ -43,7 +43,7 @@ def split(flat: Expr, like: Sequence[Expr]) -> dict[Expr, Expr]:
 def _design_entries(logp: Expr) -> int:
     """The nonzero entries of the data in its matrix products."""
     operands = (x for node in toposort([logp]) if node.op is ops.matmul for x in node.inputs)
-    return sum(np.count_nonzero(x) for x in map(constant_value, operands) if x is not None)
+    return sum(int(np.count_nonzero(x)) for x in map(constant_value, operands) if x is not None)
 
 
 class LatentModel:
