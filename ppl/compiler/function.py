@@ -102,3 +102,15 @@ class Function:
         if self._call(*addresses, self.data_address, work.ctypes.data):
             self.raise_pending(work)
         return out
+
+
+def from_python(
+    fill: Callable[[int, int, int], None],
+    nodes: tuple[Sequence[Expr], Sequence[Expr], Sequence[Expr]],
+) -> Function:
+    """`fill(x, given, out)`, which takes addresses, as a function that kernels can call."""
+    failures = Failures()
+    entry = SIGNATURE(
+        lambda x, given, out, data, work: failures.status_of(work, lambda: fill(x, given, out))
+    )
+    return Function(ctypes.cast(entry, ctypes.c_void_p).value or 0, nodes, failures, owned=entry)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl import graph
+from ppl.common.extras import import_extra
 from ppl.compiler.function import Function
 from ppl.compiler.hoist import hoist_elementwise
 from ppl.compiler.machine_code import compiled
@@ -70,8 +71,25 @@ def _by_autograd(job: Job) -> Function:
     return build(job.inputs, job.given, job.outputs)
 
 
+def require_jax() -> None:
+    jax = import_extra("jax", 'backend="jax"')
+    if not hasattr(jax, "enable_x64"):
+        raise ImportError(f'backend="jax" needs a newer JAX than {jax.__version__}: upgrade it.')
+
+
+def _by_jax(job: Job) -> Function:
+    """Only densities move. Other functions are small, or draw random numbers."""
+    if not job.is_density:
+        return compiled(job.inputs, job.given, job.outputs)
+    require_jax()
+    from ppl.compiler.xla import density
+
+    return density.compiled(job.inputs, job.given, job.outputs)
+
+
 BACKENDS = {
     "native": Backend(lambda job: compiled(job.inputs, job.given, job.outputs)),
+    "jax": Backend(_by_jax),
     "autograd": Backend(
         _by_autograd, ("reduce_rows", "hoist_elementwise", "lift_guards", "differentiate")
     ),
@@ -88,7 +106,7 @@ def stages(job: Job, backend: str = "native") -> Iterator[tuple[str, Job]]:
 
 def _compile(job: Job, backend: str) -> Function:
     if backend not in list(BACKENDS):
-        raise ValueError(f"backend must be 'native' or 'autograd', not {backend!r}.")
+        raise ValueError(f"backend must be 'native', 'jax' or 'autograd', not {backend!r}.")
     ((_, job),) = deque(stages(job, backend), maxlen=1)
     return BACKENDS[backend].build(job)
 

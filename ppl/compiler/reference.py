@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import autograd
 import numpy as np
 
-from ppl.compiler.function import SIGNATURE, Failures, Function, doubles_at, total_size, unpack
+from ppl.compiler.function import Function, doubles_at, from_python, total_size, unpack
 from ppl.graph import AUTOGRAD_LOCK, FLOAT, Expr, evaluate
 
 Values = dict[Expr, Any]
@@ -23,7 +22,6 @@ def interpreted(
     compute: Callable[[Values], Sequence[Any]] | None = None,
 ) -> Function:
     """A function whose results are `compute(values)`, by default the values of `outputs`."""
-    failures = Failures()
 
     def fill(x: int, known: int, out: int) -> None:
         values: Values = {}
@@ -34,11 +32,7 @@ def interpreted(
         results = compute(values) if compute else evaluate(outputs, values)
         doubles_at(out, total_size(outputs))[:] = np.concatenate([np.ravel(r) for r in results])
 
-    entry = SIGNATURE(
-        lambda x, known, out, data, work: failures.status_of(work, lambda: fill(x, known, out))
-    )
-    address = ctypes.cast(entry, ctypes.c_void_p).value or 0
-    return Function(address, (inputs, given, outputs), failures, owned=entry)
+    return from_python(fill, (inputs, given, outputs))
 
 
 def differentiated(

@@ -84,6 +84,11 @@ class Dispatcher:
         self._waiting.append(_Task(key, arguments, sends_job=self._unasked_sends > 0))
         self._unasked_sends -= 1
 
+    def is_answered(self) -> bool:
+        """Send what is waiting, and tell whether all that was sent has come back."""
+        self._submit_more()
+        return all(future.done() for future in self._running)
+
     def results(self, report: Callable[[], None]) -> Iterator[tuple[int, Any]]:
         """Each task's key and its result or exception, as they finish."""
         while self._waiting or self._running or self._lost or self._suspects:

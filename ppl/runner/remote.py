@@ -67,18 +67,36 @@ class ChainJob:
 
 
 class Remote:
-    """The user's executor. The run's own chains hold the latest snapshots."""
+    """An executor's workers. The run's own chains hold the latest snapshots."""
 
-    def __init__(self, executor: Any, model: Model, plan: Plan) -> None:
+    def __init__(self, executor: Any, model: Model, plan: Plan, longest: float = 5.0) -> None:
         job = ChainJob(model, plan)
-        self._turn = job.turn
+        self._turn, self._longest = job.turn, longest  # seconds of a task
         self._dispatcher = Dispatcher(executor, job, "The model and its step methods")
 
     def close(self) -> None:
         self._dispatcher.close()
 
     def begin(self, run: Run) -> None:
-        self._paces = [Pace() for _ in run.chains]
+        self._paces = [Pace(longest=self._longest) for _ in run.chains]
+
+    def set_out(self, draws: int) -> None:
+        """Give each chain's first task this many draws."""
+        for pace in self._paces:
+            pace.draws = draws
+
+    def rehearse(self, run: Run, index: int, snapshot: Any, draws: int, copies: int) -> None:
+        """Have `copies` tasks take a chain on from `snapshot`, without waiting or recording."""
+        for copy in range(copies):
+            task = run.target_accept, run.seeds[index], snapshot, draws, False
+            self._dispatcher.add(copy, *task, run.draws_call_python)
+        self._dispatcher.is_answered()
+
+    def has_rehearsed(self) -> bool:
+        return self._dispatcher.is_answered()
+
+    def rehearsed(self, report: Callable[[], None]) -> list[Block | BaseException]:
+        return [outcome for _, outcome in self._dispatcher.results(report)]
 
     def fill(self, run: Run, recording: Recording, report: Callable[[], None]) -> None:
         try:

@@ -7,7 +7,7 @@ import heapq
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ppl.common.threads import others_may_run, thread_count
@@ -46,18 +46,25 @@ class Threads:
         wanted = math.inf if FUNCTIONS_IN_BLOCKS else len(run.chains)
         cores = thread_count(self._cores, in_python, wanted)
         with others_may_run(not in_python and not run.python_outputs):
-            _Workers(run, recording, self._paces).run(cores, report)
+            Workers(run, recording, self._paces).run(cores, report)
 
 
-class _Workers:
+class Workers:
     """Threads that each keep taking the idle chain that is furthest behind.
 
     So the chains stay level, also on fewer cores, and an interruption finds draws in all of them.
     The calling thread only waits and reports, which keeps it free to receive Ctrl-C.
+    Once `until()` is true, no further block is begun.
     """
 
-    def __init__(self, run: Run, recording: Recording, paces: list[Pace]) -> None:
-        self._run, self._recording, self._paces = run, recording, paces
+    def __init__(
+        self,
+        run: Run,
+        recording: Recording,
+        paces: list[Pace],
+        until: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._run, self._recording, self._paces, self._until = run, recording, paces, until
         self._chains, self._stop = run.chains, run.stop
         self._lock = threading.Lock()
         self._idle = sorted((chain.draw, index) for index, chain in enumerate(run.chains))  # a heap
@@ -68,20 +75,24 @@ class _Workers:
     def run(self, cores: int, report: Callable[[], None]) -> None:
         """Fill the recording. Whatever is raised, the chains have stopped by then."""
         if ABANDONED.get() is not None and cores == 1:
-            self._work_here()
+            self._take_chains()  # one of many fits has a thread to itself, and never gets Ctrl-C
             return
-        self._working = min(cores, len(self._chains))
+        count = min(cores, len(self._chains))
+        with spare_cores(cores - count):
+            self._supervise([self._take_chains] * count, report)
+
+    def _supervise(self, tasks: Sequence[Callable[[], None]], report: Callable[[], None]) -> None:
+        """Give each task a thread, and wait for them all."""
+        self._working = len(tasks)
         threads = [
-            threading.Thread(target=contextvars.copy_context().run, args=[self._work], daemon=True)
-            for _ in range(self._working)
+            threading.Thread(target=contextvars.copy_context().run, args=[self._do, x], daemon=True)
+            for x in tasks
         ]
         try:
-            with spare_cores(cores - len(threads)):
-                for thread in threads:
-                    thread.start()
-                while not self._finished.wait(REPORT_SECONDS):
-                    _check_abandoned()
-                    report()
+            self._start(threads)
+            while not self._finished.wait(REPORT_SECONDS):
+                _check_abandoned()
+                report()
         except BaseException:
             self._stop[0] = 1
             for thread in threads:
@@ -91,20 +102,20 @@ class _Workers:
         if self._errors:
             raise self._errors[0]
 
-    def _work_here(self) -> None:
-        """In one of many fits, which has a thread to itself and never receives Ctrl-C."""
+    def _start(self, threads: list[threading.Thread]) -> None:
+        for thread in threads:
+            thread.start()
+
+    def _take_chains(self) -> None:
         index = self._exchange(None)
         while index is not None:
             _check_abandoned()
             self._run_block(index)
             index = self._exchange(index)
 
-    def _work(self) -> None:
+    def _do(self, task: Callable[[], None]) -> None:
         try:
-            index = self._exchange(None)
-            while index is not None:
-                self._run_block(index)
-                index = self._exchange(index)
+            task()
         except BaseException as error:
             self._errors.append(error)
             self._stop[0] = 1
@@ -119,7 +130,7 @@ class _Workers:
         with self._lock:
             if index is not None and self._chains[index].draw < self._recording.end:
                 heapq.heappush(self._idle, (self._chains[index].draw, index))
-            if self._stop[0] or not self._idle:
+            if self._stop[0] or not self._idle or self._until():
                 return None
             return heapq.heappop(self._idle)[1]
 
@@ -129,5 +140,8 @@ class _Workers:
         self._recording.advance(index, chain, 1 if callback else pace.draws)
         pace.update(chain.draw - draw, time.perf_counter() - began)
         if callback and chain.draw > draw:
-            with self._lock:
-                call_back(callback, self._run, self._recording, index)
+            self._call_back(callback, index)
+
+    def _call_back(self, callback: Callable[..., object], index: int) -> None:
+        with self._lock:
+            call_back(callback, self._run, self._recording, index)
