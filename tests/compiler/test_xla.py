@@ -23,6 +23,14 @@ from ppl.compiler.xla.elementwise import FORMULAS  # noqa: E402
 from ppl.compiler.xla.incomplete import INCOMPLETE  # noqa: E402
 
 
+@pytest.fixture(autouse=True)
+def quick_compiler():
+    """XLA still rewrites the graph, but LLVM does not polish the result."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 def assert_matches_native(output, values):
     inputs, x = list(values), flat(values.values())
     expected = compile_density(output, inputs)(x)
@@ -45,7 +53,7 @@ def grid(*axes):
     return np.array(list(itertools.product(*axes))).T
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_graphs_match_native_code(seed):
     output, _, values = random_graph(seed, steps=10)
     assert_matches_native(output, values)

@@ -47,11 +47,11 @@ def main(address=None, rank=None):
     placed = []
     density.place = lambda *given: placed.append(devices.place(*given)) or placed[-1]
     model, state = regression(), np.linspace(-0.5, 0.5, 5)
-    settings = dict(chains=2, model=model, backend="jax", quiet=True)
-    trace = pm.sample(15, tune=25, random_seed=1, max_treedepth=3, **settings)
+    settings = dict(tune=3, chains=2, random_seed=1, max_treedepth=2, model=model, quiet=True)
+    traces = [pm.sample(4, backend=backend, **settings) for backend in ("jax", "native")]
     function = model.density(backend="jax").function
     found = {
-        "draws": trace["b"].tolist(),
+        "draws": [trace["b"].tolist() for trace in traces],
         "jax": function(state, state).tolist(),
         "native": model.density().function(state, state).tolist(),
         "rows": sorted({max(s.data.shape) for x in placed[0].tables for s in x.addressable_shards}),
@@ -60,7 +60,7 @@ def main(address=None, rank=None):
         found["errors"] = [
             error_of(lambda: function(state + int(rank), state)),
             error_of(lambda: regression(int(rank)).density(backend="jax")),
-            error_of(lambda: pm.sample(store="unused", **settings)),
+            error_of(lambda: pm.sample(store="unused", backend="jax", **settings)),
         ]
     else:
         with jax.enable_x64(True):

@@ -152,7 +152,7 @@ def test_four_devices_share_the_rows_and_exchange_only_sums():
     (found,) = sharded_fits(4, [])
     assert found["rows"] == [1025] and found["exchanges"] == ["all-reduce"]
     assert_allclose(found["jax"], found["native"], rtol=1e-11)
-    assert np.ptp(found["draws"]) > 0.5
+    assert_allclose(*found["draws"], rtol=1e-5)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="JAX joins CPU processes through Gloo")
@@ -163,5 +163,6 @@ def test_two_processes_share_the_rows_and_must_agree():
     first, second = sharded_fits(1, [address, "0"], [address, "1"])
     assert first == second and first["rows"] == [2050]
     assert_allclose(first["jax"], first["native"], rtol=1e-11)
+    assert_allclose(*first["draws"], rtol=1e-5)
     causes = "different points", "different data", "store cannot"
     assert all(cause in error for cause, error in zip(causes, first["errors"], strict=True))

@@ -12,6 +12,7 @@ import pytest
 
 import ppl as pm
 from ppl.runner import processes
+from ppl.runner.pool import Pool
 from ppl.runner.remote import Remote
 from tests.inference.long_runs import QUIET, assert_same
 
@@ -23,6 +24,7 @@ def moves_at_once(monkeypatch):
     monkeypatch.setattr(processes, "JUDGED_SECONDS", 0)
     monkeypatch.setattr(processes, "WORTHWHILE_SECONDS", 0)
     monkeypatch.setattr(processes, "usable_cores", lambda wanted: 2)
+    monkeypatch.setattr(processes, "Pool", lambda workers: Pool(1))  # which starts sooner
     monkeypatch.setattr(Remote, "has_rehearsed", lambda self: True)  # so the run waits for them
     before = set(psutil.Process().children())
     yield
