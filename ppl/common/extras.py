@@ -10,6 +10,7 @@ _SOURCES = {
     "arviz": ("arviz", "arviz"),
     "formulaic": ("glm", "formulaic"),
     "graphviz": ("graphviz", "graphviz"),
+    "jax": ("jax", "jax"),
     "xarray": ("arviz", "arviz"),
 }
 

@@ -59,7 +59,7 @@ class Arguments:
         self.seeds = chain_seeds(given.random_seed, numbers, len(self.earlier or ()))
         if given.store is not None:
             self.seeds = _stored_seeds(given, numbers) or self.seeds
-        in_python = given.backend != "native" or calls_python(term.logp for term in joint.terms)
+        in_python = given.backend == "autograd" or calls_python(term.logp for term in joint.terms)
         self.options = RunOptions(
             model,
             Origin.of(model),
@@ -133,6 +133,10 @@ def _check_placement(given: SimpleNamespace) -> None:
             "A trace cannot be continued into a store. Continue a stored run with resume=True, or "
             "save the continued trace with pm.save_trace."
         )
+    if given.backend == "jax":
+        from ppl.runner.together import check_placement
+
+        check_placement(given.cores, executor, store)
     if executor is not None:
         from ppl.runner.dispatch import check_executor
 

@@ -28,9 +28,11 @@ _MOST_ROUNDS = 1000
 class DiscreteSearch:
     """Coordinate ascent on `slots`, in turns with `ascent` on the continuous variables."""
 
-    def __init__(self, joint: Joint, slots: list[Slot], ascent: MapOptimiser | None) -> None:
-        self._whole = joint.density(gradient=False, jacobian=False)
-        self._variables = [_Variable(joint, slot) for slot in slots]
+    def __init__(
+        self, joint: Joint, slots: list[Slot], ascent: MapOptimiser | None, backend: str = "native"
+    ) -> None:
+        self._whole = joint.density(gradient=False, jacobian=False, backend=backend)
+        self._variables = [_Variable(joint, slot, backend) for slot in slots]
         self._ascent = ascent
         self._profiles = ascent is not None and sum(x.size for x in slots) <= _MOST_PROFILED
 
@@ -112,9 +114,9 @@ class DiscreteSearch:
 class _Variable:
     """The moves of one discrete variable. Elements that share no term move together."""
 
-    def __init__(self, joint: Joint, slot: Slot) -> None:
+    def __init__(self, joint: Joint, slot: Slot, backend: str) -> None:
         self.slot, leaf = slot, joint.values[slot.name]
-        self._density = joint.density([slot], gradient=False, jacobian=False)
+        self._density = joint.density([slot], gradient=False, jacobian=False, backend=backend)
         terms = [term.logp for term in joint.terms_of([slot], jacobian=False)]
         found = separate(terms + index_guards(terms, leaf), leaf) if slot.size > 1 else None
         self._groups, self._each = list(np.arange(slot.size)[:, None]), None

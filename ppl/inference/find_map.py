@@ -27,7 +27,8 @@ DEFAULT_MAXEVAL = 100_000
 def find_MAP(
     start: dict[Any, Any] | None = None, vars: Any = None, method: str = "L-BFGS-B",
     return_raw: Literal[False] = False, include_transformed: bool = True, progressbar: bool = True,
-    maxeval: int | None = None, model: Model | None = None, **kwargs: Any,
+    maxeval: int | None = None, model: Model | None = None, *, backend: str = "native",
+    **kwargs: Any,
 ) -> dict[str, np.ndarray]: ...  # fmt: skip
 @overload
 def find_MAP(
@@ -43,6 +44,8 @@ def find_MAP(
     progressbar: bool = True,
     maxeval: int | None = None,
     model: Model | None = None,
+    *,
+    backend: str = "native",
     **kwargs: Any,
 ) -> Any:
     """A local mode of the posterior on the natural scale, as a dict of arrays by name.
@@ -50,7 +53,7 @@ def find_MAP(
     `start` may be partial. `vars` are the variables to move: by default all, discrete ones too.
     The others keep their natural values. `method` and other keywords go to
     `scipy.optimize.minimize`, with exact gradients; `return_raw` also returns its result.
-    `progressbar` logs the outcome at INFO.
+    `progressbar` logs the outcome at INFO. `backend` is as in `sample`.
 
     A search that fails raises `SamplingError`. One that you cut short, with `maxeval` or SciPy's
     `options`, gives its best point and a warning. A density that rises without limit, as a
@@ -71,8 +74,10 @@ def find_MAP(
     continuous = [slot for slot in slots if not slot.is_discrete]
     discrete = [slot for slot in slots if slot.is_discrete]
 
-    ascent = MapOptimiser(searched, continuous, method, limit, kwargs) if continuous else None
-    search = DiscreteSearch(searched, discrete, ascent) if discrete else None
+    ascent = None
+    if continuous:
+        ascent = MapOptimiser(searched, continuous, method, limit, kwargs, backend)
+    search = DiscreteSearch(searched, discrete, ascent, backend) if discrete else None
 
     def top_from(state: np.ndarray) -> Top:
         if search is not None:
@@ -82,7 +87,7 @@ def find_MAP(
     top = top_from(first)
     if top.end is End.UNBOUNDED:
         # Effects start at their mean, in the neck of a funnel. There may be a mode outside it.
-        first = _with_scales_held(searched, continuous, first)
+        first = _with_scales_held(searched, continuous, first, backend)
         top = top_from(first)
     state = top.state
     if top.end is End.UNBOUNDED:
@@ -115,14 +120,16 @@ def _holding_the_rest(joint: Joint, slots: list[Slot]) -> Joint:
     return Joint(joint.contents, untransformed=held) if held else joint
 
 
-def _with_scales_held(joint: Joint, slots: list[Slot], state: np.ndarray) -> np.ndarray:
+def _with_scales_held(
+    joint: Joint, slots: list[Slot], state: np.ndarray, backend: str
+) -> np.ndarray:
     """`state`, with the variables that are neither bounded nor in a prior's scale at their best."""
     priors = scaled_priors(joint, {slot.name for slot in slots}, ())
     scales = set(leaves([prior.parameters[1] for prior in priors]))
     rest = [x for x in slots if x.name == x.natural_name and joint.values[x.name] not in scales]
     if not rest:
         return state
-    top = MapOptimiser(joint, rest, "L-BFGS-B", DEFAULT_MAXEVAL, {}).run(state)
+    top = MapOptimiser(joint, rest, "L-BFGS-B", DEFAULT_MAXEVAL, {}, backend).run(state)
     return top.state if top.end is End.MODE else state
 
 

@@ -58,7 +58,13 @@ class MapOptimiser:
     """SciPy's optimiser on the continuous variables, rescaled and restarted while it gains."""
 
     def __init__(
-        self, joint: Joint, slots: list[Slot], method: Any, maxeval: int, options: dict[str, Any]
+        self,
+        joint: Joint,
+        slots: list[Slot],
+        method: Any,
+        maxeval: int,
+        options: dict[str, Any],
+        backend: str = "native",
     ) -> None:
         name = method.lower() if isinstance(method, str) else ""
         blocked = without_gradient([joint.logp(slots, jacobian=False)])
@@ -66,9 +72,11 @@ class MapOptimiser:
         if opaque and name not in _DERIVATIVE_FREE:
             _log.warning("find_MAP uses Powell's method, because %s has no gradient.", opaque[0])
             method, name = "Powell", "powell"
-        self._joint, self._slots = joint, slots
+        self._joint, self._slots, self._backend = joint, slots, backend
         self.layout, self.maxeval, self.evaluations = joint.layout, maxeval, 0
-        self.density = joint.density(slots, gradient=name not in _DERIVATIVE_FREE, jacobian=False)
+        self.density = joint.density(
+            slots, gradient=name not in _DERIVATIVE_FREE, jacobian=False, backend=backend
+        )
         self.options = {"method": method, **options}
         if "tol" not in options:
             self.options["options"] = _TIGHT_OPTIONS.get(name, {}) | options.get("options", {})
@@ -145,7 +153,8 @@ class MapOptimiser:
             self.evaluations += climbed.gradients
             if climbed.was_far and self._is_transformed.any():
                 # Without the Jacobians, the plateau beside a bound looks like endless mass.
-                climbed = climb(self._joint.density(self._slots), state, limit)
+                whole = self._joint.density(self._slots, backend=self._backend)
+                climbed = climb(whole, state, limit)
                 self.evaluations += climbed.gradients
             bulk_scale, bulk_logp = climbed.scale, self.density.logp(climbed.state)
             if climbed.was_far:

@@ -23,10 +23,10 @@ from ppl.model import Joint, Model
 from ppl.model.joint.points import by_name
 from ppl.native import single_threaded_blas
 from ppl.runner.draw_on import drawn_on
+from ppl.runner.local import local_executor
 from ppl.runner.retry import draw_until, retry_divergent
 from ppl.runner.run import Executor, Run
 from ppl.runner.storage import Storage
-from ppl.runner.threads import Threads
 from ppl.stats.mixing import Mixing
 from ppl.steps.chain import Plan
 from ppl.trace import Trace
@@ -113,7 +113,8 @@ def sample(
     trace : a trace to continue in place, or a list of the only variables to record.
     chain_idx : the number of the first chain.
     chains : by default four, or as many as `trace`, or a list of starts or seeds, has.
-    cores : threads; by default all cores, or one if Python code runs in each draw.
+    cores : threads, or processes if the density calls Python. By default all cores, or one with
+        a callback or a step in Python.
     random_seed : an int, a list with one for each chain, or a NumPy generator. It fixes the
         draws, whatever `cores` is.
     discard_tuned_samples : if False, the trace begins with the warm-up draws.
@@ -140,7 +141,8 @@ def sample(
     resume : go on from `store`, if it exists, to the draws that an unbroken run would have made.
     executor : a `dask.distributed.Client` or `concurrent.futures.Executor` to run the chains on.
     return_inferencedata, idata_kwargs : return `to_inference_data(trace, **idata_kwargs)`.
-    backend : "autograd" evaluates the density without compiling it, as a slow reference.
+    backend : "jax" evaluates the density on JAX's devices, for all chains in one call. "autograd"
+        evaluates it without compiling it, as a slow reference.
     step_settings : arguments of NUTS, such as `max_treedepth=12`, or a dict for an assigned
         method under its lower-case name, such as `metropolis={"scaling": 0.1}`.
 
@@ -166,7 +168,7 @@ _KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "s
 def _plan(arguments: Arguments, resources: contextlib.ExitStack) -> tuple[Plan, Sequence[Any]]:
     """The compiled step methods, and the variables whose start is jittered."""
     given, joint = arguments.given, arguments.joint
-    # The reference backend is there to check compiled code, of which a latent block is made.
+    # A latent block is made of native code, whatever the backend.
     switches = SWITCHES if given.backend == "native" else SWITCHES - {"latent_gaussian"}
     steps, jittered = choose_steps(
         arguments.model,
@@ -192,11 +194,11 @@ def _start(
     """Chains at their initial values, with the storage and the executor that were asked for."""
     model, starts, seeds = arguments.model, arguments.starts, arguments.seeds
     if arguments.init.at_map:
-        starts = _modes(model, starts)
+        starts = _modes(model, starts, plan.backend)
     if arguments.init.by_advi:
         from ppl.variational.starts import advi_starts
 
-        starts = advi_starts(model, starts, seeds, arguments.given.n_init)
+        starts = advi_starts(model, starts, seeds, arguments.given.n_init, plan.backend)
     states = start_states(plan.joint, starts, seeds, jittered)
     if arguments.tune:
         climb_from_far(plan.joint, plan.steps, states, plan.backend)
@@ -266,7 +268,7 @@ def _storage(arguments: Arguments, plan: Plan, resources: contextlib.ExitStack) 
 
 def _executor(arguments: Arguments, plan: Plan, resources: contextlib.ExitStack) -> Executor:
     if arguments.given.executor is None:
-        return Threads(arguments.cores)
+        return local_executor(plan, arguments.options, arguments.cores, resources)
     from ppl.runner.remote import Remote
 
     remote = Remote(arguments.given.executor, arguments.model, plan)
@@ -274,12 +276,13 @@ def _executor(arguments: Arguments, plan: Plan, resources: contextlib.ExitStack)
     return remote
 
 
-def _modes(model: Model, starts: Sequence[Any]) -> list[Any]:
+def _modes(model: Model, starts: Sequence[Any], backend: str) -> list[Any]:
     from ppl.inference import find_MAP
 
     distinct = {id(start): start for start in starts}
     found = {
-        key: find_MAP(start, model=model, progressbar=False) for key, start in distinct.items()
+        key: find_MAP(start, model=model, progressbar=False, backend=backend)
+        for key, start in distinct.items()
     }
     return [found[id(start)] for start in starts]
 

@@ -47,6 +47,7 @@ class Approximation:
     std: Expr
     cov: Expr
     params: list[Shared]
+    backend = "native"  # of the last fit
 
     def __init__(self, model: Model | None, start: Point | None, random_seed: RandomSeed) -> None:
         self.model = modelcontext(model)
@@ -92,7 +93,7 @@ class Approximation:
         values = [x.value for x in self.params]
         if known is None and self._checked and all(map(np.array_equal, values, self._checked[0])):
             return list(self._checked[1])
-        target = whole_target(self.joint, self.joint.start_state())
+        target = whole_target(self.joint, self.joint.start_state(), self.backend)
         with single_threaded_blas():
             faults = faults_of(self.joint, target, values[0], self.scale(), evaluations)
         advice = "Use pm.sample"
@@ -115,7 +116,7 @@ class Approximation:
         return self._joint
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_joint": None}  # it holds machine code
+        return vars(self) | {"_joint": None, "backend": "native"}  # they suit this machine
 
     @property
     def bij(self) -> _Bijection:

@@ -84,7 +84,9 @@ class _OnRows(FrozenModel):
         return resolve
 
 
-def batched_target(joint: Joint, state: np.ndarray, new: Mapping[Shared, Expr]) -> Target | None:
+def batched_target(
+    joint: Joint, state: np.ndarray, new: Mapping[Shared, Expr], backend: str = "native"
+) -> Target | None:
     """The density of `joint` with a batch in each term that is a sum over rows, if there is one."""
     sources: dict[Any, Expr] = {x: x for x in minibatches_under(joint.contents.data)} | dict(new)
     if not (batches := minibatches_under(sources.values())):
@@ -99,7 +101,8 @@ def batched_target(joint: Joint, state: np.ndarray, new: Mapping[Shared, Expr]) 
     if not estimates:
         return None
     logp = sum((estimates.get(term, term.logp).sum() for term in joint.terms), as_expr(0.0))
-    function = compile_density(logp, list(joint.values.values()), list(rows.values()))
+    inputs, given = list(joint.values.values()), list(rows.values())
+    function = compile_density(logp, inputs, given, backend=backend)
     lengths = np.repeat(list(sizes), list(sizes.values())).astype(np.int64)
     seeds = tuple(x.random_seed for x in batches)
     return Target(function, np.zeros(len(lengths)), angles_of(joint), lengths, seeds)

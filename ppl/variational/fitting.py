@@ -67,6 +67,7 @@ class Inference:
         obj_n_mc: int | None = None,
         total_grad_norm_constraint: float | None = None,
         more_replacements: Mapping[Any, Any] | None = None,
+        backend: str = "native",
     ) -> Approximation:
         """Take `n` iterations from where the approximation is, and return it. So does Ctrl-C.
 
@@ -79,6 +80,7 @@ class Inference:
         obj_n_mc : pairs of draws for each gradient; by default one.
         total_grad_norm_constraint : the longest gradient that `obj_optimizer` is given.
         more_replacements : maps `pm.Data` or shared arrays to a `Minibatch` or to other data.
+        backend : as in `sample`.
         """
         approx, optimizer = self.approx, read_optimizer(obj_optimizer)
         n = whole_number("n", n)
@@ -96,7 +98,8 @@ class Inference:
         joint = approx.follow_model(new)
         if new:
             joint.check_state(mean)
-        target = batched_target(joint, mean, new) or whole_target(joint, mean)
+        target = batched_target(joint, mean, new, backend) or whole_target(joint, mean, backend)
+        approx.backend = backend
         is_new = not len(approx.hist)
         if is_new:  # mirrored draws would never leave the centre of a symmetric posterior
             mean += NUDGE * approx.std.eval() * approx.rng.standard_normal(len(mean))
@@ -138,12 +141,12 @@ class Inference:
     def _finish(self, ascent: ElboOptimiser, late_losses: np.ndarray) -> None:
         target, fitted = ascent.target, self.approx
         approx = self.approx = self._corrected(ascent)
+        approx.backend = fitted.backend
         if target.is_batched and ascent.is_natural:
             # The noise of the batches can exceed the spread that all the rows leave.
             mean, scale = approx.mean.get_value(), approx.scale()
-            approx.mean.set_value(
-                centred(whole_target(approx.joint, mean), mean, scale, approx.rng)
-            )
+            whole = whole_target(approx.joint, mean, approx.backend)
+            approx.mean.set_value(centred(whole, mean, scale, approx.rng))
         share = len(target.lengths) / target.lengths.max() if target.is_batched else 1.0
         warnings = _convergence_warnings(approx, ascent, late_losses, approx is not fitted)
         approx.check(warnings, 2 * len(late_losses) * share)

@@ -24,7 +24,11 @@ SEED_BRANCH = 7
 
 
 def advi_starts(
-    model: Model, starts: Sequence[Point | None], seeds: Sequence[Any], n_init: int | None = None
+    model: Model,
+    starts: Sequence[Point | None],
+    seeds: Sequence[Any],
+    n_init: int | None = None,
+    backend: str = "native",
 ) -> list[Any]:
     """For each chain, a draw of a mean-field fit of at most `n_init` iterations from its start.
 
@@ -44,7 +48,7 @@ def advi_starts(
         if id(start) not in fits:
             scale = np.full(len(moved), 0.5)
             mean = state[moved] + 0.01 * rng.standard_normal(len(moved))
-            ascent = ElboOptimiser(whole_target(joint, state), mean, scale, NATURAL, rng)
+            ascent = ElboOptimiser(whole_target(joint, state, backend), mean, scale, NATURAL, rng)
             ascent.search(n // 4, lambda loss: True)
             ascent.plan(n - n // 4)
             ascent.iterate(np.empty(n - n // 4))

@@ -75,9 +75,9 @@ class Target:
         return out
 
 
-def whole_target(joint: Joint, state: np.ndarray) -> Target:
+def whole_target(joint: Joint, state: np.ndarray, backend: str = "native") -> Target:
     """The density of the continuous variables; discrete ones keep their values in `state`."""
-    return Target(joint.density().function, state, angles_of(joint))
+    return Target(joint.density(backend=backend).function, state, angles_of(joint))
 
 
 def angles_of(joint: Joint) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy import stats
 
 import ppl as pm
 from ppl.common import threads as turns
-from ppl.runner import recording
+from ppl.runner import processes, recording  # noqa: F401 (before `usable_cores` is replaced)
 from tests.inference.long_runs import QUIET, assert_same
 
 SHORT = dict(draws=10, tune=10, chains=2, **QUIET)

@@ -180,7 +180,7 @@ class Joint:
             )
             density = Density(function, self.layout.indices(names), self.layout.size, gradient)
             self._densities[key] = density
-            if jacobian and len(names) == len(self.layout):
+            if jacobian and len(names) == len(self.layout) and backend != "jax":
                 self._whole_density = density
         return self._densities[key]
 

@@ -91,7 +91,7 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
         x.name for x in nodes if x.size and isinstance(x, Placeholder) and x.name not in moved
     ]:
         return skipped(f"NUTS does not sample {joint.layout[others[0]].natural_name}")
-    if plan.backend != "native" or calls_python(target.logps):
+    if plan.backend == "autograd" or calls_python(target.logps):
         return skipped("the density calls Python, which might fail far from the start")
     kind = landscape(joint, nodes)
     if kind is Landscape.CONCAVE:
