@@ -42,6 +42,18 @@ STEP = {
 # Here `function` takes uniform `noise` and returns the variables' values.
 EXACT_DRAW = {**STEP, "noise": DOUBLES, "n_noise": INTEGER, "x": DOUBLES, "is_second": INTEGER}
 
+# A vector `u` that is nearly standard normal. The function `second` takes it, and gives `results`:
+# the log-density, its gradient in `u`, and the variables that `u` stands for.
+ROTATION = {
+    **STEP,
+    "second": ADDRESS,
+    "second_data": ADDRESS,
+    "second_work": DOUBLES,
+    "n_latent": INTEGER,  # the length of `u`
+    "scratch": DOUBLES,  # four times that, and one
+    "gradients": INTEGER,
+}
+
 # The last step leaves this in the chain's `stale` if it moved nothing that another step reads.
 UNDISTURBED = -1
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,9 @@ HISTORY_VALUES = 2**19  # ...but fewer for a large model
 # The factor by which a direction's variance must be off for it to be kept. In a large model many
 # are off by a little, and together they would cost each leapfrog step more than they save.
 CUTOFF, LARGE_CUTOFF, LARGE = 2.0, 3.0, 100
+
+_marginals: weakref.WeakKeyDictionary[Target, dict[tuple[str, ...], Density]]
+_marginals = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,19 @@ class HamiltonianStep(StepMethod):
         own = Recipe(frozenset(v.value_name for v in self.vars), switches)
         return (self.recipe or own).target(joint)
 
+    def density(self, joint: Joint, backend: str) -> Density:
+        """That of the target. It is compiled once."""
+        target = self.target(joint)
+        if not target.draws:
+            return super().prepare(joint, backend)
+        made, key = _marginals.setdefault(target, {}), (backend, *(v.name for v in self.vars))
+        if key not in made:
+            inputs = [joint.values[v.value_name] for v in self.vars]
+            given = list(joint.values.values())
+            function = compile_density(target.logp(inputs), inputs, given, backend=backend)
+            made[key] = Density(function, joint.layout.indices(self.vars), joint.layout.size, True)
+        return made[key]
+
     def prepare(self, joint: Joint, backend: str) -> Prepared:
         target, inputs = self.target(joint), [joint.values[v.value_name] for v in self.vars]
 
@@ -112,12 +129,7 @@ class HamiltonianStep(StepMethod):
             """Centring asks for it in another joint too, whose scales have floors."""
             return self.target(joint).logp(inputs) if target.draws else joint.logp(self.vars)
 
-        if target.draws:
-            given = list(joint.values.values())
-            function = compile_density(logp(joint), inputs, given, backend=backend)
-            density = Density(function, joint.layout.indices(self.vars), joint.layout.size, True)
-        else:
-            density = super().prepare(joint, backend)
+        density = self.density(joint, backend)
         size, width = density.size, padded(density.size)
         fields = {
             "width": width,

@@ -1,8 +1,4 @@
-"""Hyperparameters by independence proposals with `u` held, then `u` with them held.
-
-`u` is nearly standard normal, so its Hamiltonian is split into that Gaussian, which rotates
-exactly, and the rest, which kicks (Shahbaba, Lan, Johnson and Neal 2014).
-"""
+"""Hyperparameters by independence proposals with `u` held, then `u` with them held."""
 
 from __future__ import annotations
 
@@ -23,12 +19,13 @@ from ppl.native.vectors import copy
 from ppl.steps import student_mixture_kernel as mixture
 from ppl.steps.kernel_base import as_chain, evaluate
 from ppl.steps.latent.state import ALTERNATING, LOG_JACOBIAN, LOGP
+from ppl.steps.rotation_kernel import DIVERGENT, draw_momentum, rotate, second_stage, squares
 from ppl.steps.state import OK
 
 as_state = record_of(ALTERNATING)
 
 WALK_EVERY = 3  # draws
-MOST_STEPS, FINER, DIVERGENT = 64, 3, 1000.0
+MOST_STEPS, FINER = 64, 3
 TARGET_WALK_ACCEPT = 0.3
 
 
@@ -47,19 +44,9 @@ def _results(state: Record, point: Doubles) -> Doubles:
     return _cache(state, point) + state.n_cache
 
 
-@kernel
-def _squares(x: Doubles, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += x[i] * x[i]
-    return total
-
-
-@kernel
+@inlined
 def _second_stage(state: Record, point: Doubles) -> None:
-    state.gradients += 1
-    u = point + state.n_proposed
-    call_status(state.second, (u, u, _results(state, point), state.second_data, state.second_work))
+    second_stage(state, point + state.n_proposed, _results(state, point))
 
 
 @inlined
@@ -101,50 +88,26 @@ def _propose(chain: Record, state: Record, is_walk: bool) -> tuple[int, float]:
 
 
 @kernel
-def _kick(state: Record, point: Doubles, momentum: Doubles, length: float) -> None:
-    u, gradient = point + state.n_proposed, _results(state, point) + 1
-    for i in range(state.n_latent):
-        momentum[i] += length * (gradient[i] + u[i])
-
-
-@kernel
 def _rotate(chain: Record, state: Record) -> tuple[int, float, float]:
     """About a quarter turn of `u`: the steps that it took, its energy error and the energy."""
     n, point = state.n_latent, _point(state, state.current)
     u, results = point + state.n_proposed, _results(state, point)
     if state.is_exact:  # a quarter turn swaps `u` with its fresh momentum
-        energy = 0.5 * _squares(u, n) - _logp(state, point)
+        energy = 0.5 * squares(u, n) - _logp(state, point)
         for i in range(n):
             u[i] = random.normal(chain.rng)
         _second_stage(state, point)
-        return 1, 0.0, energy + 0.5 * _squares(u, n)
+        return 1, 0.0, energy + 0.5 * squares(u, n)
 
-    momentum, saved = state.scratch, state.scratch + n
-    copy(saved, u, n)
-    copy(saved + n, results, 2 * n + 1)
-    for i in range(n):
-        momentum[i] = random.normal(chain.rng)
-    energy = 0.5 * _squares(momentum, n) - _logp(state, point)
+    energy = draw_momentum(chain, state) - _logp(state, point)
     angle = math.pi * (0.35 + 0.25 * random.uniform(chain.rng))
     steps = min(math.ceil(angle / state.step_size), MOST_STEPS)
     length = min(angle / steps, state.step_size)
     # In a heavy tail the usual step fails every time, so every other draw takes finer ones.
     if 1 < steps < MOST_STEPS // FINER and chain.draw >= state.learn_until and chain.draw % 2:
         steps, length = steps * FINER, length / FINER
-    cos, sin = math.cos(length), math.sin(length)
-    for _ in range(steps):
-        _kick(state, point, momentum, 0.5 * length)
-        for i in range(n):
-            u[i], momentum[i] = cos * u[i] + sin * momentum[i], cos * momentum[i] - sin * u[i]
-        _second_stage(state, point)
-        _kick(state, point, momentum, 0.5 * length)
-    error = 0.5 * _squares(momentum, n) - _logp(state, point) - energy
-    error = error if error == error else math.inf
-    if error < random.exponential(chain.rng):
-        return steps, error, energy + error
-    copy(u, saved, n)
-    copy(results, saved + n, 2 * n + 1)
-    return steps, error, energy
+    _, error, has_moved = rotate(chain, state, u, results, steps, length, 0.5 * length)
+    return steps, error, energy + error if has_moved else energy
 
 
 @kernel
@@ -192,7 +155,7 @@ def step(chain_memory: Memory, memory: Memory) -> int:
         chain.position[state.indices[i]] = point[i] if i < d else latents[i - d]
     logp = _logp(state, point) - _cache(state, point)[LOG_JACOBIAN]
     if state.is_exact:
-        logp -= 0.5 * _squares(point + d, n)
+        logp -= 0.5 * squares(point + d, n)
     reported = (  # in the order of STATS
         math.floor(math.log2(steps)) + 1.0,
         state.step_size,

@@ -5,7 +5,7 @@ and then the results of the second stage: a log-density, its gradient in `u`, an
 """
 
 from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, REAL
-from ppl.steps.state import STEP
+from ppl.steps.state import ROTATION
 from ppl.steps.student_mixture_state import STUDENT_MIXTURE
 
 # The start of the cache. The first and the second stage's log-densities add up to the whole.
@@ -28,20 +28,14 @@ STATS = {
 }
 
 ALTERNATING = {
-    **STEP,  # `function` is the first stage
-    "second": ADDRESS,
-    "second_data": ADDRESS,
-    "second_work": DOUBLES,
+    **ROTATION,  # `function` is the first stage
     "standardise": ADDRESS,
     "standardise_data": ADDRESS,
     "standardise_work": DOUBLES,
-    "n_latent": INTEGER,
     "n_cache": INTEGER,
     "is_exact": INTEGER,
     "points": DOUBLES,  # two
     "current": INTEGER,
-    "scratch": DOUBLES,
-    "gradients": INTEGER,
     # Hyperparameters are proposed from the mixture, and by a walk with its last component's shape.
     **STUDENT_MIXTURE,
     "proposals": INTEGER,  # from the mixture, in each draw

@@ -29,6 +29,7 @@ OFF = "find_modes=False turns this off"
 MOST_IMAGES = 8  # of a lone top
 WIDENING = 8  # of the counts' windows, from one search to the next
 MOST_LINEAR = 50  # elements of a generalised linear model that is searched
+SAME_MODE = 5.0  # standard deviations
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Survey:
     places: Sequence[dict[str, Any]] = ()
     warning: str | None = None
     overlap: bool = False  # whether the modes' summaries fail to tell a draw's mode
+    has_searched: bool = True
 
     def starts(self, plan: Plan, states: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
         """The states of the chains with these numbers, spread over the heavier modes.
@@ -76,7 +78,8 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
     joint, nuts = plan.joint, plan.steps[0]
 
     def skipped(reason: str) -> Survey:
-        return Survey(plan.steps, f"Did not search for modes: {reason}.", warning=_unheeded(nuts))
+        line = f"Did not search for modes: {reason}."
+        return Survey(plan.steps, line, warning=_unheeded(nuts), has_searched=False)
 
     if hasattr(nuts, "hyperparameter_modes"):
         return _of_hyperparameters(plan, nuts)
@@ -112,7 +115,19 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
     from ppl.steps.modes.strategy import choose_strategy
 
     with np.errstate(all="ignore"):
-        return choose_strategy(plan, found, None if is_warm else given, rng)
+        if not hasattr(nuts, "gaussian"):
+            return choose_strategy(plan, found, None if is_warm else given, rng)
+        plain = Plan(joint, [nuts.nuts, *plan.steps[1:]])  # type: ignore[attr-defined]
+        return _beside_gaussian(plan, choose_strategy(plain, found, None if is_warm else given, rng))
+
+
+def _beside_gaussian(plan: Plan, found: Survey) -> Survey:
+    """A step that follows one Gaussian stays only if that lies in the one mode that matters."""
+    step: Any = plan.steps[0]
+    if found.steps[0] is step.nuts and len(found.modes) == 1:
+        if np.abs(step.gaussian.whiten(found.modes[0].centre)).max() < SAME_MODE:
+            return dataclasses.replace(found, steps=plan.steps)
+    return dataclasses.replace(found, line=f"{found.line} So NUTS samples, not split HMC.")
 
 
 def _with_wider_windows(joint: Joint, nuts: NUTS, density: Density) -> Iterator[Density]:

@@ -1,0 +1,1 @@
+"""Large data: a Gaussian fitted to the whole posterior, and the sampler that it guides."""
