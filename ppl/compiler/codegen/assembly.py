@@ -79,10 +79,10 @@ class Assembly:
         self.do(instruction)
         return ""
 
-    def offset(self, pointer: str, elements: str) -> str:
+    def offset(self, pointer: str, elements: str, kind: str = "double") -> str:
         if elements == "0":
             return pointer
-        return self.let(f"getelementptr double, ptr {pointer}, i64 {elements}")
+        return self.let(f"getelementptr {kind}, ptr {pointer}, i64 {elements}")
 
     @contextmanager
     def loop(

@@ -23,6 +23,7 @@ class KernelWriter:
     def __init__(self, scope: Scope, kernel: Kernel, width: int) -> None:
         self.scope, self.kernel, self.assembly = scope, kernel, scope.assembly
         self.lanes = Lanes(scope.assembly, 2 * width if _is_latency_bound(kernel) else width)
+        self.summing = self.lanes  # of the running sums
         self.names: dict[Value, str] = {}
         self.index, self.mask = "0", ""
         self._strides: dict[int, str] = {}
@@ -43,7 +44,7 @@ class KernelWriter:
         pointers = {view: scope.start_of(view) for view in dict.fromkeys(views)}
         if block:
             pointers, counts[-1] = self._moved(pointers, -1, block[0]), block[1]
-        totals = [lanes.number(IDENTITY[total.detail]) for total in kernel.reductions]
+        totals = [self.summing.number(IDENTITY[total.detail]) for total in kernel.reductions]
         totals = self._nest(counts, pointers, totals)
         for reduction, total in zip(kernel.reductions, totals, strict=True):
             scope.names[reduction] = self._across(reduction.detail, total)
@@ -60,7 +61,7 @@ class KernelWriter:
         for view, pointer in pointers.items():
             if view.strides and (stride := view.strides[axis]):
                 distance = self.assembly.let(f"mul i64 {index}, {self._strides[stride]}")
-                moved[view] = self.assembly.offset(pointer, distance)
+                moved[view] = self.assembly.offset(pointer, distance, stored_as(view))
         return moved
 
     def _nest(
@@ -82,7 +83,7 @@ class KernelWriter:
         sums = [(r.detail, r.args[0]) for r in kernel.reductions]
         sums += [(store.combine, store.value) for store in by_row]
         starts = totals + [lanes.number(IDENTITY[store.combine or ""]) for store in by_row]
-        carried = [(lanes.real, start) for start in starts]
+        carried = [(self.summing.real, start) for start in starts]
         whole = count.isdigit() and int(count) % lanes.width == 0
         if not whole:
             limit = lanes.splat("i64", count)
@@ -99,8 +100,7 @@ class KernelWriter:
                 if store not in by_row:
                     self._store(store, pointers[store.target])
             for (combine, value), before in zip(sums, loop.carried, strict=False):
-                after = combined(lanes, combine, before, self.names[value])
-                loop.updated.append(lanes.select(self.mask, after, before) if self.mask else after)
+                loop.updated.append(self._summed(combine, before, value, pointers))
             if not whole:
                 step = lanes.constant("i64", lanes.width)
                 loop.updated.append(assembly.let(f"add {lanes.integer} {loop.carried[-1]}, {step}"))
@@ -111,9 +111,13 @@ class KernelWriter:
             )
         return loop.updated[: len(totals)]
 
+    def _summed(self, combine: str, before: str, value: Value, pointers: dict[View, str]) -> str:
+        after = combined(self.lanes, combine, before, self.names[value])
+        return self.lanes.select(self.mask, after, before) if self.mask else after
+
     def _across(self, combine: str, vector: str) -> str:
         """A horizontal reduction: the sum or maximum of a vector's lanes."""
-        operand, suffix = (self.lanes.real, vector), self.lanes.suffix
+        operand, suffix = (self.summing.real, vector), self.summing.suffix
         if combine == "max":
             return self.assembly.call("double", f"llvm.vector.reduce.fmaximum.{suffix}", operand)
         name = f"llvm.vector.reduce.fadd.{suffix}"
@@ -163,8 +167,14 @@ class KernelWriter:
         rest = ("i32", "8"), self._in_range(), (vector, "zeroinitializer")
         return self.assembly.call(vector, f"llvm.masked.{kind}.{types}", where, *rest)
 
-    def _load(self, view: View, pointer: str) -> str:
+    def _load(self, view: View, pointer: str, flags: str = "") -> str:
         element, stride = "i64" if view.buffer.holds_indices else "double", view.strides[-1]
+        if view.buffer.narrow:
+            kind, let = stored_as(view), self.assembly.let
+            address, vector = self.assembly.offset(pointer, self.index, kind), self.lanes.of(kind)
+            loaded = let(f"load {flags} {vector}, ptr {address}, align 1")
+            widen = "fpext" if kind == "float" else "sext" if element == "i64" else "sitofp"
+            return let(f"{widen} {vector} {loaded} to {self.lanes.of(element)}")
         if stride == 0:
             return self.lanes.splat(element, self.assembly.let(f"load {element}, ptr {pointer}"))
         if stride != 1:
@@ -172,7 +182,7 @@ class KernelWriter:
         address = self.assembly.offset(pointer, self.index)
         if self.mask and not view.buffer.is_ours:
             return self._masked_read("load", element, ("ptr", address))
-        return self.assembly.let(f"load {self.lanes.of(element)}, ptr {address}, align 8")
+        return self.assembly.let(f"load {flags} {self.lanes.of(element)}, ptr {address}, align 8")
 
     def _gather(self, value: Value, indices: str, pointer: str) -> str:
         lanes, (source, stride), (index,) = self.lanes, value.detail, value.args
@@ -228,6 +238,11 @@ class KernelWriter:
             mended = lanes.select(unusual, self._by_lane(value, args), fast)
             inside = assembly.block
         return assembly.let(f"phi {lanes.real} [{fast}, %{before}], [{mended}, %{inside}]")
+
+
+def stored_as(view: View) -> str:
+    narrow = view.buffer.narrow
+    return "double" if not narrow else "float" if narrow.kind == "f" else f"i{8 * narrow.itemsize}"
 
 
 def _is_latency_bound(kernel: Kernel) -> bool:

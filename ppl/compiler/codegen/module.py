@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ppl.compiler.codegen.assembly import Assembly, double
 from ppl.compiler.codegen.kernel import IDENTITY, KernelWriter
 from ppl.compiler.codegen.scope import Scope, combined, scalar_type
+from ppl.compiler.codegen.tall import TallWriter, has_many_sums
 from ppl.compiler.loops.blocks import KernelInBlocks, is_shared
 from ppl.compiler.loops.memory import Buffer, Memory, View
 from ppl.compiler.loops.program import Call, Store, Value
@@ -122,7 +123,8 @@ def write_kernel_in_blocks(scope: Scope, work: KernelInBlocks, width: int) -> No
     first = let(f"mul i64 %block, {length}")
     rest = let(f"sub i64 {part.size(kernel.domain[-1])}, {first}")
     count = part.assembly.call("i64", "llvm.umin.i64", ("i64", length), ("i64", rest))
-    KernelWriter(part, kernel, width).write((first, count))
+    writer = TallWriter if has_many_sums(kernel) else KernelWriter
+    writer(part, kernel, width).write((first, count))
     for reduction, slot in zip(kernel.reductions, _sums_of(part, work, "%block"), strict=True):
         part.store(slot, part.names[reduction], None)
 

@@ -62,6 +62,7 @@ class Scope:
         return str(n) if fixed else self.from_table("i64", int(n))
 
     def pointer(self, buffer: Buffer, offset: int = 0) -> str:
+        (buffer.parent or buffer).is_read = True
         if buffer.parent is not None:
             return self.assembly.offset(self.moving[buffer], self.size(offset))
         start = buffer.start + offset

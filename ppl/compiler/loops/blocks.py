@@ -57,6 +57,9 @@ def _can_cut(kernel: Kernel) -> bool:
 
 def _cut(kernel: Kernel, memory: Memory) -> KernelInBlocks:
     rows = kernel.domain[-1]
+    for value in kernel.values:
+        if value.op == "load" and value.domain and (column := memory.column(value.detail)):
+            kernel.reloads[value] = column
     frame = memory.scratch((sum(not value.domain for value in kernel.values),))
     sums = memory.scratch((_MOST_BLOCKS, len(kernel.reductions)), long=(0, 1))
     return KernelInBlocks(kernel, block_count(rows), _block_length(rows), frame, sums)

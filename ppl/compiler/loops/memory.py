@@ -15,6 +15,8 @@ from ppl.graph.ops.structure import Index
 # Lengths, strides and offsets from here on are read at run time, so that data of another size
 # reuse the code.
 RUN_TIME_SIZE = 128
+_NARROW = np.int8, np.int16, np.int32, np.float32
+_SAMPLE = 256
 
 
 @dataclass(eq=False)
@@ -28,6 +30,8 @@ class Buffer:
     parent: Buffer | None = None
     step: int = 0
     holds_indices: bool = False
+    narrow: np.dtype | None = None  # the type of a column, if not one of eight bytes
+    is_read: bool = False  # whether the code refers to it
 
     @property
     def is_ours(self) -> bool:
@@ -106,6 +110,7 @@ class Memory:
     def __init__(self) -> None:
         self._scratch: list[Buffer] = []
         self._constants: dict[Buffer, tuple[View, np.ndarray]] = {}
+        self._columns: dict[View, View] = {}
         self.table: list[float | int] = []  # single numbers, which lie below the data pointer
 
     def scratch(self, shape: Shape, long: tuple[int, ...] = ()) -> View:
@@ -121,6 +126,31 @@ class Memory:
         view.buffer.holds_indices = indices
         self._constants[view.buffer] = view, array
         return view
+
+    def column(self, view: View) -> View | None:
+        """A whole row of a constant, kept apart in the narrowest type that holds it exactly.
+
+        It serves only for vector loads. None for any other view.
+        """
+        if view.buffer not in self._constants or view.strides != (1,):
+            return None
+        whole, array = self._constants[view.buffer]
+        array = array.transpose(sorted(range(array.ndim), key=lambda axis: -whole.strides[axis]))
+        number, rest = divmod(view.offset, _round_up(view.shape[0]))
+        if rest or not whole.padded or array.shape[-1:] != view.shape:
+            return None
+        if view not in self._columns:
+            row, indices = (
+                array[np.unravel_index(number, array.shape[:-1])],
+                view.buffer.holds_indices,
+            )
+            narrow = _narrowest(row, _NARROW[:-1] if indices else _NARROW)
+            # An odd number of pairs of lines, so that columns fall on different sets of the cache.
+            pairs = ((narrow.itemsize if narrow else 8) * row.size // (16 * LINE) + 2) | 1
+            buffer = Buffer("data", 2 * LINE * pairs, holds_indices=indices, narrow=narrow)
+            self._columns[view] = View(buffer, 0, view.shape, (1,))
+            self._constants[buffer] = self._columns[view], row
+        return self._columns[view]
 
     def entry(self, number: float | int) -> int:
         """The offset from the data pointer of a new table entry."""
@@ -141,10 +171,26 @@ class Memory:
         for slot, number in enumerate(self.table, 1):
             (as_integers if isinstance(number, int) else block)[below - slot] = number
         for buffer, (view, array) in self._constants.items():
-            dtype = np.int64 if buffer.holds_indices else np.float64
-            strides = [8 * stride for stride in view.strides]
+            if not buffer.is_read:  # its columns have taken over; untouched pages cost no memory
+                continue
+            dtype = buffer.narrow or np.dtype(np.int64 if buffer.holds_indices else np.float64)
+            strides = [dtype.itemsize * stride for stride in view.strides]
             np.ndarray(view.shape, dtype, block, 8 * (below + buffer.start), strides)[...] = array
         return block, block.ctypes.data + 8 * below
+
+
+def _narrowest(row: np.ndarray, dtypes: tuple[type, ...]) -> np.dtype | None:
+    """The first type from which every value comes back with the same bits, as -0.0 would not."""
+
+    def is_exact(values: np.ndarray, dtype: type) -> bool:
+        wide = np.ascontiguousarray(values, float)
+        return np.array_equal(wide.astype(dtype).astype(float).view(np.int64), wide.view(np.int64))
+
+    with np.errstate(all="ignore"):
+        for dtype in dtypes:
+            if is_exact(row[:_SAMPLE], dtype) and is_exact(row, dtype):
+                return np.dtype(dtype)
+    return None
 
 
 def _laid_out(region: str, shape: Shape, long: tuple[int, ...]) -> View:

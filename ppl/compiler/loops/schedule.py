@@ -15,7 +15,7 @@ _WORTH_STORING = 6
 
 @dataclass(eq=False)
 class Kernel:
-    """One loop nest over `domain`. `reloads` are values that an earlier kernel left in memory."""
+    """One loop nest over `domain`. `reloads` are values that lie ready in memory."""
 
     domain: Shape
     stores: list[Store] = field(default_factory=list)

@@ -13,6 +13,8 @@ from ppl.compiler.rows.view import Keys, RowView
 # The share of the rows that may be left for grouping to pay.
 _WORTHWHILE = 0.7
 _FEWEST_TO_SORT = 256
+# Sorting copies the data. Beyond so many values that is not worth it for groups that fit the cache.
+_MOST_COPIED, _CACHED_GROUPS = 2**23, 2**14
 
 
 @dataclass
@@ -102,6 +104,9 @@ def sort_rows(terms: list[Summand], view: RowView) -> list[Summand]:
     keyed = [(term, view.keys(term.factors)) for term in terms]
     main = main_index(key for _, keys in keyed for key in (keys or {}).values())
     if main is None or np.all(np.diff(main.table[:, 0]) >= 0):
+        return terms
+    sizes = {place: key.table.size for _, keys in keyed for place, key in (keys or {}).items()}
+    if sum(sizes.values()) > _MOST_COPIED and main.indexes < _CACHED_GROUPS:
         return terms
     rows = np.arange(view.count)
     singly = Groups(order_by(main, rows), rows)

@@ -118,15 +118,17 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
         if not hasattr(nuts, "gaussian"):
             return choose_strategy(plan, found, None if is_warm else given, rng)
         plain = Plan(joint, [nuts.nuts, *plan.steps[1:]])  # type: ignore[attr-defined]
-        return _beside_gaussian(plan, choose_strategy(plain, found, None if is_warm else given, rng))
+        return _beside_gaussian(
+            plan, choose_strategy(plain, found, None if is_warm else given, rng)
+        )
 
 
 def _beside_gaussian(plan: Plan, found: Survey) -> Survey:
     """A step that follows one Gaussian stays only if that lies in the one mode that matters."""
     step: Any = plan.steps[0]
-    if found.steps[0] is step.nuts and len(found.modes) == 1:
-        if np.abs(step.gaussian.whiten(found.modes[0].centre)).max() < SAME_MODE:
-            return dataclasses.replace(found, steps=plan.steps)
+    is_alone = found.steps[0] is step.nuts and len(found.modes) == 1
+    if is_alone and np.abs(step.gaussian.whiten(found.modes[0].centre)).max() < SAME_MODE:
+        return dataclasses.replace(found, steps=plan.steps)
     return dataclasses.replace(found, line=f"{found.line} So NUTS samples, not split HMC.")
 
 

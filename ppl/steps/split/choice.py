@@ -26,8 +26,8 @@ STEPS = 1, 2, 3, 4, 6  # for a draw. With more, NUTS would do as well
 TRIAL_DRAWS, HOPELESS_AFTER = 60, 15
 LEAST_ACCEPTANCE = 0.7
 FINER_SHARES = 0.02, 0.3  # the least and the most; between them, half the share that is refused
-# This many standard deviations out, where a Gaussian has fallen by 18, a tail has by that much.
-TAIL, TAIL_DROP = 6.0, 5.0
+# This many standard deviations out, a tail must fall at least as that power of the distance.
+TAIL, TAIL_POWER = 6.0, 4.5
 MOST_SQUARE = 4.0  # the mean square of an element of `u` in the trial
 MOST_STARTS, RETURN_STEPS, SAME_PLACE = 4, 40, 2.0
 
@@ -35,9 +35,9 @@ MOST_STARTS, RETURN_STEPS, SAME_PLACE = 4, 40, 2.0
 @contextlib.contextmanager
 def planning(cores: int | None) -> Iterator[None]:
     """Before chains run, the other cores share each pass. Results are the same without them."""
-    with single_threaded_blas(), np.errstate(all="ignore"):
-        with spare_cores(thread_count(cores, calls_python=False) - 1):
-            yield
+    spare = thread_count(cores, calls_python=False) - 1
+    with single_threaded_blas(), np.errstate(all="ignore"), spare_cores(spare):
+        yield
 
 
 def choose_split(
@@ -65,18 +65,11 @@ def choose_split(
 
 def _require_light_tails(joint: Joint, fit: Fit, gaussian: Gaussian) -> None:
     """A short trial would miss a heavy tail, in which turns of a fixed length only diffuse."""
-    # The groups keep their spread, without which a smaller scale always fits better.
-    offset = gaussian.spread(fit.signs * (np.arange(fit.signs.size) < gaussian.members.size))
-
-    def height(move: np.ndarray) -> float:
-        x = gaussian.centre + move
-        return (fit.smoothed(x, offset) if offset.any() else fit.at(x))[0]
-
-    top = height(0 * offset)
-    for element in np.delete(np.arange(gaussian.centre.size), gaussian.members.ravel()):
-        loadings = gaussian.directions[:, element]
-        far = TAIL * loadings @ gaussian.directions / np.linalg.norm(loadings)
-        if max(height(far), height(-far)) > top - TAIL_DROP:
+    for element in gaussian.border:
+        far = np.append(np.zeros(gaussian.members.size), gaussian.directions[:, element])
+        far *= TAIL / np.linalg.norm(far)
+        sides = [(u, fit.at(gaussian, u)) for u in (far, -far)]
+        if any(out[0] > -np.inf and -u @ out[1:] < TAIL_POWER for u, out in sides):
             label = joint.layout.label(int(fit.density.indices[element]))
             raise NoStructure(f"{label} has a heavy tail")
 
@@ -103,7 +96,7 @@ def _trial(plan: Plan) -> float:
     assert isinstance(step, SplitHMC)
     gaussian, indices = step.gaussian, plan.prepared[0].density.indices
     noise = np.random.default_rng(0).standard_normal(indices.size)
-    state[indices] = gaussian.centre + gaussian.spread(noise)
+    state[indices] = gaussian.point(noise)
     chain = Chain(plan, state, np.random.SeedSequence(0), SETTLING_DRAWS)
     chain.advance(SETTLING_DRAWS)
     states, rows = (np.empty((TRIAL_DRAWS, n)) for n in (state.size, plan.n_stats))
@@ -135,5 +128,5 @@ def starts_agree(plan: Plan, states: np.ndarray) -> bool:
 def _leads_to(gaussian: Gaussian, density: Density, state: np.ndarray) -> bool:
     fit = Fit(density, state)
     there = dataclasses.replace(gaussian, centre=fit.climbed(state)[0])
-    end = fit.recentred(there, RETURN_STEPS).centre
+    end = there.point(fit.ascend(there, RETURN_STEPS))
     return bool(np.abs(gaussian.whiten(end)).max() < SAME_PLACE)

@@ -6,7 +6,6 @@ two points, one standard deviation to either side of the centre in every directi
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +21,7 @@ MOST_COUPLING = 0.15  # between groups, as a share of their own curvature
 CLIMB_GRADIENTS, ROUNDS, NEWTON_STEPS = 600, 14, 8
 PROBE = 0.5  # standard deviations, so that the kinks of a Laplace likelihood average out
 MOST_WIDENING = 10.0  # in a round, as a curvature near zero says little
+MOST_SLOPE = 0.5  # of the logarithm of a group's width, in a shared element of `u`
 SETTLED = 0.15  # the change in the logarithm of any scale, at which the fit ends
 
 
@@ -33,10 +33,11 @@ class Fit:
         self._work, self._rng = density.function.new_workspace(), np.random.default_rng(0)
         self.signs = self._rng.choice([-1.0, 1.0], density.size)
 
-    def at(self, x: np.ndarray) -> np.ndarray:
-        """The log-density and its gradient."""
+    def at(self, gaussian: Gaussian, u: np.ndarray) -> np.ndarray:
+        """The log-density of `u`, and its gradient."""
         self.gradients += 1
-        return self.density.function(x, self.state, self._work)
+        out = self.density.function(gaussian.point(u), self.state, self._work)
+        return gaussian.pulled_back(u, out)
 
     def run(self, shapes: Sequence[tuple[int, ...]]) -> Gaussian:
         """`shapes` are those of the density's variables, in their order."""
@@ -49,8 +50,8 @@ class Fit:
             gaussian = Gaussian.diagonal(x, scale, members[:0])
         for _ in range(ROUNDS):
             gaussian, change = self._reshaped(gaussian)
-            before, gaussian = gaussian, self.recentred(gaussian, NEWTON_STEPS)
-            moved = before.whiten(gaussian.centre)
+            moved = self.ascend(gaussian, NEWTON_STEPS)
+            gaussian = gaussian.about(moved)
             if change < SETTLED and np.abs(moved).max() < 1:
                 break
         return gaussian
@@ -61,40 +62,42 @@ class Fit:
         self.gradients += found.gradients
         return found.state[self.density.indices], found.scale
 
-    def smoothed(self, x: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        return (self.at(x + offset) + self.at(x - offset)) / 2
+    def _sides(self, gaussian: Gaussian, u: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """The mean of `at` on the two sides of `u`, and half its difference."""
+        up, down = self.at(gaussian, u + offset), self.at(gaussian, u - offset)
+        return np.array([up + down, down - up]) / 2
 
-    def recentred(self, gaussian: Gaussian, steps: int) -> Gaussian:
-        """Newton's method with the Gaussian's curvature, each step shortened until it gains."""
-        centre, offset = gaussian.centre, gaussian.spread(self.signs)
-        here = self.smoothed(centre, offset)
+    def ascend(self, gaussian: Gaussian, steps: int) -> np.ndarray:
+        """The `u` that Newton's method reaches from the centre, with the Gaussian's curvature."""
+        u = np.zeros(self.signs.size)
+        here = self._sides(gaussian, u, self.signs)[0]
         for _ in range(steps):
-            slope = gaussian.slope(here[1:])
-            if not slope @ slope > 0.05:
+            if not here[1:] @ here[1:] > 0.05:
                 break
             for share in 0.4 ** np.arange(10):
-                moved = centre + share * gaussian.spread(slope)
-                if (there := self.smoothed(moved, offset))[0] > here[0]:
+                if (there := self._sides(gaussian, u + share * here[1:], self.signs)[0])[0] > here[
+                    0
+                ]:
                     break
             else:
                 break
-            centre, here = moved, there
-        return dataclasses.replace(gaussian, centre=centre)
+            u, here = u + share * here[1:], there
+        return u
 
-    def _pull(self, gaussian: Gaussian, offset: np.ndarray) -> np.ndarray:
-        """The curvature times `offset`. Skewness cancels between the two sides."""
-        down, up = (self.at(gaussian.centre + side * offset) for side in (-1, 1))
-        if not np.isfinite(down + up).all():
+    def _responses(self, gaussian: Gaussian, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How the gradient answers to each row, which is a move in `u`.
+
+        First comes the part that is the same on both sides of the centre, the curvature times the
+        move. The other part is the third derivative times the move and `signs`.
+        """
+        # Inwards, as a wall may stand just beyond.
+        lengths = np.where(probes @ self.signs > 0, -PROBE, PROBE)[:, None]
+        offsets = [self.signs, *(self.signs + lengths * probes)]
+        sides = np.array([self._sides(gaussian, 0 * offset, offset) for offset in offsets])
+        if not np.isfinite(sides).all():
             raise NoStructure("the density ends or overflows beside its mass")
-        return (down[1:] - up[1:]) / 2
-
-    def _responses(self, gaussian: Gaussian, probes: np.ndarray) -> np.ndarray:
-        """The curvature times each row, which is a move in `u`."""
-        offset = gaussian.spread(self.signs)
-        # Inwards where that is possible, as a wall may stand just beyond.
-        signs = np.where(probes @ self.signs > 0, -PROBE, PROBE)[:, None]
-        pulls = [self._pull(gaussian, offset + gaussian.spread(u)) for u in signs * probes]
-        return (np.array(pulls) - self._pull(gaussian, offset)) / signs
+        third, second = np.moveaxis(sides[1:, :, 1:] - sides[0, :, 1:], 1, 0) / lengths
+        return second, third
 
     def _group_probes(self, gaussian: Gaussian, signs: np.ndarray) -> np.ndarray:
         """Moves of one member in all groups at once, by a sign for each group."""
@@ -109,31 +112,38 @@ class Fit:
         groups, m = gaussian.members.shape
         moved = np.arange(groups) % 2 * self._rng.choice([-1.0, 1.0], groups)
         probes = self._group_probes(gaussian, moved)
-        slopes = np.array([gaussian.slope(x) for x in self._responses(gaussian, probes)])
+        slopes = self._responses(gaussian, probes)[0]
         sizes = np.square(slopes[:, : groups * m]).reshape(m, groups, m).sum(axis=(0, 2))
         return sizes[moved == 0].sum() > MOST_COUPLING**2 * sizes[moved != 0].sum()
 
     def _reshaped(self, gaussian: Gaussian) -> tuple[Gaussian, float]:
         """With the curvature measured anew; and how far the scales have changed."""
-        members, factors, directions = gaussian.members, gaussian.factors, gaussian.directions
+        members, size = gaussian.members, gaussian.members.size
         signs = self._rng.choice([-1.0, 1.0], len(members))
         own = self._group_probes(gaussian, signs)
-        shared = np.eye(len(directions), gaussian.centre.size, members.size)
-        responses = self._responses(gaussian, np.vstack([own, shared]))
-        own, shared = np.split(responses, [len(own)])
-        changes = np.zeros(1)
-        if members.size:
-            blocks = np.einsum("gij,kgi,g->gjk", factors, own[:, members], signs)
-            roots, changes = _inverse_roots(blocks)
-            factors = factors @ roots
+        shared = np.eye(len(gaussian.directions), gaussian.centre.size, size)
+        second, third = self._responses(gaussian, np.vstack([own, shared]))
+        own, shared, third = second[: len(own), :size], second[len(own) :], third[len(own) :, :size]
+        groups, m = members.shape
+        blocks = own.T.reshape(groups, m, m) * signs[:, None, None]
+        roots, changes = _inverse_roots(blocks)
+        variances = roots @ roots
         # Each direction takes the groups along, to where their slopes are as they were.
-        slopes = np.einsum("gij,kgi->kgj", factors, shared[:, members])
-        flat = slopes.reshape(len(shared), members.size)
-        root, change = _inverse_roots(directions @ shared.T - flat @ flat.T)
-        directions = directions.copy()
-        directions[:, members] -= np.einsum("gij,kgj->kgi", factors, slopes)
-        made = Gaussian(gaussian.centre, members, factors, root @ directions)
-        return made, max(np.sqrt(np.mean(changes**2)), np.abs(change).max(initial=0.0))
+        slopes = shared[:, :size].reshape(len(shared), groups, m)
+        along = np.einsum("gij,kgj->kgi", variances, slopes).reshape(len(shared), size)
+        root, change = _inverse_roots(shared[:, size:] - along @ shared[:, :size].T)
+        directions = gaussian.directions.copy()
+        directions[:, members] -= gaussian.in_groups(along)
+        widenings = gaussian.widenings
+        if size and np.std(changes) < 2 * SETTLED:  # until then they would be noise
+            scales = variances.diagonal(axis1=1, axis2=2).ravel()
+            widenings = widenings + third * self.signs[:size] * scales / 2
+        widenings = np.clip(root @ widenings, -MOST_SLOPE, MOST_SLOPE)
+        made = Gaussian(
+            gaussian.centre, members, gaussian.factors @ roots, root @ directions, widenings
+        )
+        typical = np.linalg.norm(changes) / max(size, 1) ** 0.5
+        return made, max(typical, np.abs(change).max(initial=0.0))
 
 
 def _inverse_roots(curvatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

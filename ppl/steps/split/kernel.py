@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ppl.native import random
-from ppl.native.kernel import Doubles, Memory, address_of, export, record_of
+from ppl.native.kernel import Doubles, Memory, Record, address_of, export, kernel, record_of
 from ppl.native.struct import REAL
 from ppl.native.vectors import combine, copy, dot
 from ppl.steps.hmc.state import NUTS_STATS
@@ -22,28 +22,47 @@ FINER = 3
 LEAST_TURN, MOST_TURN = 0.48, 0.58
 
 
+@kernel
+def _log_widths(state: Record, u: Doubles) -> float:
+    """Into `widths`. Their sum is the log-Jacobian, up to a constant."""
+    grouped, total = state.n_groups * state.n_members, 0.0
+    combine(state.widths, u + grouped, state.widenings, state.size - grouped, state.group_width)
+    for i in range(grouped):
+        total += state.widths[i]
+    return total
+
+
 @export
 def whitened(u: Doubles, given: Doubles, results: Doubles, memory: Memory, work: Doubles) -> int:
     """The log-density at `u`, its gradient in `u`, and the step's variables there."""
     state = as_state(memory)
     n, m, x, gradient = state.size, state.n_members, state.x, state.out + 1
-    grouped = state.n_groups * m
+    grouped, widths = state.n_groups * m, state.widths
     combine(x, u + grouped, state.directions, n - grouped, state.width)
+    log_jacobian = _log_widths(state, u)
     for i in range(grouped):
-        for j in range(m):
-            x[state.members[i]] += state.factors[i * m + j] * u[i - i % m + j]
+        widths[i] = math.exp(widths[i])
+    for first in range(0, grouped, m):
+        for i in range(first, first + m):
+            for j in range(m):
+                x[state.members[i]] += state.factors[i * m + j] * widths[first + j] * u[first + j]
     for i in range(n):
         x[i] += state.centre[i]
     status = evaluate(as_chain(state.chain), state, x, state.out)
 
-    results[0] = state.out[0]
-    for i in range(grouped):
-        first, total = i - i % m, 0.0
-        for j in range(first, first + m):
-            total += state.factors[j * m + i % m] * gradient[state.members[j]]
-        results[1 + i] = total
+    results[0] = state.out[0] + log_jacobian
+    for first in range(0, grouped, m):
+        for j in range(m):
+            total = 0.0
+            for i in range(first, first + m):
+                total += state.factors[i * m + j] * gradient[state.members[i]]
+            results[1 + first + j] = total * widths[first + j]
+    for i in range(grouped):  # now the slope in each logarithm of a width
+        widths[i] = u[i] * results[1 + i] + 1
     for i in range(n - grouped):
-        results[1 + grouped + i] = dot(state.directions + i * state.width, gradient, state.width)
+        slope = dot(state.directions + i * state.width, gradient, state.width)
+        slope += dot(state.widenings + i * state.group_width, widths, state.group_width)
+        results[1 + grouped + i] = slope
     copy(results + (1 + n), x, n)
     return status
 
@@ -79,5 +98,5 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     stats.diverging = error > DIVERGENT
     stats.energy_error = stats.max_energy_error = error
     stats.energy = energy + error if has_moved else energy
-    stats.model_logp = state.results[0]
+    stats.model_logp = state.results[0] - _log_widths(state, state.u)
     return OK

@@ -22,6 +22,11 @@ SETTLING_DRAWS = 5  # of warm-up, with finer steps
 START_DROP = 10.0  # of the log-density, beyond twice that of a typical draw
 
 
+def _padded(rows: np.ndarray) -> Borrowed:
+    extra = padded(rows.shape[1]) - rows.shape[1]
+    return Borrowed(np.ascontiguousarray(np.pad(rows, ((0, 0), (0, extra)))))
+
+
 class SplitHMC(NUTS):
     """Turns about `gaussian` in `steps` steps. It learns nothing, so warm-up only forgets a start.
 
@@ -37,7 +42,7 @@ class SplitHMC(NUTS):
 
     def prepare(self, joint: Joint, backend: str) -> Prepared:
         gaussian, density = self.gaussian, self.density(joint, backend)
-        width, (groups, members) = padded(density.size), gaussian.members.shape
+        groups, members = gaussian.members.shape
         # A run that is retried raises `target_accept`. Refusals fall with the square of the step.
         finer = math.sqrt((1 - self.nuts.target_accept) / (1 - self.target_accept))
         fields = {
@@ -49,8 +54,10 @@ class SplitHMC(NUTS):
             "factors": Borrowed(np.ascontiguousarray(gaussian.factors)),
             "n_groups": groups,
             "n_members": members,
-            "directions": Borrowed(np.pad(gaussian.directions, ((0, 0), (0, width - density.size)))),
-            "width": width,
+            "directions": _padded(gaussian.directions),
+            "widenings": _padded(gaussian.widenings),
+            "width": padded(density.size),
+            "group_width": padded(groups * members),
             "steps": max(round(self.steps * finer), 1),
             "finer_share": self.finer_share,
         }
@@ -58,7 +65,7 @@ class SplitHMC(NUTS):
 
     def start(self, prepared: Prepared, chain: Chain) -> Transition:
         density = prepared.density
-        with single_threaded_blas():
+        with single_threaded_blas(), np.errstate(all="ignore"):
             u = self._pulled_in(density, chain.position)
         transition = Transition(
             KERNELS.address("step"),
@@ -68,6 +75,7 @@ class SplitHMC(NUTS):
             u=u,
             x=Borrowed(np.zeros(padded(u.size))),
             out=Borrowed(np.zeros(padded(u.size) + 1)),
+            widths=Borrowed(np.zeros(padded(self.gaussian.members.size))),
             scratch=Borrowed(np.zeros(4 * u.size + 1)),
             settled=min(chain.tune, SETTLING_DRAWS),
         )
@@ -75,12 +83,13 @@ class SplitHMC(NUTS):
         return transition
 
     def _pulled_in(self, density: Density, position: np.ndarray) -> np.ndarray:
-        """The `u` of a start, on its way to the centre as far as it takes for the Gaussian to fit."""
-        gaussian, u = self.gaussian, self.gaussian.whiten(position[density.indices])
+        """The `u` of a start, moved towards the centre until the Gaussian fits there."""
+        gaussian = self.gaussian
+        u = np.nan_to_num(gaussian.whiten(position[density.indices])).clip(-1e100, 1e100)
         drop = START_DROP + u.size
         u *= min(1.0, math.sqrt(2 * drop) / max(np.linalg.norm(u), 1.0))
         least = density.function(gaussian.centre, position)[0] - drop
         for share in 0.7 ** np.arange(20):
-            if density.function(gaussian.centre + gaussian.spread(share * u), position)[0] > least:
+            if density.function(gaussian.point(share * u), position)[0] > least:
                 return share * u
         return 0 * u

@@ -18,6 +18,9 @@ SPLIT = {
     "width": INTEGER,
     "x": DOUBLES,
     "out": DOUBLES,  # of the density
+    "widenings": DOUBLES,
+    "group_width": INTEGER,  # of its padded rows, and of the next
+    "widths": DOUBLES,
     "steps": INTEGER,  # of a usual draw
     "finer_share": REAL,  # of the draws, which take more
     "settled": INTEGER,  # the draw before which all do
