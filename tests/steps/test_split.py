@@ -133,6 +133,15 @@ def test_group_effects_agree_in_both_forms():
         np.testing.assert_allclose(first.std(axis=0), second.std(axis=0), rtol=0.15)
 
 
+def test_a_far_start_is_forgotten_in_the_short_warm_up():
+    model, starts = logistic(12_000, groups=40, centred=False)[0], []
+    for group, tau in enumerate([1e-4, 0.6, 300.0]):
+        starts.append({"tau": tau, "z": 50.0 * np.eye(40)[group]})
+    trace = pm.sample(30, model=model, start=starts, random_seed=1, **QUIET)
+    assert np.abs(trace["z"]).max() < 5 and np.abs(trace["tau"] - 0.6).max() < 0.4
+    assert trace.get_sampler_stats("mean_tree_accept").mean() > 0.6
+
+
 def test_draws_follow_the_seed_alone(tmp_path):
     pytest.importorskip("zarr")
     settings = {"model": logistic()[0], "random_seed": 1, "chains": 2, "find_modes": False, **QUIET}

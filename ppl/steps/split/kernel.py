@@ -18,6 +18,7 @@ as_state = record_of(SPLIT)
 as_stats = record_of(dict.fromkeys(NUTS_STATS, REAL))
 
 FINER = 3
+STUCK = 3.0  # an error in the energy, after which a start moves halfway to the centre
 # In half turns. A little past the quarter makes up for the draws that are refused.
 LEAST_TURN, MOST_TURN = 0.48, 0.58
 
@@ -84,6 +85,10 @@ def step(chain_memory: Memory, memory: Memory) -> int:
     # density too. So neither an error in the centre nor a heavy tail costs acceptance.
     kick = math.tan(angle / 2)
     status, error, has_moved = rotate(chain, state, state.u, state.results, steps, angle, kick)
+    if status == OK and chain.draw < state.settled and error > STUCK:
+        for i in range(state.size):
+            state.u[i] *= 0.5
+        status = second_stage(state, state.u, state.results)
     if status != OK:
         return status
     write_position(chain, state, state.results + (1 + state.size))

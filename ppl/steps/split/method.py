@@ -19,6 +19,7 @@ from ppl.steps.split.state import SPLIT
 KERNELS = Library("ppl.steps.split.kernel")
 
 SETTLING_DRAWS = 5  # of warm-up, with finer steps
+START_REACH = 2.0  # standard deviations: far out in a single element, every move is refused
 START_DROP = 10.0  # of the log-density, beyond twice that of a typical draw
 
 
@@ -85,7 +86,7 @@ class SplitHMC(NUTS):
     def _pulled_in(self, density: Density, position: np.ndarray) -> np.ndarray:
         """The `u` of a start, moved towards the centre until the Gaussian fits there."""
         gaussian = self.gaussian
-        u = np.nan_to_num(gaussian.whiten(position[density.indices])).clip(-1e100, 1e100)
+        u = np.nan_to_num(gaussian.whiten(position[density.indices])).clip(-START_REACH, START_REACH)
         drop = START_DROP + u.size
         u *= min(1.0, math.sqrt(2 * drop) / max(np.linalg.norm(u), 1.0))
         least = density.function(gaussian.centre, position)[0] - drop
