@@ -9,10 +9,11 @@ search for modes. Full runs of the peers would take hours, so theirs is a produc
   with as many rows in a group. Fewer groups favour the peer. These runs also check the posterior.
 
 `scaling` compares a million rows with 100,000. FOLDER keeps the Stan program and each part's
-results, so parts can run apart. Set CMDSTAN to CmdStan's folder. Linux only.
+results, and the same command resumes after a stop. Set CMDSTAN to CmdStan's folder. Linux only.
 """
 
 import argparse
+import functools
 import json
 import time
 from pathlib import Path
@@ -49,51 +50,38 @@ def fit(family: str, data: Data, draws: int = 1000) -> tuple[Any, dict[str, np.n
         declare(pm, family, data)
         trace = pm.sample(draws, cores=CORES, random_seed=1, progressbar=False)
     seconds = time.perf_counter() - started
-    return trace, {v.name: trace.array(v.name) for v in model.free_RVs}, seconds
+    return trace, {v.name: trace.array(v.name) for v in model.free_variables()}, seconds
 
 
+@functools.cache
 def load_kernels() -> None:
-    fit("logistic", simulate("logistic", 20_000, 0), draws=100)
+    fit("logistic", simulate("logistic", 20_000, 0), draws=500)
 
 
-def time_ppl(folder: Path) -> dict[str, Any]:
+def time_ppl(family: str, groups: int, folder: Path) -> dict[str, float]:
     load_kernels()
-    results = {}
-    for name, (family, groups) in MODELS.items():
-        trace, draws, seconds = fit(family, simulate(family, ROWS, groups))
-        ess, tail = (sizes(columns(draws), method).min() for method in ("bulk", "tail"))
-        results[name] = {"seconds": seconds, "ess": ess, "tail": tail}
-        results[name] |= {"passes": trace.report.n_gradients, "chains": trace.report.t_sampling}
+    trace, draws, seconds = fit(family, simulate(family, ROWS, groups))
+    ess, tail = (sizes(columns(draws), method).min() for method in ("bulk", "tail"))
+    return {"seconds": seconds, "ess": ess, "tail": tail, "passes": trace.report.n_gradients}
+
+
+def count_effort(family: str, groups: int, folder: Path) -> dict[str, Any]:
+    data = simulate(family, FEWER_ROWS, groups * FEWER_ROWS // ROWS)
+    trace, draws, _ = fit(family, data)
+    ours, results = columns(draws), {"ppl": {"passes": trace.report.n_gradients}}
+    for peer, run in large_peers.full_runs(family, data, trace.model, folder).items():
+        theirs = columns(run[0])
+        error = np.sqrt(sum(x.var(axis=(1, 2)) / sizes(x, "mean") for x in (ours, theirs)))
+        results[peer] = {
+            "effort": run[1] / sizes(theirs).min(),
+            "gap": np.abs((ours.mean(axis=(1, 2)) - theirs.mean(axis=(1, 2))) / error).max(),
+            "spread": np.abs(ours.std(axis=(1, 2)) / theirs.std(axis=(1, 2)) - 1).max(),
+        }
     return results
 
 
-def count_effort(folder: Path) -> dict[str, Any]:
-    results: dict[str, Any] = {}
-    for name, (family, groups) in MODELS.items():
-        data = simulate(family, FEWER_ROWS, groups * FEWER_ROWS // ROWS)
-        trace, draws, _ = fit(family, data)
-        ours, results[name] = columns(draws), {}
-        for peer, run in large_peers.full_runs(family, data, trace.model, folder).items():
-            theirs = columns(run[0])
-            error = np.sqrt(sum(x.var(axis=(1, 2)) / sizes(x, "mean") for x in (ours, theirs)))
-            results[name][peer] = {
-                "effort": run[1] / sizes(theirs).min(),
-                "gap": np.abs((ours.mean(axis=(1, 2)) - theirs.mean(axis=(1, 2))) / error).max(),
-                "spread": np.abs(ours.std(axis=(1, 2)) / theirs.std(axis=(1, 2)) - 1).max(),
-            }
-        print(name, trace.report.n_gradients, results[name], flush=True)
-    return results
-
-
-def _time_gradients(folder: Path) -> dict[str, Any]:
-    return {
-        name: large_peers.gradient_seconds(family, simulate(family, ROWS, groups), folder)
-        for name, (family, groups) in MODELS.items()
-    }
-
-
-def time_gradients(folder: Path) -> dict[str, Any]:
-    return in_fresh_process(_time_gradients, folder)
+def time_gradients(family: str, groups: int, folder: Path) -> dict[str, float]:
+    return large_peers.gradient_seconds(family, simulate(family, ROWS, groups), folder)
 
 
 def _at_size(rows: int, groups: int) -> dict[str, float]:
@@ -104,19 +92,16 @@ def _at_size(rows: int, groups: int) -> dict[str, float]:
     return {"seconds": seconds, "data": megabytes, "memory": peak_megabytes() - before}
 
 
-def time_scaling(folder: Path) -> dict[str, Any]:
-    return {
-        name: [in_fresh_process(_at_size, rows, groups) for rows in (ROWS, MILLION)]
-        for name, (family, groups) in MODELS.items()
-        if family == "logistic"
-    }
+def time_scaling(family: str, groups: int, folder: Path) -> list[dict[str, float]]:
+    return [in_fresh_process(_at_size, rows, groups) for rows in (ROWS, MILLION)]
 
 
+# `gradients` comes last, as it binds the process to one core.
 PARTS = {
     "ppl": time_ppl,
-    "gradients": time_gradients,
-    "effort": count_effort,
     "scaling": time_scaling,
+    "effort": count_effort,
+    "gradients": time_gradients,
 }
 
 
@@ -159,13 +144,18 @@ def main() -> None:
     parser.add_argument("--parts", nargs="*", choices=list(PARTS), default=list(PARTS))
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    paths = {part: options.folder / f"{part}.json" for part in PARTS}
-    for part in options.parts:
-        paths[part].write_text(json.dumps(PARTS[part](options.folder.resolve())))
-    found = {part: json.loads(path.read_text()) for part, path in paths.items() if path.exists()}
-    if found.keys() >= {"ppl", "gradients", "effort"}:
+    found: dict[str, dict[str, Any]] = {}
+    for part, measure in PARTS.items():
+        path = options.folder / f"{part}.json"
+        results = found[part] = json.loads(path.read_text()) if path.exists() else {}
+        for name, (family, groups) in MODELS.items():
+            is_wanted = part in options.parts and (part != "scaling" or family == "logistic")
+            if is_wanted and name not in results:
+                results[name] = measure(family, groups, options.folder.resolve())
+                path.write_text(json.dumps(results))
+    if all(len(found[part]) == len(MODELS) for part in ("ppl", "gradients", "effort")):
         print(lead_tables(found["ppl"], found["gradients"], found["effort"]))
-    if "scaling" in found:
+    if found["scaling"]:
         print(scaling_table(found["scaling"]))
 
 

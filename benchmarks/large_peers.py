@@ -83,7 +83,7 @@ def _nutpie(model: pm.Model, names: list[str], adaptation: str) -> Run:
 
 def full_runs(family: str, data: Data, model: pm.Model, folder: Path) -> dict[str, Run]:
     """Each peer with its defaults, and 1,000 draws after 1,000 of warm-up."""
-    names = [variable.name for variable in model.free_RVs]
+    names = [variable.name for variable in model.free_variables()]
     program, stan_data = _stan(family, data, folder)
     fit = program.sample(stan_data, chains=CHAINS, seed=1, save_warmup=True, show_progress=False)
     draws = {name: fit.stan_variable(name).reshape(CHAINS, 1000, -1) for name in names}
@@ -114,7 +114,7 @@ def gradient_seconds(family: str, data: Data, folder: Path) -> dict[str, float]:
 
     # Tiny steps, so that every tree is whole and every leapfrog step is counted.
     program, stan_data = _stan(family, data, folder)
-    short = {"iter_warmup": 0, "iter_sampling": 2, "max_treedepth": 7, "adapt_engaged": False}
+    short = {"iter_warmup": 0, "iter_sampling": 2, "max_treedepth": 6, "adapt_engaged": False}
     fit = program.sample(
         stan_data, chains=1, inits=0.1, step_size=1e-7, seed=1, show_progress=False, **short
     )
@@ -123,5 +123,5 @@ def gradient_seconds(family: str, data: Data, folder: Path) -> dict[str, float]:
         "nutpie": nutpie,
         "nutpie-lowrank": nutpie,
         "numpyro": least(lambda: jax.block_until_ready(in_jax(values))),
-        "cmdstan": stan_seconds(fit.runset.csv_files[0]) / steps,
+        "cmdstan": stan_seconds(str(fit.csv_files[0])) / steps,
     }

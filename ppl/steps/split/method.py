@@ -86,7 +86,9 @@ class SplitHMC(NUTS):
     def _pulled_in(self, density: Density, position: np.ndarray) -> np.ndarray:
         """The `u` of a start, moved towards the centre until the Gaussian fits there."""
         gaussian = self.gaussian
-        u = np.nan_to_num(gaussian.whiten(position[density.indices])).clip(-START_REACH, START_REACH)
+        u = np.nan_to_num(gaussian.whiten(position[density.indices])).clip(
+            -START_REACH, START_REACH
+        )
         drop = START_DROP + u.size
         u *= min(1.0, math.sqrt(2 * drop) / max(np.linalg.norm(u), 1.0))
         least = density.function(gaussian.centre, position)[0] - drop

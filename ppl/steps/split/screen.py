@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ppl.compiler.cost import cost_of
 from ppl.graph import calls_python, toposort
-from ppl.model import FreeVariable, Model
+from ppl.model import FreeVariable, Joint, Model
 from ppl.steps.hmc.nuts import NUTS
 from ppl.structure.latent.repair import LatentGaussianBlock
 from ppl.structure.recipe import Recipe
@@ -14,6 +15,13 @@ from ppl.structure.recipe import Recipe
 SWITCH = "split_hmc"
 FEWEST_ROWS, ROWS_EACH = 2000, 10  # in all, and for each element that is sampled
 COSTLY = 300_000  # of `Function.cost`: some twenty microseconds
+
+
+def _rows(joint: Joint) -> int:
+    """Of the longest likelihood. One that is summed already is searched for its longest axis."""
+    terms = [term.logp for term in joint.terms if term.kind in ("likelihood", "potential")]
+    inside = (n for node in toposort(x for x in terms if not x.shape) for n in node.shape)
+    return int(max([0, *inside, *(x.size for x in terms)]))
 
 
 def costly_nuts(
@@ -30,8 +38,10 @@ def costly_nuts(
     joint = model.joint()
     target = recipe.target(joint)
     size = sum(joint.values[name].size for name in target.moved)
-    rows = max((n for node in toposort(target.logps) for n in node.shape), default=0)
-    if not size or rows < max(FEWEST_ROWS, ROWS_EACH * size) or calls_python(target.logps):
+    if not size or _rows(joint) < max(FEWEST_ROWS, ROWS_EACH * size):
+        return None
+    # A gradient costs at most a few times as much as the density.
+    if 4 * cost_of(target.logps) < COSTLY or calls_python(target.logps):
         return None
     if any(joint.values[v.value_name] not in target.draws for v in others):
         return None
@@ -42,5 +52,5 @@ def costly_nuts(
     moved = [v for v in model.free_variables() if v.value_name in target.moved]
     nuts = NUTS(moved, model=model, **settings)
     nuts.recipe = recipe
-    # NUTS would need the same function, so compiling it here costs nothing.
+    # The function is kept, so a NUTS that goes on does not compile it again.
     return nuts if nuts.density(joint, backend).function.cost >= COSTLY else None
