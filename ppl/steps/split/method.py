@@ -90,7 +90,7 @@ class SplitHMC(NUTS):
             -START_REACH, START_REACH
         )
         drop = START_DROP + u.size
-        u *= min(1.0, math.sqrt(2 * drop) / max(np.linalg.norm(u), 1.0))
+        u *= min(1.0, math.sqrt(2 * drop) / max(float(np.linalg.norm(u)), 1.0))
         least = density.function(gaussian.centre, position)[0] - drop
         for share in 0.7 ** np.arange(20):
             if density.function(gaussian.point(share * u), position)[0] > least:
