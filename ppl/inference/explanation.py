@@ -39,5 +39,6 @@ def explain(model: Model | None = None, draw_on: bool = True, **switches: bool) 
             lines.append(f"Found no {repair.subject}.")
         else:
             lines.append(f"Did not look for {repair.subject}: {repair.switch}=False.")
+    lines += [decision.line for decision in plan.decisions if decision.repair is None]
     lines += [modes, explain_drawing_on(draw_on, model.joint())]
     return Explanation("\n".join(lines))

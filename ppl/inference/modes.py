@@ -38,6 +38,28 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
     return plan, states if is_chosen else found.starts(plan, states, numbers)
 
 
+def with_one_mode(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Plan, np.ndarray]:
+    """`with_modes` for split HMC, which gives way to NUTS if there may be a second mode.
+
+    If it stays, the default warm-up is shortened.
+    """
+    from ppl.steps.split.choice import planning, starts_agree
+    from ppl.steps.split.method import SplitHMC
+
+    with planning(arguments.cores):
+        plan, states = with_modes(arguments, plan, states)
+        step, found = plan.steps[0], arguments.survey
+        if not isinstance(step, SplitHMC):
+            return plan, states
+        if not (found and found.has_searched) and not starts_agree(plan, states):
+            line = "The chains' starts lead to different places, so NUTS samples, not split HMC."
+            announce(line, arguments.given.progressbar)
+            return Plan(plan.joint, [step.nuts, *plan.steps[1:]], plan.backend), states
+    if arguments.given.tune is None:
+        arguments.tune = step.default_tune
+    return plan, states
+
+
 def explain_modes(joint: Joint, steps: Sequence[StepMethod]) -> tuple[list[StepMethod], str]:
     """The steps that `sample` would end up with, and its line about modes."""
     if not steps:

@@ -18,6 +18,7 @@ from ppl.steps.exact_draw import ExactDraw
 from ppl.steps.hmc.hamiltonian import HamiltonianStep, with_target_accept
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.protocol import StepMethod, flatten
+from ppl.steps.split import screen
 from ppl.structure.latent.repair import LatentGaussianBlock, declined
 from ppl.structure.recipe import REPAIRS, Recipe
 from ppl.structure.repair import Decision
@@ -25,7 +26,7 @@ from ppl.structure.repair import Decision
 log = logging.getLogger("ppl")
 
 
-SWITCHES = frozenset(["find_modes", *(repair.switch for repair in REPAIRS)])
+SWITCHES = frozenset(["find_modes", screen.SWITCH, *(repair.switch for repair in REPAIRS)])
 
 
 class Planned(NamedTuple):
@@ -44,13 +45,17 @@ def choose_steps(
     progressbar: bool = False,
     own_keywords: Iterable[str] = (),
     record: list[str] | None = None,
+    backend: str = "native",
+    cores: int | None = None,
 ) -> tuple[list[StepMethod], list[FreeVariable]]:
     """The user's steps followed by assigned ones, and the variables whose start is jittered.
 
     `own_keywords` are those of `sample`, to suggest in place of a misspelt one. `record` gains a
     line for each decision.
     """
-    planned = plan_steps(model, step, switches, target_accept, init.metric, keywords, own_keywords)
+    planned = plan_steps(
+        model, step, switches, target_accept, init.metric, keywords, own_keywords, backend, cores
+    )
     for decision in planned.decisions:
         _announce(decision, progressbar)
         if record is not None:
@@ -66,6 +71,8 @@ def plan_steps(
     metric: str = "auto",
     keywords: Mapping[str, Any] | None = None,
     own_keywords: Iterable[str] = (),
+    backend: str = "native",
+    cores: int | None = None,
 ) -> Planned:
     """The repairs that are switched on and pay, and step methods for what is left."""
     joint, steps = model.joint(), [] if step is None else flatten(step)
@@ -88,6 +95,18 @@ def plan_steps(
     decisions = [decision for target in own for decision in target.decisions]
     first: list[StepMethod] = []
     restore = ExactDraw
+    if screen.SWITCH in recipe.switches and not needs_nuts:
+        others = [v for method, group in groups.items() if method is not NUTS for v in group]
+        if plain := screen.costly_nuts(model, recipe, nuts, others, backend):
+            from ppl.steps.split.choice import choose_split
+
+            split, decision = choose_split(joint, plain, backend, cores)
+            decisions.append(decision)
+            if split is not None:
+                if (block := recipe.target(joint).block) is not None:
+                    passed_over = declined(joint, block, "split HMC needs fewer passes")
+                    decisions.append(passed_over._replace(repair=LatentGaussianBlock))
+                first, groups[NUTS], recipe = [split], [], split.recipe
     if (block := recipe.target(joint).block) is not None:
         from ppl.steps.latent import choice
 

@@ -15,7 +15,7 @@ from ppl.common.seeds import RandomSeed, seeds_as_text
 from ppl.graph import toposort
 from ppl.graph.tally import FailureWatch
 from ppl.inference.arguments import Arguments
-from ppl.inference.modes import report_modes, with_modes
+from ppl.inference.modes import report_modes, with_modes, with_one_mode
 from ppl.inference.planner import SWITCHES, choose_steps
 from ppl.inference.smc_step import with_smc_step
 from ppl.inference.starts import climb_from_far, start_states
@@ -44,13 +44,15 @@ BLAS_VALUES = 8000
 def sample(
     draws: int = 1000, step: Any = None, init: Any = "auto", n_init: int | None = None,
     initvals: Any = None, trace: Trace | Sequence[Any] | None = None, chain_idx: int = 0,
-    chains: int | None = None, cores: int | None = None, tune: int = 1000, progressbar: bool = True,
-    model: Model | None = None, random_seed: RandomSeed = None, discard_tuned_samples: bool = True,
+    chains: int | None = None, cores: int | None = None, tune: int | None = None,
+    progressbar: bool = True, model: Model | None = None, random_seed: RandomSeed = None,
+    discard_tuned_samples: bool = True,
     compute_convergence_checks: bool = True, callback: Callable[..., Any] | None = None, *,
     start: Any = None, target_accept: float | None = None, target_ess: float | None = None,
     max_draws: int | None = None, reparameterize: bool = True, marginalize: bool = True,
     collapse: bool = True, latent_gaussian: bool = True, find_modes: bool = True,
-    draw_on: bool = True, var_names: Sequence[Any] | None = None, quiet: bool = False,
+    split_hmc: bool = True, draw_on: bool = True, var_names: Sequence[Any] | None = None,
+    quiet: bool = False,
     store: str | os.PathLike[str] | None = None, resume: bool = False, executor: Any = None,
     return_inferencedata: Literal[False] | None = None,
     idata_kwargs: Mapping[str, Any] | None = None, backend: str = "native", **step_settings: Any,
@@ -69,7 +71,7 @@ def sample(
     chain_idx: int = 0,
     chains: int | None = None,
     cores: int | None = None,
-    tune: int = 1000,
+    tune: int | None = None,
     progressbar: bool = True,
     model: Model | None = None,
     random_seed: RandomSeed = None,
@@ -86,6 +88,7 @@ def sample(
     collapse: bool = True,
     latent_gaussian: bool = True,
     find_modes: bool = True,
+    split_hmc: bool = True,
     draw_on: bool = True,
     var_names: Sequence[Any] | None = None,
     quiet: bool = False,
@@ -101,7 +104,8 @@ def sample(
 
     Parameters
     ----------
-    draws, tune : the draws that each chain keeps, and the warm-up draws before them.
+    draws, tune : the draws that each chain keeps, and the warm-up draws before them: by default
+        1,000, or 20 where split HMC samples.
     step : a step method or a list of them. Variables left out are assigned one: NUTS if they
         are continuous.
     init : "auto" jitters NUTS's start and lets warm-up choose the metric. "adapt_diag" and
@@ -133,6 +137,8 @@ def sample(
         standardised as one block. `explain` shows what `sample` would do.
     find_modes : whether to search for modes first, so that chains start in the mass, jump between
         the modes that matter, and keep to one labelling of a mixture. Not done with `step`.
+    split_hmc : whether, on many rows, a Gaussian is fitted first, so that an exact draw takes only
+        a pass or two over them. NUTS samples if a trial shows that this does not pay.
     draw_on : whether a cheap run that is short of effective draws goes on and is thinned.
     var_names : the only variables to record.
     quiet : show no progress and log nothing. Warnings are still in `trace.report`.
@@ -170,6 +176,8 @@ def _plan(arguments: Arguments, resources: contextlib.ExitStack) -> tuple[Plan, 
     given, joint = arguments.given, arguments.joint
     # A latent block is made of native code, whatever the backend.
     switches = SWITCHES if given.backend == "native" else SWITCHES - {"latent_gaussian"}
+    if given.backend == "autograd" or not arguments.tune:
+        switches -= {"split_hmc"}
     steps, jittered = choose_steps(
         arguments.model,
         given.step,
@@ -180,6 +188,8 @@ def _plan(arguments: Arguments, resources: contextlib.ExitStack) -> tuple[Plan, 
         given.progressbar,
         own_keywords=_KEYWORDS,
         record=arguments.decisions,
+        backend=given.backend,
+        cores=arguments.cores,
     )
     _announce(joint, steps, len(arguments.seeds), arguments.tune)
     values = sum(node.size for node in toposort(term.logp for term in joint.terms))
@@ -202,7 +212,8 @@ def _start(
     states = start_states(plan.joint, starts, seeds, jittered)
     if arguments.tune:
         climb_from_far(plan.joint, plan.steps, states, plan.backend)
-    plan, states = with_modes(arguments, plan, states)
+    is_split = any(hasattr(step, "gaussian") for step in plan.steps)
+    plan, states = (with_one_mode if is_split else with_modes)(arguments, plan, states)
     storage, executor = _storage(arguments, plan, resources), _executor(arguments, plan, resources)
     run = Run(arguments.options, storage, executor)
     run.start(plan, states, seeds, arguments.tune)
