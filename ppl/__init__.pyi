@@ -210,6 +210,7 @@ from .variational import sample_approx as sample_approx
 from .variational import sgd as sgd
 
 __version__: str
+from . import pymc as pymc
 from .distributions import CAR as CAR
 from .distributions import ICAR as ICAR
 from .distributions import CustomDist as CustomDist
