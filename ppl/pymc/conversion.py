@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from ppl import distributions
 from ppl.common.extras import import_extra
 from ppl.distributions import Distribution
+from ppl.distributions.special import unaliased
 from ppl.graph import Expr, Placeholder, Shape, escaped, leaves, substitute
 from ppl.model import Data, Model
 from ppl.pymc.check import check_conversion
@@ -161,10 +162,7 @@ class Conversion:
         """A free variable keeps its shape, so the data that gave it that must keep theirs."""
         if not (rv.type.ndim and self.model.named_vars and self.source.data_vars):
             return
-        from pytensor.graph.traversal import ancestors
-
-        others = [x for x in self.source.basic_RVs if x is not rv]
-        for variable in ancestors([rv], blockers=others):
+        for variable in self._parents(rv):
             if variable in self._dimensions:
                 self._fix_dimension(self._dimensions[variable])
             elif variable.owner is None and variable.name in self.model:
@@ -209,7 +207,7 @@ class Conversion:
             return variable
         value = Placeholder(rv.name, shape, start.dtype)
         density = Template(value, self._density(rv, value))
-        return declare(distributions.DensityDist.dist(density, dtype=start.dtype), False)
+        return declare(self._by_graph(rv, density, start.dtype), False)
 
     def _add_observed(self, rv: Any) -> Expr:
         data = self.translate(self.source.rvs_to_values[rv])
@@ -221,7 +219,7 @@ class Conversion:
         if (variable := self._as_family(rv, data.shape, declare)) is not None:
             return variable
         density = DensityOfData(data, self._density(rv, None))
-        return declare(distributions.DensityDist.dist(density, dtype=data.dtype), False)
+        return declare(self._by_graph(rv, density, data.dtype), False)
 
     def _as_family(self, rv: Any, shape: Shape, declare: Any) -> Expr | None:
         """The variable in ppl's own family, if there is one and it takes these arguments."""
@@ -254,16 +252,20 @@ class Conversion:
 
     def _density(self, rv: Any, value: Expr | None) -> Expr:
         """The log-density of `rv`, at `value` if it is free."""
-        from pytensor.graph.traversal import ancestors
-
-        graph = self._densities[rv]
-        # It holds copies of the deterministics, and `do` must find the model's own in their place.
-        named = {x.name: x for x in self.deterministics}
-        for copy in ancestors([graph]):
-            original = named.get(copy.name)
-            if original is not None and copy.owner and copy.owner.op == original.owner.op:
-                self.translate.values.setdefault(copy, self.translate(original))
-        density = self.translate(graph)
+        density = self.translate(self._densities[rv])
         found = {x: self._stand_ins[x] for x in leaves([density]) if x in self._stand_ins}
         given = {x: value if other is rv else self.translate(other) for x, other in found.items()}
         return substitute([density], given)[0]
+
+    def _by_graph(self, rv: Any, density: Callable[..., Expr], dtype: Any) -> Distribution:
+        # PyMC's density has the formulas of deterministics in the place of their names. With them
+        # among its arguments, `do` sees that it could not reach this variable, and refuses.
+        named = set(self.deterministics)
+        formulas = [unaliased(self.translate(x)) for x in self._parents(rv) if x in named]
+        return distributions.DensityDist.dist(*formulas, logp=density, dtype=dtype)
+
+    def _parents(self, rv: Any) -> Iterator[Any]:
+        """All that `rv` depends on, as far as the other random variables."""
+        from pytensor.graph.traversal import ancestors
+
+        return ancestors([rv], blockers={*self.source.basic_RVs} - {rv})

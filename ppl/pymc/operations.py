@@ -62,14 +62,6 @@ def _along_given_axis(function: Rule) -> Rule:
     return lambda op, x, *axis: function(x, axis=int(axis[0]) if axis else op.axis)
 
 
-def _extreme(function: Rule, combine: Rule) -> Rule:
-    def rule(op: Any, x: Expr) -> Expr:
-        found, initial = _along_axes(function)(op, x), getattr(op, "initial", None)
-        return found if initial is None else combine(found, float(initial))
-
-    return rule
-
-
 def _convolve(function: Rule) -> Rule:
     return lambda op, a, b, is_full: function(a, b, "full" if is_full else "valid")
 
@@ -209,8 +201,8 @@ OPERATIONS: dict[Any, Rule] = {name: _ignoring_op(f) for name, f in _FUNCTIONS.i
     "Prod": _along_axes(pmath.prod),
     "All": _along_axes(pmath.all),
     "Any": _along_axes(pmath.any),
-    "Max": _extreme(pmath.max, pmath.maximum),
-    "Min": _extreme(pmath.min, pmath.minimum),
+    "Max": _along_axes(pmath.max),
+    "Min": _along_axes(pmath.min),
     "Argmax": arrays.argmax,
     "Softmax": _along_axes(pmath.softmax),
     "LogSoftmax": _along_axes(pmath.log_softmax),

@@ -83,6 +83,8 @@ class Reference(Walker):
         if is_a(op, "CheckParameterValue"):
             value, *conditions = inputs
             return [value if all(map(np.all, conditions)) else np.full(value.shape, -np.inf)]
+        if is_a(op, "CAReduce") and not inputs[0].ndim:  # PyMC's CAR sums a scalar along an axis
+            return [_widened(node.outputs[0], inputs[0])]
         if is_a(op, "AllocEmpty"):
             return [np.zeros(tuple(map(int, inputs)), wide_dtype(op.dtype))]
         if is_a(op, "OpFromGraph"):
@@ -172,8 +174,8 @@ class SupportPoints(PriorDraws):
         from pytensor.tensor import constant
 
         shapes = [
-            tuple(constant(n, dtype="int64") for n in value.shape) if is_array(x) else None
-            for x, value in zip(node.inputs, inputs, strict=True)
+            tuple(constant(n, dtype="int64") for n in x.shape) if hasattr(x, "shape") else None
+            for x in inputs
         ]
         infer = node.op.infer_shape
         takes_graph = len(inspect.signature(infer).parameters) == 3  # in PyTensor 2

@@ -75,8 +75,7 @@ def test_nothing_is_compiled(monkeypatch):
         pm.GARCH11("series", source["sigma"], 0.1, 0.2, 1.0, steps=3)
         pm.MvNormal("vector", 0, source["sigma"] * np.eye(2), shape=(3, 2))
     monkeypatch.setattr(CLinker, "__init__", refuse)
-    monkeypatch.setattr(pytensor.compile.mode.Mode, "__get_rewriter", refuse, raising=False)
-    monkeypatch.setattr(pytensor.link.basic.Linker, "__init__", refuse)
+    monkeypatch.setattr(type(pytensor.function([], [])), "__init__", refuse)
     assert "series" in convert(source)
 
 
@@ -140,10 +139,11 @@ def test_what_cannot_be_converted_is_named():
         convert(ppl.Model())
 
 
-def test_a_translated_density_pickles_and_follows_an_intervention():
+def test_a_translated_density_pickles_and_refuses_an_intervention_that_would_miss_it():
     with pm.Model() as source:
         mu = pm.Deterministic("mu", 2 * pm.Dirichlet("w", np.ones(2))[0])
         pm.CustomDist("y", mu, logp=lambda y, mu: -((y - mu) ** 2), observed=3.0)
     model = pickle.loads(pickle.dumps(convert(source)))
     assert model["y"].logp(w=[0.25, 0.75]) == pytest.approx(-6.25)
-    assert ppl.do(model, {"mu": 1.0})["y"].logp(w=[0.25, 0.75]) == pytest.approx(-4)
+    with pytest.raises(ValueError, match="'y'"):
+        ppl.do(model, {"mu": 1.0})

@@ -60,7 +60,7 @@ OWN = {
     "HurdleLogNormal": lambda m, s: dict(psi=chance(s), mu=m, sigma=s, shape=9),
     "HurdleNegativeBinomial": lambda m, s: dict(psi=chance(s), mu=3 * s, alpha=2, shape=9),
     "HurdlePoisson": lambda m, s: dict(psi=chance(s), mu=3 * s, shape=9),
-    "HyperGeometric": lambda m, s: dict(N=20, k=[7, 12], n=9),
+    "HyperGeometric": lambda m, s: dict(N=20, k=np.array([7, 12]), n=9),
     "Interpolated": lambda m, s: dict(x_points=np.array([0.0, 1, 3]), pdf_points=V),
     "InverseGamma": lambda m, s: dict(alpha=3 * s, beta=V),
     "Kumaraswamy": lambda m, s: dict(a=s, b=V),
@@ -121,7 +121,7 @@ BY_GRAPH = {
     "MvStudentTRandomWalk": lambda m, s: dict(
         nu=4, mu=m * V, scale=s * COV, init_dist=pm.MvNormal.dist(V, COV), steps=2
     ),
-    "Wishart": lambda m, s: dict(nu=5, V=s * COV),
+    "Wishart": lambda m, s: dict(nu=5 + s, V=COV),
     "WishartBartlett": lambda m, s: dict(S=COV, nu=5),
 }
 ALL = OWN | BY_GRAPH
@@ -187,7 +187,9 @@ SPECIAL = {
     "a density of the user's": lambda m, s: pm.CustomDist(
         "x", m, s, logp=lambda x, m, s: -abs(x[x > 0.7] - m).sum() / s, observed=V
     ),
-    "a parent that is observed": lambda m, s: pm.Normal("x", pm.Normal("y", m, observed=V), s),
+    "a parent that is observed": lambda m, s: pm.Normal(
+        "x", pm.Normal("y", m, observed=V), s, initval=-V
+    ),
 }
 
 

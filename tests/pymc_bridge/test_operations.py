@@ -82,13 +82,13 @@ CASES = {
         pt.interp(x[0], [0, 0.5, 1], x[1]),
     ],
     "vectorised": lambda pt, x: [
-        pt.vectorize(lambda row, k: row[k] * row[1:].set(row[:2]), "(n),()->(n)")(x, [2, 0]),
+        pt.vectorize(lambda row, k: row[k] * row[1:].set(row[:2]), "(n),()->(n)")(x, pt.arange(2)),
         pt.vectorize(lambda row: scanned(lambda a, s: s * a + 1, row, row[0]), "(n)->(n)")(x),
     ],
     "scans": lambda pt, x: [
         *scanned(lambda a, s, k: (s * k + a, a * s), x.T, [x[:, 0], None], x[0, 0]),
         scanned(
-            lambda s2, s1: s2 * x[0, 1] - s1, None, {"initial": x[1], "taps": [-3, -1]}, n_steps=5
+            lambda s3, s1, k: s3 * k - s1, None, {"initial": x[1], "taps": [-3, -1]}, x[0, 1], 5
         ),
         scanned(lambda a, b: a - b, {"input": x[0], "taps": [-1, 0]}, go_backwards=True),
     ],
