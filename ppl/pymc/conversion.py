@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,6 @@ import numpy as np
 from ppl import distributions
 from ppl.common.extras import import_extra
 from ppl.distributions import Distribution
-from ppl.distributions.special import unaliased
 from ppl.graph import Expr, Placeholder, Shape, escaped, leaves, substitute
 from ppl.model import Data, Model
 from ppl.pymc.check import check_conversion
@@ -94,7 +93,9 @@ class Conversion:
         self.translate = _ModelTranslator({}, self.lowered)
         self.translate.conversion = self
         self._families = Families(self.translate, set(source.named_vars.values()))
-        self._stand_ins: dict[Expr, Any] = {}
+        self._is_for_one_fit = recorded is not None
+        self._stand_ins: dict[Expr, Any] = {}  # for free variables, in the graphs of densities
+        self._cut: dict[Any, Any] = {}  # the inputs that stand for deterministics there
 
         kinds = dict.fromkeys(source.free_RVs, self._add_free)
         kinds |= dict.fromkeys(source.observed_RVs, self._add_observed)
@@ -124,6 +125,8 @@ class Conversion:
         if (add := self._waiting.pop(variable, None)) is not None:
             with converting(variable.name):
                 self.translate.values[variable] = add(variable)
+        elif variable in self._cut:
+            self.translate.values[variable] = self.translate(self._cut[variable])
         elif variable in self._dimensions:
             self._fix_dimension(self._dimensions[variable])
 
@@ -162,7 +165,9 @@ class Conversion:
         """A free variable keeps its shape, so the data that gave it that must keep theirs."""
         if not (rv.type.ndim and self.model.named_vars and self.source.data_vars):
             return
-        for variable in self._parents(rv):
+        from pytensor.graph.traversal import ancestors
+
+        for variable in ancestors([rv], blockers={*self.source.basic_RVs} - {rv}):
             if variable in self._dimensions:
                 self._fix_dimension(self._dimensions[variable])
             elif variable.owner is None and variable.name in self.model:
@@ -207,7 +212,7 @@ class Conversion:
             return variable
         value = Placeholder(rv.name, shape, start.dtype)
         density = Template(value, self._density(rv, value))
-        return declare(self._by_graph(rv, density, start.dtype), False)
+        return declare(distributions.DensityDist.dist(density, dtype=start.dtype), False)
 
     def _add_observed(self, rv: Any) -> Expr:
         data = self.translate(self.source.rvs_to_values[rv])
@@ -219,7 +224,7 @@ class Conversion:
         if (variable := self._as_family(rv, data.shape, declare)) is not None:
             return variable
         density = DensityOfData(data, self._density(rv, None))
-        return declare(self._by_graph(rv, density, data.dtype), False)
+        return declare(distributions.DensityDist.dist(density, dtype=data.dtype), False)
 
     def _as_family(self, rv: Any, shape: Shape, declare: Any) -> Expr | None:
         """The variable in ppl's own family, if there is one and it takes these arguments."""
@@ -242,13 +247,21 @@ class Conversion:
     def _densities(self) -> dict[Any, Any]:
         """Each variable's log-density, in the natural values of the free ones."""
         from pymc.logprob.basic import conditional_logp
+        from pytensor.graph.replace import graph_replace
 
         values = {rv: self.source.rvs_to_values[rv] for rv in self.source.observed_RVs}
         for rv, start in self.starts.items():
             values[rv] = value = rv.type()
             leaf = self.translate.values[value] = Placeholder(rv.name, start.shape, start.dtype)
             self._stand_ins[leaf] = rv
-        return dict(zip(values, conditional_logp(values, warn_rvs=False).values(), strict=True))
+        rvs = list(values)
+        if self.deterministics and not self._is_for_one_fit:
+            # PyMC would put their formulas in their places, where `do` could not reach them.
+            inputs = {x: x.type() for x in self.deterministics}
+            self._cut = {new: old for old, new in inputs.items()}
+            rvs = graph_replace(rvs, inputs, strict=False)
+        found = conditional_logp(dict(zip(rvs, values.values(), strict=True)), warn_rvs=False)
+        return dict(zip(values, found.values(), strict=True))
 
     def _density(self, rv: Any, value: Expr | None) -> Expr:
         """The log-density of `rv`, at `value` if it is free."""
@@ -256,16 +269,3 @@ class Conversion:
         found = {x: self._stand_ins[x] for x in leaves([density]) if x in self._stand_ins}
         given = {x: value if other is rv else self.translate(other) for x, other in found.items()}
         return substitute([density], given)[0]
-
-    def _by_graph(self, rv: Any, density: Callable[..., Expr], dtype: Any) -> Distribution:
-        # PyMC's density has the formulas of deterministics in the place of their names. With them
-        # among its arguments, `do` sees that it could not reach this variable, and refuses.
-        named = set(self.deterministics)
-        formulas = [unaliased(self.translate(x)) for x in self._parents(rv) if x in named]
-        return distributions.DensityDist.dist(*formulas, logp=density, dtype=dtype)
-
-    def _parents(self, rv: Any) -> Iterator[Any]:
-        """All that `rv` depends on, as far as the other random variables."""
-        from pytensor.graph.traversal import ancestors
-
-        return ancestors([rv], blockers={*self.source.basic_RVs} - {rv})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.graph import Expr, Placeholder, as_expr, broadcast_shapes, own_constant
+from ppl.graph import Expr, Placeholder, as_expr, broadcast_shapes, own_constant, single_value
 from ppl.graph.analysis.vectorise import NoRule, vectorise
 from ppl.graph.escapes import escaped
 from ppl.graph.walk import names_under
@@ -25,6 +25,8 @@ from ppl.pymc.walker import (
     stored_value,
     wide_dtype,
 )
+
+MAX_PATTERNS = 200  # each is compiled by itself
 
 
 def as_constant(variable: Any, value: Any) -> Any:
@@ -94,7 +96,8 @@ class Translator(Walker):
         ]
 
         def of_row(*row: Expr) -> list[Expr]:
-            given = iter(row)
+            # A position or a length may come as a stack of equal numbers.
+            given = (x[0] if _is_one_integer(x) else y for x, y in zip(rows, row, strict=True))
             pairs = zip(inputs, varies, strict=True)
             return list(self.apply(core, [next(given) if v else x for x, v in pairs]))
 
@@ -108,6 +111,39 @@ class Translator(Walker):
     def _scan(self, op: Any, given: ScanInputs) -> list[Expr]:
         if op.info.as_while:
             raise ConversionError("a Scan that stops early has no fixed shape")
+        try:
+            return self._loop(op, given)
+        except ConversionError:
+            has_data = not all(map(names_under, given.sequences))
+            if given.buffers or given.carried or not has_data:
+                raise
+            return self._by_patterns(op, given)
+
+    def _by_patterns(self, op: Any, given: ScanInputs) -> list[Expr]:
+        """Independent steps whose shapes depend on their data: a loop for each distinct row."""
+        steps = int(given.steps)
+        sequences = [x[:steps] for x in given.sequences]
+        data = {i: np.asarray(x) for i, x in enumerate(sequences) if not names_under(x)}
+        table = np.concatenate([x.reshape(steps, -1) for x in data.values()], axis=1)
+        pattern = np.unique(table, axis=0, return_inverse=True)[1].ravel()
+        if (count := pattern.max() + 1) > MAX_PATTERNS:
+            raise ConversionError(
+                f"the shapes in a Scan depend on its data, which have {count:,} distinct rows, and "
+                f"the limit is {MAX_PATTERNS}"
+            )
+
+        def loop(members: np.ndarray) -> list[Expr]:
+            def step(*row: Expr) -> list[Expr]:
+                now = [as_expr(data[i][members[0]]) if i in data else x for i, x in enumerate(row)]
+                return self.inner(op, [*now, *given.fixed])
+
+            return _listed(pmath.scan(step, sequences=[x[members] for x in sequences]))
+
+        groups = [np.flatnonzero(pattern == k) for k in range(count)]
+        places = np.argsort(np.concatenate(groups))
+        return [pmath.concatenate(list(x))[places] for x in zip(*map(loop, groups), strict=True)]
+
+    def _loop(self, op: Any, given: ScanInputs) -> list[Expr]:
         pasts = [x[: -min(taps)] for x, taps in zip(given.buffers, given.taps, strict=True)]
         fed = [
             {"initial": past[0] if taps == (-1,) else past, "taps": list(taps)}
@@ -131,6 +167,10 @@ class Translator(Walker):
 
 def _listed(outputs: Any) -> list[Expr]:
     return outputs if isinstance(outputs, list) else [outputs]
+
+
+def _is_one_integer(rows: Expr) -> bool:
+    return rows.dtype.kind == "i" and single_value(rows) is not None
 
 
 def _first(x: Expr, ndim: int) -> Expr:

@@ -106,7 +106,7 @@ class Template:
     leaf: Expr
     result: Expr
 
-    def __call__(self, value: Any, *unused: Expr) -> Expr:
+    def __call__(self, value: Any) -> Expr:
         value = as_expr(value)
         if value.shape != self.leaf.shape:
             raise ValueError(f"it was translated for the shape {self.leaf.shape}, not {value.shape}")
@@ -120,7 +120,7 @@ class DensityOfData:
     data: Expr
     result: Expr
 
-    def __call__(self, value: Any, *unused: Expr) -> Expr:
+    def __call__(self, value: Any) -> Expr:
         if getattr(value, "observations", None) is not self.data:
             raise ValueError("its density was translated from PyMC for its own observed data only")
         return self.result

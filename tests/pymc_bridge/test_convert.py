@@ -139,11 +139,10 @@ def test_what_cannot_be_converted_is_named():
         convert(ppl.Model())
 
 
-def test_a_translated_density_pickles_and_refuses_an_intervention_that_would_miss_it():
+def test_a_translated_density_pickles_and_follows_an_intervention():
     with pm.Model() as source:
         mu = pm.Deterministic("mu", 2 * pm.Dirichlet("w", np.ones(2))[0])
         pm.CustomDist("y", mu, logp=lambda y, mu: -((y - mu) ** 2), observed=3.0)
     model = pickle.loads(pickle.dumps(convert(source)))
     assert model["y"].logp(w=[0.25, 0.75]) == pytest.approx(-6.25)
-    with pytest.raises(ValueError, match="'y'"):
-        ppl.do(model, {"mu": 1.0})
+    assert ppl.do(model, {"mu": 1.0})["y"].logp(w=[0.25, 0.75]) == pytest.approx(-4)

@@ -92,6 +92,9 @@ CASES = {
         ),
         scanned(lambda a, b: a - b, {"input": x[0], "taps": [-1, 0]}, go_backwards=True),
     ],
+    "shapes that follow the data of a scan": lambda pt, x: [
+        scanned(lambda n, a: (a ** pt.arange(n)).sum(), [pt.constant([4, 2, 4]), x[0]])
+    ],
     "an inner graph": lambda pt, x: [packed(pt, x)],
     "data only": lambda pt, x: [x * pt.owens_t(0.5, np.arange(3.0))],
 }
