@@ -157,7 +157,9 @@ class Conversion:
         """Its length has become a plain number, so `set_data` must not change it."""
         for variable in self.source.data_vars:
             if (data := self.translate.values.get(variable)) is not None:
-                for name, length in zip(getattr(data, "dims", None) or (), data.shape, strict=False):
+                for name, length in zip(
+                    getattr(data, "dims", None) or (), data.shape, strict=False
+                ):
                     if name == dim:
                         escaped(length, "the conversion from PyMC")
 

@@ -9,6 +9,7 @@ as one of ppl's, and the `shape` of such a component is None.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from ppl import distributions as d
 from ppl.graph import Expr, Shape, constant_value, ops, single_value
 from ppl.pymc.arrays import element, unpadded
 from ppl.pymc.operations import reciprocal
+from ppl.pymc.reference import Reference
 
 Rule = Callable[..., Any]
 
@@ -58,6 +60,23 @@ def _zero_sum(op: Any, shape: Shape | None, sigma: Expr, support_shape: Expr) ->
     lengths = tuple(np.asarray(support_shape).ravel().tolist())
     sigma = sigma.reshape((*[1] * (len(lengths) - sigma.ndim), *sigma.shape))
     return d.ZeroSumNormal.dist(sigma, n_zerosum_axes=len(lengths), support_shape=lengths)
+
+
+@functools.cache
+def _is_lkj_normalised() -> bool:
+    """Whether this version of PyMC has the true constant, as the earlier ones have not."""
+    import pymc
+
+    identity = np.eye(3)[np.tril_indices(3)]
+    ours = d.LKJCholeskyCov.dist(n=3, eta=2, sd_dist=d.HalfNormal.dist())
+    theirs = pymc.LKJCholeskyCov.dist(2, 3, pymc.HalfNormal.dist(shape=3), compute_corr=False)
+    return np.allclose(Reference({}, {})(pymc.logp(theirs, identity)), ours.logp(identity).eval())
+
+
+def _lkj_cholesky(op: Any, shape: Shape | None, n: Expr, eta: Expr, scales: Any) -> Any:
+    if not _is_lkj_normalised():
+        return None
+    return d.LKJCholeskyCov.dist(eta=eta, n=int(n), sd_dist=scales)
 
 
 def _is_zero(component: Any) -> bool:
@@ -108,7 +127,9 @@ def _random_walk(op: Any, shape: Shape | None, init: Any, step: Any, steps: Expr
     return d.RandomWalk.dist(init, step, shape=shape)
 
 
-def _autoregression(op: Any, shape: Shape | None, rho: Expr, sigma: Expr, init: Any, _: Expr) -> Any:
+def _autoregression(
+    op: Any, shape: Shape | None, rho: Expr, sigma: Expr, init: Any, _: Expr
+) -> Any:
     if shape is None or len(shape) != 1 or sigma.shape or init.shape:
         return None
     if rho.shape != (op.ar_order + op.constant_term,):
@@ -170,12 +191,12 @@ FAMILIES: dict[Any, Rule] = {
     "MatrixNormalRV": _named("MatrixNormal", "mu", "rowchol", "colchol"),
     "ZeroSumNormalRV": _zero_sum,
     "DirichletRV": _named("Dirichlet", "a"),
-    "StickBreakingWeightsRV": lambda op, shape, alpha, k: d.StickBreakingWeights.dist(alpha, int(k)),
+    "StickBreakingWeightsRV": lambda op, shape, alpha, k: d.StickBreakingWeights.dist(
+        alpha, int(k)
+    ),
     "MultinomialRV": _named("Multinomial", "n", "p"),
     "DirichletMultinomialRV": _named("DirichletMultinomial", "n", "a"),
-    "_LKJCholeskyCovRV": lambda op, shape, n, eta, sd: d.LKJCholeskyCov.dist(
-        eta=eta, n=int(n), sd_dist=sd
-    ),
+    "_LKJCholeskyCovRV": _lkj_cholesky,
     # Built from others
     "MixtureRV": _mixture,
     "_HurdleRV": _hurdle,

@@ -182,6 +182,7 @@ _FUNCTIONS: dict[str, Rule] = {
     "MatrixInverse": pmath.matrix_inverse,
     "Det": pmath.det,
     "SLogDet": pmath.slogdet,
+    "PosDefMatrix": lambda a: pmath.all(pmath.diagonal(pmath.cholesky(a)) > 0),
     "Expm": pmath.expm,
     "BlockDiagonal": pmath.block_diag,
     "FillDiagonal": pmath.fill_diagonal,

@@ -183,7 +183,9 @@ class SupportPoints(PriorDraws):
             np.zeros([int(self(n)) for n in shape], wide_dtype(x.type.dtype))
             if is_array(x)
             else self.rng
-            for x, shape in zip(node.outputs, infer(*[None] * takes_graph, node, shapes), strict=True)
+            for x, shape in zip(
+                node.outputs, infer(*[None] * takes_graph, node, shapes), strict=True
+            )
         ]
 
 

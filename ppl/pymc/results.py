@@ -73,7 +73,9 @@ def as_result(
     if idata_kwargs is None:
         return trace
 
-    data = pymc.to_inference_data(trace, **{"model": source, "save_warmup": warmup > 0} | idata_kwargs)
+    data = pymc.to_inference_data(
+        trace, **{"model": source, "save_warmup": warmup > 0} | idata_kwargs
+    )
     try:
         version = importlib.metadata.version("ppl")
     except importlib.metadata.PackageNotFoundError:  # run from a clone

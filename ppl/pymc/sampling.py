@@ -14,6 +14,7 @@ from ppl import inference
 from ppl.common.progress import silenced
 from ppl.model import SamplingError
 from ppl.model.joint.points import by_name
+from ppl.model.missing import has_point_masses
 from ppl.pymc.conversion import Conversion, read_model
 from ppl.pymc.reference import initial_values
 from ppl.pymc.tables import ConversionError
@@ -51,33 +52,41 @@ def sample(
     cores: int | None = None,
     random_seed: Any = None,
     progressbar: Any = True,
+    progressbar_theme: Any = None,
     quiet: bool = False,
     step: Any = None,
     var_names: Sequence[str] | None = None,
     nuts_sampler: str | None = None,
     initvals: Any = None,
     init: str = "auto",
+    jitter_max_retries: int = 10,
     n_init: int | None = None,
     trace: Any = None,
     discard_tuned_samples: bool = True,
     compute_convergence_checks: bool = True,
+    keep_warning_stat: bool = False,
     return_inferencedata: bool = True,
     idata_kwargs: Mapping[str, Any] | None = None,
+    nuts_sampler_kwargs: Mapping[str, Any] | None = None,
     callback: Any = None,
+    mp_ctx: Any = None,
+    blas_cores: Any = "auto",
     model: Any = None,
+    backend: str | None = None,
+    compile_kwargs: Mapping[str, Any] | None = None,
     check: bool = True,
     **kwargs: Any,
 ) -> Any:
     """Sample a PyMC model with ppl. The arguments and the result are those of `pymc.sample`.
 
     ppl stands in for any `nuts_sampler`. `step`, `trace` and `callback` need PyMC's own loop, so
-    they are a `ConversionError`, as is a model that `convert` refuses. `check` is that of `convert`,
-    and `target_ess` and the switches of the repairs are those of `ppl.sample`.
+    they are a `ConversionError`, as is a model that `convert` refuses. `check` is as in
+    `convert`; `target_ess` and the switches of the repairs are those of `ppl.sample`.
 
         with pymc_model:
             idata = ppl.pymc.sample(random_seed=1)
     """
-    source = read_model(model)
+    given, source = dict(locals()), read_model(model)
     from pymc import exceptions
 
     from ppl.pymc.results import as_result
@@ -97,7 +106,7 @@ def sample(
     idata_kwargs = dict(idata_kwargs or {})
 
     with silenced(quiet):
-        settings = _settings(kwargs)
+        settings = _settings(given)
         starts = _starts(source, initvals, rng)
         options: dict[str, Any] = {"recorded": names, "initvals": starts[0] if starts else None}
         conversion = Conversion(source, check=check, **options)
@@ -107,6 +116,9 @@ def sample(
         if conversion.has_better_transforms and not (shows_transformed or is_given):
             conversion = Conversion(source, check=False, own_transforms=True, **options)
     joint = conversion.model.joint()
+    for x in joint.parameters:
+        if has_point_masses(x.distribution):
+            raise ConversionError(f"'{x.variable.name}' is continuous but has point masses.")
     if shows_transformed and var_names is None:
         names = [*(name for name in joint.values if name in transformed), *names]
 
@@ -162,14 +174,14 @@ def _starts(source: Any, initvals: Any, rng: np.random.Generator) -> list[dict[s
     return starts
 
 
-def _settings(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The other keywords, as those of `ppl.sample`."""
-    given = dict(kwargs)
+def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The settings of the sampler among the arguments, as keywords of `ppl.sample`."""
     for name, default in _WITHOUT_EFFECT.items():
-        if (value := given.pop(name, default)) != default and value:
+        if arguments[name] and arguments[name] != default:
             log.warning("%s has no effect, since ppl samples this model.", name)
+    given = dict(arguments["kwargs"])
     settings = {name: given.pop(name) for name in OWN_KEYWORDS if name in given}
-    groups = [given.pop(name, None) or {} for name in ("nuts", "nuts_sampler_kwargs")]
+    groups = [given.pop("nuts", None) or {}, arguments["nuts_sampler_kwargs"] or {}]
     for name, value in (pair for group in (*groups, given) for pair in group.items()):
         if name not in _NUTS_SETTINGS:
             raise ConversionError(f"ppl's sampler has no setting `{name}`.")

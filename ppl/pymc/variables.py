@@ -45,7 +45,7 @@ def draw_behind(variable: Any, translate: Translator) -> tuple[Any, list[int]]:
 
 @dataclass
 class Families:
-    """Finds ppl's family for a variable. `named` are those of the model, which are no components."""
+    """Finds a variable's family. Those in `named`, the model's own, are no components."""
 
     translate: Translator
     named: set[Any]
@@ -109,7 +109,9 @@ class Template:
     def __call__(self, value: Any) -> Expr:
         value = as_expr(value)
         if value.shape != self.leaf.shape:
-            raise ValueError(f"it was translated for the shape {self.leaf.shape}, not {value.shape}")
+            raise ValueError(
+                f"it was translated for the shape {self.leaf.shape}, not {value.shape}"
+            )
         return substitute([self.result], {self.leaf: value})[0]
 
 
@@ -146,7 +148,9 @@ def transform_for(
     ours = _SAME_TRANSFORMS.get(kind or "")
     if kind == "Ordered" and not theirs.positive and theirs.ascending:
         ours = transforms.ordered
-    elif kind == "ZeroSumTransform" and getattr(family and family.transform, "name", "") == "zerosum":
+    elif (
+        kind == "ZeroSumTransform" and getattr(family and family.transform, "name", "") == "zerosum"
+    ):
         assert family is not None
         ours = family.transform
     elif kind in ("Interval", "IntervalTransform") and hasattr(theirs, "args_fn"):

@@ -74,7 +74,7 @@ def test_nothing_is_compiled(monkeypatch):
     with regression() as source:
         pm.GARCH11("series", source["sigma"], 0.1, 0.2, 1.0, steps=3)
         pm.MvNormal("vector", 0, source["sigma"] * np.eye(2), shape=(3, 2))
-    monkeypatch.setattr(CLinker, "__init__", refuse)
+    monkeypatch.setattr(CLinker, "compile_cmodule", refuse)
     monkeypatch.setattr(type(pytensor.function([], [])), "__init__", refuse)
     assert "series" in convert(source)
 
@@ -93,7 +93,7 @@ def cubic():
 
 
 def test_an_unknown_operation_is_named_and_can_be_added(monkeypatch):
-    with pytest.raises(ConversionError, match="'y' .* operation Cube is unknown"):
+    with pytest.raises(ConversionError, match=r"'y' .* operation Cube is unknown"):
         convert(cubic())
     monkeypatch.setitem(OPERATIONS, Cube, lambda op, x: x**3)
     assert convert(cubic())["y"].logp(x=2.0) == pytest.approx(stats.norm.logpdf(1, 8))
@@ -101,14 +101,14 @@ def test_an_unknown_operation_is_named_and_can_be_added(monkeypatch):
 
 def test_a_wrong_operation_is_caught(monkeypatch):
     monkeypatch.setitem(OPERATIONS, Cube, lambda op, x: x**2)  # right at the start, x = 0
-    with pytest.raises(ConversionError, match="'y' .* rule for the operation Cube"):
+    with pytest.raises(ConversionError, match=r"'y' .* rule for the operation Cube"):
         convert(cubic())
     assert "y" in convert(cubic(), check=False)
 
 
 def test_a_wrong_deterministic_is_caught(monkeypatch):
     monkeypatch.setitem(OPERATIONS, "Tanh", lambda op, x: x)
-    with pm.Model(), pytest.raises(ConversionError, match="'d' .* operation Tanh"):
+    with pm.Model(), pytest.raises(ConversionError, match=r"'d' .* operation Tanh"):
         pm.Deterministic("d", pt.tanh(pm.Normal("x")))
         convert()
 
@@ -116,7 +116,7 @@ def test_a_wrong_deterministic_is_caught(monkeypatch):
 @pytest.mark.parametrize("data", [0.5, 4000.0])
 def test_a_wrong_family_is_caught(monkeypatch, data):
     monkeypatch.setitem(FAMILIES, "LaplaceRV", lambda op, shape, mu, b: ppl.Logistic.dist(mu, b))
-    with pm.Model(), pytest.raises(ConversionError, match="'y' .* translation of LaplaceRV"):
+    with pm.Model(), pytest.raises(ConversionError, match=r"'y' .* translation of LaplaceRV"):
         pm.Laplace("y", pm.Normal("x"), 1, observed=data)
         convert()
 
@@ -129,10 +129,10 @@ def test_rounding_in_pymc_is_no_mismatch():
 
 
 def test_what_cannot_be_converted_is_named():
-    with pm.Model(), pytest.raises(ConversionError, match="'noisy' .* NormalRV"):
+    with pm.Model(), pytest.raises(ConversionError, match=r"'noisy' .* NormalRV"):
         pm.Deterministic("noisy", pm.Normal("x") + pt.sin(pm.Normal.dist()))
         convert()
-    with pm.Model(), pytest.raises(ConversionError, match="'part' .* depends on 'k'"):
+    with pm.Model(), pytest.raises(ConversionError, match=r"'part' .* depends on 'k'"):
         pm.Potential("part", pm.Normal("x", shape=3)[: pm.Binomial("k", 3, 0.5)].sum())
         convert()
     with pytest.raises(TypeError, match=r"pymc\.Model, not a ppl"):

@@ -10,6 +10,7 @@ from tests.pymc_bridge.agreement import assert_same_density
 pm = pytest.importorskip("pymc")
 pt = pytest.importorskip("pytensor.tensor")
 
+PYMC = tuple(map(int, pm.__version__.split(".")[:2]))
 RING = np.roll(np.eye(4, dtype=int), 1, 0) + np.roll(np.eye(4, dtype=int), -1, 0)
 COV = np.array([[2.0, 0.5, 0.2], [0.5, 1.0, 0.3], [0.2, 0.3, 1.5]])
 V = np.array([0.5, 1.0, 2.0])
@@ -98,7 +99,7 @@ OWN = {
     "Wald": lambda m, s: dict(mu=s, lam=V),
     "Weibull": lambda m, s: dict(alpha=s, beta=V),
     "ZeroInflatedBinomial": lambda m, s: dict(psi=chance(s), n=9, p=chance(s * V)),
-    "ZeroInflatedNegativeBinomial": lambda m, s: dict(psi=chance(s), mu=4 * V, alpha=s),
+    "ZeroInflatedNegativeBinomial": lambda m, s: dict(psi=chance(s), mu=4.3 * V, alpha=s),
     "ZeroInflatedPoisson": lambda m, s: dict(psi=chance(s * V), mu=4 * s),
     "ZeroSumNormal": lambda m, s: dict(sigma=s, n_zerosum_axes=2, shape=(2, 3, 4)),
 }
@@ -128,7 +129,6 @@ ALL = OWN | BY_GRAPH
 NOT_CONVERTED = {"PolyaGamma", "Simulator"}  # the manual says why
 OTHER_NAMES = {"Lognormal", "DensityDist"}
 BASES = {"Continuous", "Discrete", "Distribution", "SymbolicRandomVariable"}
-ONLY_OBSERVED = {"HurdleGamma", "HurdleLogNormal"}
 ONLY_FREE = {"Flat", "HalfFlat", "ICAR", "LKJCholeskyCov", "LKJCorr", "WishartBartlett"}
 
 
@@ -139,18 +139,18 @@ def test_every_distribution_is_in_a_table():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ALL)
 def test_density_gradient_and_start_are_those_of_pymc(name):
-    if name == "Wishart" and pm.__version__.startswith("5"):
+    if name == "Wishart" and PYMC < (6, 0):
         pytest.skip("PyMC 5 cannot sample it")
     family = getattr(pm, name)
     with pm.Model() as source:
         m, s = pm.Normal("m", 0.2), pm.LogNormal("s", 0, 0.5)
-        if name not in ONLY_OBSERVED:
-            family("free", **ALL[name](m, s))
+        family("free", **ALL[name](m, s))
         if name not in ONLY_FREE:
             data = pm.draw(family.dist(**ALL[name](pt.constant(0.2), pt.constant(1.1))), 1, 1)
             family("seen", **ALL[name](m, s), observed=data)
     model = assert_same_density(source, is_start_random=name == "EulerMaruyama")
-    if name in OWN:
+    is_early_lkj = name == "LKJCholeskyCov" and PYMC < (6, 5)  # with another constant
+    if name in OWN and not is_early_lkj:
         assert not [x for x in model.variables if isinstance(x.distribution, ppl.DensityDist)]
 
 

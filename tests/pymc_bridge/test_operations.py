@@ -34,9 +34,9 @@ def sparse_product(pt, x):
 # Of `pt` and a matrix `x` of shape (2, 3), whose elements lie between 0 and 1.
 CASES = {
     "angles": lambda pt, x: [
-        f(x)
-        for f in (pt.sin, pt.cos, pt.tan, pt.arcsin, pt.arccos, pt.arctan, pt.sinh, pt.cosh)
-        + (pt.tanh, pt.arcsinh, pt.arctanh, pt.deg2rad, lambda x: pt.arctan2(x, x[0] - 1))
+        *(f(x) for f in (pt.sin, pt.cos, pt.tan, pt.arcsin, pt.arccos, pt.arctan, pt.deg2rad)),
+        *(f(x) for f in (pt.sinh, pt.cosh, pt.tanh, pt.arcsinh, pt.arctanh)),
+        pt.arctan2(x, x[0] - 1),
     ],
     "special": lambda pt, x: [
         *(f(x) for f in (pt.erf, pt.erfc, pt.erfcx, pt.erfinv, pt.gamma, pt.psi, pt.i0, pt.j1)),

@@ -33,7 +33,9 @@ def groups(data):
 
 
 def test_pymc_is_not_loaded_until_it_is_used():
-    code = "import sys, ppl; ppl.pymc.convert; sys.exit(bool({'pymc', 'pytensor'} & {*sys.modules}))"
+    code = (
+        "import sys, ppl; ppl.pymc.convert; sys.exit(bool({'pymc', 'pytensor'} & {*sys.modules}))"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -56,7 +58,9 @@ def test_the_result_is_laid_out_as_that_of_pymc(pm, model):
     )
     assert ours.keys() == theirs.keys()
     for name, group in theirs.items():
-        layouts = [{k: (x.dims, x.shape) for k, x in g.variables.items()} for g in (ours[name], group)]
+        layouts = [
+            {k: (x.dims, x.shape) for k, x in g.variables.items()} for g in (ours[name], group)
+        ]
         assert layouts[0] == layouts[1], name
 
 
