@@ -144,7 +144,8 @@ def test_density_gradient_and_start_are_those_of_pymc(name):
     family = getattr(pm, name)
     with pm.Model() as source:
         m, s = pm.Normal("m", 0.2), pm.LogNormal("s", 0, 0.5)
-        family("free", **ALL[name](m, s))
+        off_zero = {"initval": np.ones(9)} if name in ("HurdleGamma", "HurdleLogNormal") else {}
+        family("free", **ALL[name](m, s), **off_zero)
         if name not in ONLY_FREE:
             data = pm.draw(family.dist(**ALL[name](pt.constant(0.2), pt.constant(1.1))), 1, 1)
             family("seen", **ALL[name](m, s), observed=data)
