@@ -130,6 +130,8 @@ def score_all(names: list[str], with_ppl: bool, draws: int) -> dict[str, Score]:
 
     import ppl
 
+    # This process was spawned, and would start PyMC's chains so too: each would compile again.
+    multiprocessing.set_start_method("fork", force=True)
     warnings.simplefilter("ignore")
     warnings.simplefilter("error", ppl.pymc.FallbackWarning)
     logging.disable(logging.WARNING)

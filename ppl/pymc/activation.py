@@ -53,14 +53,16 @@ def deactivate() -> None:
 
 def _original(function: Any) -> Any:
     # A wrapper that somebody has put around ours copies its attributes, but is not `is_ppl`.
-    return function.__wrapped__ if getattr(function, "is_ppl", None) is function else function
+    is_ours = getattr(function, "is_ppl", None) is function
+    return function.__wrapped__ if is_ours else function
 
 
 def _through_ppl(original: Callable[..., Any], check: bool) -> Callable[..., Any]:
     @functools.wraps(original)  # libraries read its signature
     def sample(*args: Any, **kwargs: Any) -> Any:
         try:
-            return sampling.sample(*args, **{"check": check} | kwargs)
+            options: dict[str, Any] = {"check": check, **kwargs}
+            return sampling.sample(*args, **options)
         except ConversionError as error:
             message = f"PyMC samples this model itself. {error}"
         warnings.warn(message, FallbackWarning, stacklevel=2)

@@ -94,8 +94,8 @@ class _Comparison:
             is_settled &= bool(np.isfinite(ours))
 
         outputs = [joint.outputs[x.name] for x in self.derived]
-        for variable, ours in zip(self.derived, joint.evaluate(outputs, state), strict=True):
-            if not _same_values(ours, theirs[variable]):
+        for variable, value in zip(self.derived, joint.evaluate(outputs, state), strict=True):
+            if not _same_values(value, theirs[variable]):
                 self._blame_an_operation(variable.name, self.derived[variable], point)
                 if is_last:
                     self._refuse(variable.name, "its values differ from PyMC's")

@@ -98,6 +98,7 @@ def _mixture(op: Any, shape: Shape | None, weights: Expr, *components: Any) -> A
 
 
 def _hurdle(op: Any, shape: Shape | None, weights: Expr, zero: Any, part: Any) -> Any:
+    families: dict[type, Any]
     if type(part) is d.Truncated and single_value(part.params["lower"]) == 1:
         part = part.base if "upper" not in part.params else None
         families = {d.Poisson: d.HurdlePoisson, d.NegativeBinomial: d.HurdleNegativeBinomial}
@@ -123,8 +124,8 @@ def _random_walk(op: Any, shape: Shape | None, init: Any, step: Any, steps: Expr
     if shape is None or len(shape) != 1 or init.shape or step.shape:
         return None
     if type(step) is d.Normal:
-        return d.GaussianRandomWalk.dist(init=init, shape=shape, **step.params)
-    return d.RandomWalk.dist(init, step, shape=shape)
+        return d.GaussianRandomWalk.dist(mu=step.mu, sigma=step.sigma, init=init, shape=shape)
+    return d.RandomWalk.dist(init_dist=init, innovation_dist=step, shape=shape)
 
 
 def _autoregression(

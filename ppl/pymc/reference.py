@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from ppl.pymc.walker import (
 )
 
 # The common scalar operations that PyTensor would evaluate by a Python loop over the elements.
-_ON_ARRAYS: dict[str, Callable[..., Any]] = {
+_ON_ARRAYS: dict[str, Any] = {
     "Add": lambda *terms: functools.reduce(np.add, terms),
     "Mul": lambda *factors: functools.reduce(np.multiply, factors),
     "Second": lambda a, b: np.broadcast_arrays(a, b)[1],

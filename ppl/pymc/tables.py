@@ -20,10 +20,13 @@ class FallbackWarning(UserWarning):
     """Under `activate()`, PyMC sampled a model itself."""
 
 
-@functools.lru_cache(maxsize=1024)
-def names_of(kind: type) -> dict[type, str | None]:
-    """A class and its bases, nearest first, each with its name if it is PyTensor's or PyMC's."""
+def names_of(value: Any) -> dict[type, str | None]:
+    """Its class and the bases, nearest first, each with its name if it is PyTensor's or PyMC's."""
+    return _names(value.__class__)
 
+
+@functools.lru_cache(maxsize=1024)
+def _names(kind: type) -> dict[type, str | None]:
     def name(base: type) -> str | None:
         package, *path = base.__module__.split(".")
         if package not in ("pytensor", "pymc"):
@@ -34,12 +37,12 @@ def names_of(kind: type) -> dict[type, str | None]:
 
 
 def is_a(value: Any, *names: str) -> bool:
-    return any(name in names for name in names_of(type(value)).values())
+    return any(name in names for name in names_of(value).values())
 
 
 def look_up(table: Mapping[Any, Any], op: Any) -> tuple[Any, Any]:
     """The nearest class of `op` that has a row, and that row; or two Nones."""
-    for kind, name in names_of(type(op)).items():
+    for kind, name in names_of(op).items():
         for key in (kind, name):
             if key in table:
                 return kind, table[key]

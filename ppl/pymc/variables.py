@@ -144,7 +144,7 @@ def transform_for(
     theirs = model.rvs_to_transforms[rv]
     if theirs is None:
         return None
-    kind, inputs = names_of(type(theirs))[type(theirs)], rv.owner.inputs
+    kind, inputs = names_of(theirs)[type(theirs)], rv.owner.inputs
     ours = _SAME_TRANSFORMS.get(kind or "")
     if kind == "Ordered" and not theirs.positive and theirs.ascending:
         ours = transforms.ordered

@@ -102,7 +102,7 @@ class Walker:
     def lower(self, node: Any) -> list[Any]:
         """The outputs of an operation on labelled tensors, by PyTensor's own plain equivalent."""
         if node not in self.lowered:
-            attempts = (x.transform(None, node) for x in _lowerings(type(node.op)))
+            attempts = (x.transform(None, node) for x in _lowerings(node.op.__class__))
             if not (found := next(filter(None, attempts), None)):
                 raise ConversionError(f"the operation {describe(node.op)} is unknown")
             self.lowered[node] = list(found)

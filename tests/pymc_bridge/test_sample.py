@@ -122,3 +122,10 @@ def test_pymc_samples_what_ppl_cannot(pm):
         with pytest.warns(FallbackWarning, match="'owen' .* Owens_t"):
             data = pm.sample(nuts_sampler="pymc", draw_on=False, **SHORT, **QUIET)
     assert data.posterior.attrs["inference_library"] == "pymc"
+
+
+def test_single_precision_comes_back_as_such(pm):
+    with pytest.importorskip("pytensor").config.change_flags(floatX="float32"), pm.Model():
+        pm.Normal("y", pm.Normal("mu"), pm.Gamma("sd", 900, 900), observed=2.0)
+        mu = ppl.pymc.sample(**QUIET).posterior["mu"]
+    assert mu.dtype == np.float32 and float(mu.mean()) == pytest.approx(1, abs=0.08)
