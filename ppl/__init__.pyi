@@ -211,6 +211,7 @@ from .variational import sgd as sgd
 
 __version__: str
 from . import ode as ode
+from . import pymc as pymc
 from .distributions import CAR as CAR
 from .distributions import ICAR as ICAR
 from .distributions import CustomDist as CustomDist
