@@ -20,13 +20,14 @@ from benchmarks.harness import least_bulk_ess
 from benchmarks.report import number, table
 from benchmarks.structured import bym2_map
 
-WANTED = 400
+WANTED, PEER_TUNE, LONG_RUN = 400, 400, 6000
 METHOD = (
     "Each tool runs {chains} chains on {chains} cores. "
     "Its seconds run from building the model to the result, with compilation but without imports. "
     "ppl draws until the least ESS over all parameters is {wanted}; its figure is the median of "
     "three seeds, each in a new process. nutpie makes its default warm-up and {wanted} draws in "
-    "all, which count as independent, in its favour. If it is cut (*) at {cut:g} s, the rest goes "
+    "all, which count as independent, in its favour; but if that is quick, "
+    "it is charged for the draws that a longer run shows it to need. If it is cut (*) at {cut:g} s, the rest goes "
     "at the pace of the last third of its faster chain, or at its mean pace if that is faster. "
     "PyMC is {pymc} and nutpie {nutpie}."
 )
@@ -76,6 +77,14 @@ def score_nutpie(name: str, cut: float) -> Score:
     with threadpool_limits(1):  # each core has a chain
         settings = {"draws": WANTED // CHAINS, "chains": CHAINS, "cores": CHAINS, "seed": 1}
         run = _time_nutpie(compiled, names, cut, **settings)
+        if run.seconds < cut / 20:  # so a run that gives a usable ESS is affordable
+            long = _time_nutpie(compiled, names, cut, **settings | {"draws": LONG_RUN})
+            ess, each = least_bulk_ess(long.draws), long.seconds / (PEER_TUNE + LONG_RUN)
+            sampling = each * (PEER_TUNE + LONG_RUN * WANTED / ess)
+            note = (
+                f"{number(preparing)} s compiling; an ESS of {ess:.0f} in {LONG_RUN:,} draws each"
+            )
+            return Score(WANTED, preparing + sampling, note)
     note = f"{number(preparing)} s of it compiling"
     if not run.is_cut:
         note += f"; its true ESS is {least_bulk_ess(run.draws):.0f}"

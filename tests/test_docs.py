@@ -34,6 +34,8 @@ PAGES = [page for page in MANUAL if python_blocks(page)]
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_of_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    if page.name == "pymc.md":
+        pytest.importorskip("pymc")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(recipe, "REPAIRS", recipe.REPAIRS)  # CONTRIBUTING.md adds to these tables
     namespace = {"__name__": "__main__"}

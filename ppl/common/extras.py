@@ -11,6 +11,7 @@ _SOURCES = {
     "formulaic": ("glm", "formulaic"),
     "graphviz": ("graphviz", "graphviz"),
     "jax": ("jax", "jax"),
+    "pymc": ("pymc", "pymc"),
     "xarray": ("arviz", "arviz"),
 }
 

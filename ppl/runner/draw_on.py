@@ -39,7 +39,7 @@ MOST_ELEMENTS, BATCHES = 32, 16  # for the ESS of means
 def drawn_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
     """`trace`, or a thinned run of its shape that mixes better; and its mixing, if examined."""
     size = trace.nchains * len(trace) * run.plan.bytes_per_draw(run.options.names)
-    if run.interrupted or run.draws_call_python or size > min(MOST_BYTES, memory_limit() / 3):
+    if run.interrupted or run.draws_call_python or not _fits_twice(size):
         return trace, None
     spent = 0
     try:
@@ -65,6 +65,11 @@ def drawn_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
         log.warning("Drawing on was interrupted, so the trace is the shorter run's.")
         run.interrupted = True
         return trace, None
+
+
+def _fits_twice(size: int) -> bool:
+    """Asking the system for its memory would be a part of a small fit."""
+    return size < MOST_BYTES / 16 or size <= min(MOST_BYTES, memory_limit() / 3)
 
 
 def explain_drawing_on(is_on: bool, joint: Joint) -> str:
