@@ -20,16 +20,15 @@ from benchmarks.harness import least_bulk_ess
 from benchmarks.report import number, table
 from benchmarks.structured import bym2_map
 
-WANTED, PEER_TUNE, LONG_RUN = 400, 400, 6000
+WANTED, PEER_TUNE, LONG_RUN = 400, 400, 3000
 METHOD = (
-    "Each tool runs {chains} chains on {chains} cores. "
-    "Its seconds run from building the model to the result, with compilation but without imports. "
-    "ppl draws until the least ESS over all parameters is {wanted}; its figure is the median of "
-    "three seeds, each in a new process. nutpie makes its default warm-up and {wanted} draws in "
-    "all, which count as independent, in its favour; but if that is quick, "
-    "it is charged for the draws that a longer run shows it to need. If it is cut (*) at {cut:g} s, the rest goes "
-    "at the pace of the last third of its faster chain, or at its mean pace if that is faster. "
-    "PyMC is {pymc} and nutpie {nutpie}."
+    "Each tool runs {chains} chains on {chains} cores. Its seconds run from building the model to "
+    "the result, with compilation but without imports. ppl draws until the least ESS over all "
+    "parameters is {wanted}; its figure is the median of three seeds, each in a new process. "
+    "nutpie makes its default warm-up and {wanted} draws in all, which count as independent, in "
+    "its favour; but if that is quick, it is charged for the draws that a longer run shows it to "
+    "need. If it is cut (*) at {cut:g} s, the rest goes at the pace of the last third of its "
+    "faster chain, or at its mean pace if that is faster. PyMC is {pymc} and nutpie {nutpie}."
 )
 
 
