@@ -10,7 +10,7 @@ from ppl import math as pmath
 from ppl.graph import Expr, ops
 
 # The search is in arcsinh of the unconstrained value, which reaches every float within these.
-_REACH, _TRANSFORMED_REACH, _WHOLE_REACH = 700.0, 7.25, 37.0
+_REACH, _WHOLE_REACH = 700.0, 37.0
 _HALVINGS = 110
 _TIE = 1e-12  # in a logarithm: a discrete cdf that equals q but for rounding has reached it
 
@@ -19,10 +19,15 @@ def by_bisection(distribution: Any, q: Expr) -> Expr:
     """The least x with P(X <= x) >= q, for q strictly between 0 and 1."""
     transform, is_whole = distribution.support.transform(), distribution.discrete
     shape = np.broadcast_shapes(q.shape, distribution.implied_shape)
+    if transform is not None:  # it may fall, as that of an upper bound does
+        low, high = (transform.backward(pmath.full(shape, u)) for u in (-_REACH, _REACH))
+        sign = ops.where(high < low, -1.0, 1.0)
 
     def value(place: Expr) -> Expr:
         u = ops.sinh(place)
-        return ops.floor(u) if is_whole else u if transform is None else transform.backward(u)
+        if transform is not None:
+            return transform.backward(sign * u)
+        return ops.floor(u) if is_whole else u
 
     def excess(x: Expr) -> tuple[Expr, Expr]:
         """The logarithm of the smaller tail, and how far past q it puts `x`."""
@@ -32,7 +37,7 @@ def by_bisection(distribution: Any, q: Expr) -> Expr:
     def halve(width: Expr, high: Expr) -> Expr:
         return ops.where(excess(value(high - width))[1] >= -_TIE * is_whole, high - width, high)
 
-    reach = _WHOLE_REACH if is_whole else _REACH if transform is None else _TRANSFORMED_REACH
+    reach = _WHOLE_REACH if is_whole else _REACH
     widths = reach * 0.5 ** np.arange(_HALVINGS)
     x = ops.stop_gradient(value(pmath.scan(halve, widths, pmath.full(shape, reach))[-1]))
     # Newton's steps change nothing but the derivatives: two make the first three orders right.
