@@ -19,7 +19,6 @@ from ppl.distributions.symbolic import Draw, symbolic_draws
 from ppl.graph import Expr, Shape, as_expr, dependents, evaluate_batch, ops, toposort
 
 _SIGNATURE = re.compile(r"(?:\([\w,]*\),?)*->\([\w,]*\)")
-_OPTIONS = "shape", "size", "initval", "testval", "transform"
 
 
 def _core_axes(
@@ -98,7 +97,9 @@ class CustomDist(Distribution):
         if kwargs.get("dtype") == "floatX":
             kwargs = kwargs | {"dtype": None}
         own = object.__new__(cls)
-        options = {key: kwargs[key] for key in _OPTIONS if key in kwargs}
+        # These are checked against the derived shape and support, which are not known yet.
+        later = ["shape", "size"] + ["transform"] * ("default_transform" not in kwargs)
+        options = {key: kwargs[key] for key in later if key in kwargs}
         cls.__init__(own, *args, **{k: x for k, x in kwargs.items() if k not in options})
         if "dist" not in own.functions:
             return super()._build(args, kwargs)
@@ -109,7 +110,9 @@ class CustomDist(Distribution):
                 raise ValueError(f"its density cannot be derived, as {reason}; give logp") from None
             return super()._build(args, kwargs)
         if own.functions.keys() == {"dist"}:
-            return found.with_options(**options)
+            return found.with_options(
+                initval=own.initval, **{"transform": own._transform} | options
+            )
         settled = {"dtype": found.dtype} if kwargs.get("dtype") is None else {}
         built = super()._build(args, kwargs | settled)
         built.model_of_draws = found
@@ -129,7 +132,12 @@ class CustomDist(Distribution):
 
     def _derived(self) -> Distribution:
         """With no size: its elements are independent, and it takes its shape like any other."""
-        result, draws = self._traced(None)
+        try:
+            result, draws = self._traced(None)
+        except (ValueError, TypeError, IndexError) as error:
+            if "logp" not in self.functions:
+                raise
+            raise _NotDerived(str(error)) from None  # it may need a size, which draws will have
         is_nested = any(isinstance(x, Draw) for x in toposort(draws[0].distribution.inputs))
         if len(draws) > 1 or is_nested:
             raise _NotDerived("it depends on several draws")
