@@ -168,6 +168,7 @@ class DeterministicVariable(Displayed, Alias):
 
     dims: Dims | None = None
     intervention: str | None = None
+    stands_for: tuple[Any, ...] = ()  # a distribution, and the variables that it was split into
 
 
 class PotentialTerm(Displayed, Alias):

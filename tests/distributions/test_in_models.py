@@ -326,3 +326,59 @@ def test_an_observed_walk_whose_steps_differ_in_time():
         pm.RandomWalk("y", pm.Normal.dist(), steps, observed=[0, 1, 3, 2])
     expected = stats.norm.logpdf(0) + stats.laplace.logpdf([1, 2, -1], 0.5, [1, 2, 3]).sum()
     assert_allclose(model.logp({"drift": 0.5}), expected)
+
+
+def mapped(function, base, *params):
+    return pm.CustomDist.dist(dist=lambda size: function(base.dist(*params, size=size)))
+
+
+def test_quantiles_where_the_transform_falls_or_is_far_from_zero():
+    q = np.array([1e-9, 0.1, 0.5, 0.9])
+    for dist, expected in [
+        (pm.TruncatedNormal.dist(0, 1, upper=1), stats.truncnorm(-np.inf, 1).ppf(q)),
+        (pm.Truncated.dist(pm.StudentT.dist(3), upper=0), stats.t(3).ppf(q / 2)),
+        (mapped(lambda x: -x, pm.Exponential, 1), np.log(q)),
+        (mapped(lambda x: 1 / x, pm.Gamma, 3, 1), stats.invgamma(3).ppf(q)),
+        (mapped(lambda x: x**3, pm.Normal, 2000, 1), stats.norm(2000).ppf(q) ** 3),
+    ]:
+        assert_allclose(pm.icdf(dist, q).eval(), expected, rtol=1e-7)
+
+
+def test_a_derived_density_takes_every_keyword():
+    def normal(size):
+        return pm.Normal.dist(2, size=size)
+
+    with pm.Model():
+        x = pm.CustomDist("x", dist=normal, default_transform=pm.transforms.ordered, shape=3)
+        y = pm.CustomDist("y", dist=normal, initval="support_point")
+        z = pm.CustomDist("z", dist=normal, initval=5)
+    assert x.transform.name == "ordered"
+    assert y.initval is None
+    assert z.initval.eval() == 5
+
+
+def test_a_dist_function_that_needs_its_size():
+    walk = pm.CustomDist.dist(
+        dist=lambda size: m.cumsum(pm.Normal.dist(size=size), axis=-1),
+        logp=lambda x: pm.logp(pm.Normal.dist(), x - m.concatenate([[0.0], x[:-1]])),
+        shape=3,
+    )
+    assert_allclose(pm.draw(walk, 4000, random_seed=1).var(axis=0), [1, 2, 3], rtol=0.1)
+
+
+def test_a_free_hurdle_can_be_observed():
+    data = np.array([0, 1.5, 0, 4])
+    with pm.Model(coords={"day": range(4)}) as model:
+        psi = pm.Deterministic("psi", m.sigmoid(pm.Normal("odds")))
+        rain = pm.HurdleGamma("rain", psi, 3, pm.HalfNormal("rate"), dims="day")
+        pm.Deterministic("total", rain.sum())
+    fitted = pm.observe(pm.do(model, {"psi": 0.3, "rate": 2}), {"rain": data})
+    assert [x.name for x in fitted.basic_RVs] == ["odds", "rain"]
+    each = np.where(data > 0, 0.3 * stats.gamma(3, scale=0.5).pdf(data), 0.7)
+    assert_allclose(fitted.logp({"odds": 0.0}), np.log(each).sum() + stats.norm.logpdf(0))
+    with pytest.raises(ValueError, match="'rain_amount' has been set"):
+        pm.observe(pm.do(model, {"rain_amount": 1.0}), {"rain": data})
+    with model:
+        pm.Deterministic("wet", model["rain_nonzero"].sum())
+    with pytest.raises(ValueError, match="'rain_nonzero' is in use"):
+        pm.observe(model, {"rain": data})

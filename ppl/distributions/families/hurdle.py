@@ -137,7 +137,9 @@ class _HurdleAmount(_Hurdle):
             transform=whole.transform,
             **options,
         )
-        return model.add_deterministic(name, nonzero * size, dims)
+        product = model.add_deterministic(name, nonzero * size, dims)
+        product.stands_for = whole, nonzero, size
+        return product
 
     @classmethod
     def _read(cls, name: str, args: tuple, kwargs: dict, model: Any, dims: Any) -> tuple[Any, Any]:

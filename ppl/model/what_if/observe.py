@@ -12,8 +12,8 @@ from ppl.graph.op import holds_nodes
 from ppl.model.alignment import is_labelled
 from ppl.model.declare import read_expression
 from ppl.model.model import Model
-from ppl.model.variables import ObservedVariable, RandomVariable, group_of, reachable
-from ppl.model.what_if.copier import expressions_in
+from ppl.model.variables import FreeVariable, ObservedVariable, RandomVariable, group_of, reachable
+from ppl.model.what_if.copier import expressions_in, lengths_of
 from ppl.model.what_if.rebuild import Change, Rebuild, closed_over, parents_of
 from ppl.model.what_if.targets import in_order_of, read_targets
 
@@ -37,8 +37,11 @@ def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
         }
         for dim, length in lengths.items():
             model.set_dim(dim, length)
-    changes: dict[Expr, Change] = {}
+    changes: dict[Any, Change] = {}
     for node, value in targets.items():
+        if getattr(node, "stands_for", None):
+            changes[node] = _as_whole(node, _read(node, value, model))
+            continue
         if not isinstance(node, RandomVariable):
             raise ValueError(
                 f"'{node.name}' has no distribution, so it cannot be observed. Observe a random "
@@ -48,8 +51,25 @@ def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
         earlier = set(node.observed_parts.values() if isinstance(node, ObservedVariable) else ())
         earlier -= set(node.distribution.inputs)
         parents = [*(x for x in parents_of(node) if x not in earlier), *expressions_in(data)]
-        changes[node] = Change(parents, partial(_declare, node, data), is_observed=True)
-    return Rebuild(model, changes).model
+        declare = partial(_declare, node.name, node.distribution, node, data)
+        changes[node] = Change(parents, declare, is_observed=True)
+    observed = Rebuild(model, changes).model
+    for node, change in changes.items():
+        for part in change.replaces:
+            if part.name in observed:
+                raise ValueError(f"'{node}' cannot be observed, as its part '{part}' is in use.")
+    return observed
+
+
+def _as_whole(node: Any, data: Any) -> Change:
+    """A variable that was declared in parts gets its own distribution back."""
+    whole, *parts = node.stands_for
+    for part in parts:
+        if not isinstance(part, FreeVariable) or part.intervention:
+            raise ValueError(f"'{node}' cannot be observed, as its part '{part}' has been set.")
+    parents = [*expressions_in([whole, lengths_of(node), data])]
+    declare = partial(_declare, node.name, whole, parts[-1], data)
+    return Change(parents, declare, is_observed=True, replaces=tuple(parts))
 
 
 def _lengths_for_stand_ins(targets: Mapping[Any, Any], model: Model) -> dict[str, int]:
@@ -83,9 +103,9 @@ def _read(node: RandomVariable, value: Any, model: Model) -> Any:
     return with_labels(own_constant(data.values), data.labels)
 
 
-def _declare(node: RandomVariable, data: Any, rebuild: Rebuild) -> Expr:
+def _declare(name: str, law: Any, node: RandomVariable, data: Any, rebuild: Rebuild) -> Expr:
     copier = partial(rebuild.copy, closed_over=closed_over(node))
-    distribution, shape = rebuild.up_to_date(node.distribution, copier), rebuild.shape_of(node)
+    distribution, shape = rebuild.up_to_date(law, copier), rebuild.shape_of(node)
     if isinstance(node, ObservedVariable) and not isinstance(node.observations, dict):
         distribution.given_shape = None  # it came from the earlier data
     elif distribution.given_shape is not None:
@@ -95,7 +115,7 @@ def _declare(node: RandomVariable, data: Any, rebuild: Rebuild) -> Expr:
     elif isinstance(data, dict):
         data = rebuild.copy(data)
     made = rebuild.model.add_variable(
-        node.name,
+        name,
         distribution,
         observed=data,
         dims=node.dims,
@@ -104,7 +124,7 @@ def _declare(node: RandomVariable, data: Any, rebuild: Rebuild) -> Expr:
     )
     made.intervention, made.axes = node.intervention, made.axes or node.axes
     if made.shape != shape:
-        own = set(group_of(node))
+        own = set(group_of(rebuild.old.named_vars[name]))
         others = [x for x in rebuild.old.named_vars.values() if x not in own]
         if not own.isdisjoint(reachable(others)):
             raise ValueError(

@@ -34,6 +34,7 @@ class Change(NamedTuple):
     parents: list[Expr]
     declare: Callable[[Rebuild], Expr]
     is_observed: bool = False
+    replaces: tuple[Any, ...] = ()  # further variables, which stay only if another needs them
 
 
 class _Boundary(set):
@@ -66,6 +67,7 @@ def parents_of(node: Expr) -> list[Expr]:
     if isinstance(node, Shared):
         return []
     parents = [*node.inputs, *sources_of(lengths_of(node))]
+    parents += expressions_in(getattr(node, "stands_for", ()))
     if isinstance(node, RandomVariable):
         held = [getattr(node, name, None) for name in ("transform", "initval", "observations")]
         parents += expressions_in([node.distribution, held])
@@ -98,7 +100,8 @@ class Rebuild:
         # The shapes that the copied expressions take their data to have.
         self.first_shapes: dict[Any, Shape] = {**old._graph.shared}
 
-        declared = [x for x in old.named_vars.values() if _is_own_declaration(x)]
+        gone = {x for change in changes.values() for x in change.replaces}
+        declared = [x for x in old.named_vars.values() if _is_own_declaration(x) and x not in gone]
         needed = set(self._in_order(filter(self._is_evidence, declared))) if prune else None
         for node in self._in_order(declared):
             if needed is None or node in needed:
