@@ -139,6 +139,7 @@ BAD = {
     "K must be": lambda: pm.StickBreakingWeights("x", 1, 0),
     "not monotone": lambda: pm.CustomDist("x", dist=lambda size: pm.Normal.dist() ** 2),
     "`sin` is not": lambda: pm.CustomDist("x", dist=lambda size: m.sin(pm.Normal.dist())),
+    "`sum` is not": lambda: pm.CustomDist("x", dist=lambda n: pm.Normal.dist(size=n).sum()),
     "several draws": lambda: pm.CustomDist("x", dist=lambda _: pm.Normal.dist() + pm.Normal.dist()),
     "several series": lambda: pm.GaussianRandomWalk("x", sigma=np.ones(3), steps=3),
     "first is tau": lambda: pm.GaussianRandomWalk("x", 0.5, steps=3),

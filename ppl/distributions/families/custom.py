@@ -142,7 +142,11 @@ class CustomDist(Distribution):
         if len(draws) > 1 or is_nested:
             raise _NotDerived("it depends on several draws")
         try:
-            return derived(result, draws[0], {draws[0], *dependents([result], draws)})
+            found = derived(result, draws[0], {draws[0], *dependents([result], draws)})
+            # A sum over the elements of a single value leaves no mark in the graph.
+            result, draws = self._traced((2, *found._batch_shape()))
+            derived(result, draws[0], {draws[0], *dependents([result], draws)})
+            return found
         except ValueError as error:
             raise _NotDerived(str(error).removeprefix("Transformed.dist: ").rstrip(".")) from None
 
