@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ppl.model import Joint, Model, Snapshot, modelcontext
+from ppl.model.fingerprint import fingerprint
 from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.joint import FrozenModel
 from ppl.model.joint.resolver import fresh_leaf
 from ppl.model.variables import RandomVariable, TransformedVariable
 from ppl.trace import select
 from ppl.trace.export import origin_under
+from ppl.trace.fitted import Fitted
 from ppl.trace.origin import Origin
 
 
@@ -54,6 +56,12 @@ def as_fitted(trace: Any, model: Model | None) -> tuple[Model, FrozenModel]:
         return model, model.contents()
     snapshot = trace.origin.likelihood if model is own else None
     if not hasattr(snapshot, "_contents"):  # which a pickle leaves out
+        then: Any = Fitted(trace).fingerprint
+        if then and then.get("interventions") != fingerprint(model).get("interventions"):
+            raise ValueError(
+                "The model has other interventions than the fit had, so these are not its draws. "
+                "Sample the model that pm.do returned, and pass that trace."
+            )
         snapshot = origin_under(model, trace).snapshot()
     return model, snapshot._contents  # type: ignore[union-attr]
 

@@ -119,6 +119,14 @@ class Future:
             if leaf not in self._rows:
                 raise ValueError(f"`data` has '{leaf.name}', which does not run along time.")
 
+    def check_table_used(self) -> None:
+        if self._is_table and not (self._rows or self.used):
+            raise ValueError(
+                "The forecast can use no column of `data`: none is a pm.Data that runs along time, "
+                f"or continues a plain array. {_PLAIN_ARRAYS}. A model from a formula takes a new "
+                "table in its own `predict`."
+            )
+
     def count(self, line: Line) -> int:
         """How many rows the forecast has along it."""
         return self._counts.get(line, self.steps)

@@ -28,6 +28,17 @@ class Lacking(Refused):
         super().__init__(at, f"it needs the future rows of '{at.node!r}' in `data`")
 
 
+class Unsolved(Refused):
+    """The solution of a differential equation, which has rows for its own times alone."""
+
+    def __init__(self, at: Source) -> None:
+        super().__init__(
+            at,
+            "it needs a differential equation at later times. Hold the times in a pm.Data, and "
+            "call pm.set_data and pm.sample_posterior_predictive",
+        )
+
+
 class Plan:
     """A stream for each target and for all that it needs. Anything else keeps its fitted value."""
 
@@ -50,7 +61,12 @@ class Plan:
                 stream = self._streams[source.key] = self._stream(source._replace(lag=0))
                 stream.owner = source.node.name if isinstance(source.node, Variable) else owner
                 pending += [(x, stream.owner) for x in (*stream.sources, *stream.optional)]
+        kinds = set(map(type, self._streams.values()))
+        if Unsolved in kinds:  # its times would be called unused
+            self._check_needed()
         future.check_used()
+        if Lacking not in kinds:
+            future.check_table_used()
         self._check_needed()
 
     def _check_needed(self) -> None:
@@ -99,6 +115,8 @@ class Plan:
 
     def _operation(self, at: Source) -> Stream:
         node, sources = at.node, sources_of(at.node, at.axis)
+        if (node.inputs[0] if node.op is ops.take else node).op.name == "ode_solve":
+            return Unsolved(at)
         if sources is None:
             return Refused(at, f"{node!r} does not work through time row by row")
         is_joined = node.op is ops.concatenate and node.attrs["axis"] == at.axis

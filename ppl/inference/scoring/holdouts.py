@@ -209,13 +209,24 @@ def check_no_recent_lags(timed: Sequence[Rows], horizon: int) -> None:
 
 
 def _is_lag(array: np.ndarray, data: np.ndarray, horizon: int) -> bool:
-    """Whether a column of `array`, aligned at its end, is a column of `data` delayed or squared."""
+    """Whether a column of `array`, aligned at its end, is a column of `data` delayed or squared.
+
+    It may be centred and scaled too.
+    """
     count = min(len(array) if array.ndim else 0, len(data) - horizon)
     if count < 8 or abs(len(array) - len(data)) > horizon:
         return False
     columns = array.reshape(len(array), -1)[-count:]
     for lag in range(1, horizon):
         for past in data.reshape(len(data), -1)[-count - lag : -lag].T.astype(float):
-            if np.ptp(past) and any((columns == x[:, None]).all(0).any() for x in (past, past**2)):
+            if any(_is_rescaled(columns, x) for x in (past, past**2)):
                 return True
     return False
+
+
+def _is_rescaled(columns: np.ndarray, values: np.ndarray) -> bool:
+    """Whether one of `columns` is `values` in other units."""
+    with np.errstate(all="ignore"):
+        ours, theirs = (columns - columns[0].astype(float), values - values[0])
+        far = np.argmax(abs(theirs))
+        return bool((abs(ours / ours[far] - theirs[:, None] / theirs[far]) < 1e-9).all(0).any())

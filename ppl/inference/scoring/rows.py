@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions import Flat, HiddenMarkov, MvNormal, Normal
+from ppl.distributions import Flat, HiddenMarkov, MvNormal, Normal, RandomWalk
+from ppl.distributions.constraints import real, real_vector
 from ppl.distributions.families import forward_algorithm
 from ppl.distributions.families.series import TimeSeries
 from ppl.graph import Expr, as_expr, constant_value, ops, rebuild, toposort
@@ -124,6 +125,11 @@ def values_between(variable: ObservedVariable, horizon: int) -> list[FreeVariabl
     series = variable.distribution
     if horizon == 1 or not isinstance(series, TimeSeries) or isinstance(series, HiddenMarkov):
         return []
+    if isinstance(series, RandomWalk) and series.innovation_dist.support not in (real, real_vector):
+        raise ValueError(
+            f"The steps of '{variable.name}' are discrete or bounded, so its values before the "
+            "horizon cannot be integrated over. Use horizon=1."
+        )
     prior = Flat.dist(shape=(horizon - 1, *map(int, variable.shape[1:])))
     assert isinstance(variable.observations, Expr)
     first = variable.observations[0]
