@@ -58,7 +58,7 @@ class GroupEffects:
             fits = known is None or np.linalg.eigvalsh(known)[0] > 0
         if not fits:
             raise ValueError(
-                f"{self._corr_name!r} takes pm.LKJCorr.dist(eta, n={count}), or the values above "
+                f"{self._corr_name!r} takes pm.LKJCorr.dist(eta=..., n={count}), or the values above "
                 f"the diagonal of a {count} by {count} correlation matrix, row by row."
             )
 
@@ -76,7 +76,7 @@ class GroupEffects:
         ]
         self._factor: Expr | None = None  # the Cholesky factor of the covariance
         if self._corr_name is not None:
-            prior = given.get(self._corr_name, LKJCorr.dist(1.0, len(self.names)))
+            prior = given.get(self._corr_name, LKJCorr.dist(eta=1.0, n=len(self.names)))
             is_variable = isinstance(prior, Distribution)
             pairs = (
                 _dimension(model, f"{self._corr_name}_pair", self._pairs) if is_variable else None

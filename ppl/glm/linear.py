@@ -225,6 +225,11 @@ class GLM(LinearComponent):
             check_bounds_the_intercept(family, y)
         super().__init__(x, y, intercept, labels, priors, vars, name, model, offset)
         self._family = family = family.suited_to(self._scales, self._labels)
+        if (design := self._design) is not None and design.index is not None and y.ndim == 1:
+            import pandas as pd
+
+            # Forecasts and walks forward read the order of time from the rows' labels.
+            y = pd.Series(y.eval(), design.index[design.rows])
         self.y_est = family.create_likelihood("", self.predictor, y, model=self)
 
     @classmethod

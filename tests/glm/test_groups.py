@@ -227,3 +227,19 @@ def test_refusals(formula, priors, message):
     with pm.Model() as model, pytest.raises(ValueError, match=message):
         pm.GLM.from_formula(formula, TABLE, priors)
     assert not model.named_vars and not model.coords
+
+
+@pytest.mark.parametrize("index", [[3, 0, 5, 1, 4, 2], [0, 0, 1, 1, 2, 2], list("fedcba")])
+def test_a_tables_index_changes_no_density(index):
+    table = pd.DataFrame({"x": np.arange(6.0), "g": list("aabbcc"), "y": [1, 3, 2, np.nan, 4, 7]})
+    models = [pm.GLM.from_formula("y ~ x + (1 | g)", x) for x in (table, table.set_axis(index))]
+    assert_allclose(*[model.logp(model.test_point) for model in models])
+
+
+def test_a_walk_forward_refuses_a_table_that_is_newest_first():
+    dates = pd.date_range("2024-01-01", periods=12)[::-1]
+    table = pd.DataFrame({"x": np.arange(12.0), "y": np.sin(np.arange(12))}, dates)
+    with pm.GLM.from_formula("y ~ x", table):
+        trace = pm.sample(100, tune=100, chains=1, random_seed=1, progressbar=False)
+        with pytest.raises(ValueError, match="do not increase"):
+            pm.lfo(trace, 8, progressbar=False)

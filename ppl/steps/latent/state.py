@@ -5,27 +5,14 @@ and then the results of the second stage: a log-density, its gradient in `u`, an
 """
 
 from ppl.native.struct import ADDRESS, DOUBLES, INTEGER, REAL
+from ppl.steps.hmc.state import NUTS_STATS
 from ppl.steps.state import ROTATION
 from ppl.steps.student_mixture_state import STUDENT_MIXTURE
 
 # The start of the cache. The first and the second stage's log-densities add up to the whole.
 LOGP, LOG_JACOBIAN = 0, 1
 
-STATS = {
-    "depth": int,
-    "step_size": float,
-    "tune": bool,
-    "mean_tree_accept": float,
-    "step_size_bar": float,
-    "tree_size": int,
-    "diverging": bool,
-    "energy_error": float,
-    "energy": float,
-    "max_energy_error": float,
-    "model_logp": float,
-    "reached_max_treedepth": bool,
-    "accept": float,
-}
+STATS = {**NUTS_STATS, "accept": float}
 
 ALTERNATING = {
     **ROTATION,  # `function` is the first stage
