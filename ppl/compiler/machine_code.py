@@ -59,6 +59,7 @@ class Translation:
         program, leaves = Program(self.memory), [*given, *inputs]
         views = _views("given", given) + _views("x", inputs)
         leaves += [leaf for leaf, _ in tables]
+        # Unpadded, so they are never narrowed: the same code must take the next data too.
         views += [self.memory.constant(array) for _, array in tables]
         tensors = dict(zip(leaves, map(in_memory, views), strict=True))
         results = Lowering(program, self.failures, self.callbacks).run(outputs, tensors, leaves)

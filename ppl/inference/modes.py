@@ -51,9 +51,14 @@ def with_one_mode(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple
         step, found = plan.steps[0], arguments.survey
         if not isinstance(step, SplitHMC):
             return plan, states
-        if not (found and found.has_searched) and not starts_agree(plan, states):
+        line = None
+        if found and found.steps[0] is not step:  # it met several tops, and could measure none
+            line = found.line
+        elif not (found and found.has_searched) and not starts_agree(plan, states):
             line = "The chains' starts lead to different places, so NUTS samples, not split HMC."
+        if line:
             announce(line, arguments.given.progressbar)
+            arguments.decisions.append(line)
             return Plan(plan.joint, [step.nuts, *plan.steps[1:]], plan.backend), states
     if arguments.given.tune is None:
         arguments.tune = step.default_tune

@@ -22,7 +22,7 @@ from ppl.pymc.tables import ConversionError
 log = logging.getLogger("ppl")
 
 OWN_KEYWORDS = {
-    *("target_ess", "max_draws", "draw_on"),
+    *("target_ess", "max_draws", "draw_on", "split_hmc"),
     *("reparameterize", "marginalize", "collapse", "latent_gaussian", "find_modes"),
 }
 # PyMC's and nutpie's names for the settings of NUTS that ppl has too.
@@ -126,7 +126,7 @@ def sample(
     try:
         fit = inference.sample(
             draws,
-            tune=1000 if tune is None else tune,
+            tune=tune,
             chains=chains,
             cores=cores,
             random_seed=int(rng.integers(2**62)),

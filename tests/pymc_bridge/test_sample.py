@@ -103,6 +103,18 @@ def test_arguments(model):
         sample(nuts={"step_scale": 0.1})
 
 
+def test_many_rows_get_the_short_warm_up_of_split_hmc(pm):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 8))
+    with pm.Model():
+        y = rng.logistic(size=len(X)) < X[:, 0]
+        pm.Bernoulli("y", logit_p=X @ pm.Normal("b", shape=8), observed=y)
+        fast = ppl.pymc.sample(**SHORT | QUIET | {"tune": None})
+        plain = ppl.pymc.sample(split_hmc=False, **SHORT | QUIET | {"tune": 30})
+    assert fast.posterior.attrs["tuning_steps"] == 20
+    assert fast.sample_stats["n_steps"].mean() < 2 < plain.sample_stats["n_steps"].mean()
+
+
 def test_activation_is_undone(pm, model):
     original = pm.sample
     with ppl.pymc.activate(), model, warnings.catch_warnings():

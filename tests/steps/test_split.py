@@ -191,3 +191,11 @@ def test_a_second_mode_is_left_to_nuts():
     starts = [{"x": -1.0}, {"x": 1.0}]
     trace = pm.sample(5, tune=20, model=model, start=starts, find_modes=False, **QUIET)
     assert (np.sign(trace.array("x")) == [[-1], [1]]).all()
+    assert "NUTS samples, not split HMC" in trace.report.plan[-1]
+
+
+def test_tops_that_cannot_be_measured_are_left_to_nuts(monkeypatch):
+    monkeypatch.setattr("ppl.steps.modes.shapes.laplace_modes", lambda *_: [])
+    model, starts = logistic(unused=two_modes)[0], [{"x": -1.0}, {"x": 1.0}]
+    trace = pm.sample(5, tune=20, model=model, start=starts, random_seed=1, **QUIET)
+    assert (np.sign(trace.array("x")) == [[-1], [1]]).all()
