@@ -173,3 +173,15 @@ def test_tempering_names_a_variable_that_it_cannot_hold():
     with pm.Model(), pytest.raises(ValueError, match="depends on 'k'"):
         x = pm.Normal("x", pm.Poisson("k", 3))
         pm.sample(10, step=pm.ParallelTempering([x]), **QUIET)
+
+
+def test_tops_that_proved_to_be_one_mode_raise_no_doubt():
+    from ppl.steps.modes.search import Tops
+    from ppl.steps.modes.strategy import _is_chance
+
+    def is_doubted(heights, modes):
+        tops = Tops(None, np.array(heights), None, np.ones(len(heights)))
+        return _is_chance(tops, [None] * modes, False)
+
+    assert not is_doubted([0, -2, -20], modes=1)
+    assert is_doubted([0, -2, -20], modes=2) and is_doubted([0, -20, -30], modes=1)

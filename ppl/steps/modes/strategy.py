@@ -141,6 +141,8 @@ def _climbed(search: Search, points: np.ndarray) -> Tops:
 def _is_chance(tops: Tops, modes: list[Mode], is_symmetric: bool) -> bool:
     """Whether so few climbs reached the highest tops that another like them may have had none."""
     hits = tops.hits[tops.heights > tops.heights[0] - 5]
+    if len(modes) == 1 < len(hits) and not is_symmetric:
+        return False  # NUTS has passed between the highest, so they are points on one ridge
     return bool((hits.sum() if is_symmetric else hits[: len(modes)].mean()) < 3)
 
 
