@@ -58,8 +58,8 @@ class GroupEffects:
             fits = known is None or np.linalg.eigvalsh(known)[0] > 0
         if not fits:
             raise ValueError(
-                f"{self._corr_name!r} takes pm.LKJCorr.dist(eta=..., n={count}), or the values above "
-                f"the diagonal of a {count} by {count} correlation matrix, row by row."
+                f"{self._corr_name!r} takes pm.LKJCorr.dist(eta=..., n={count}), or the values "
+                f"above the diagonal of a {count} by {count} correlation matrix, row by row."
             )
 
     @property
