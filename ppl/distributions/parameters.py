@@ -207,7 +207,11 @@ class Parametrised:
         return other
 
     def with_options(
-        self, shape: Any = None, size: Any = None, transform: Any = FROM_SUPPORT, **starts: Any
+        self,
+        shape: Any = None,
+        size: Any = None,
+        transform: Any = FROM_SUPPORT,
+        initval: Any = None,
     ) -> Self:
         """A copy with the keywords that every distribution takes."""
         if size is not None:
@@ -215,7 +219,7 @@ class Parametrised:
                 raise ValueError("give only one of shape and size")
             shape = (*as_shape(size, "size"), *self.event_shape())
         other = copy.copy(self) if shape is None else self.with_shape(shape)
-        other.initval = next((x for x in starts.values() if x is not None), self.initval)
+        other.initval = self.initval if initval is None else initval
         if transform is not FROM_SUPPORT:
             other.transform = transform
         return other

@@ -154,7 +154,7 @@ class LogOdds(Transform):
         return ops.where((x > 0) & (x < 1), x, 0.5)
 
     def jacobian_det(self, u: Any) -> Expr:
-        return _log_sigmoid_slope(as_expr(u))
+        return log_sigmoid_slope(as_expr(u))
 
 
 class LowerBound(Transform):
@@ -239,7 +239,7 @@ class Interval(Transform):
 
     def jacobian_det(self, u: Any) -> Expr:
         u = as_expr(u)
-        return self._by_bounds(ops.log(self.b - self.a) + _log_sigmoid_slope(u), u, -u, 0.0)
+        return self._by_bounds(ops.log(self.b - self.a) + log_sigmoid_slope(u), u, -u, 0.0)
 
     def feasible_start(self, x: Expr) -> Expr:
         return ops.where((x > self.a) & (x < self.b), x, self.backward(0.0))
@@ -397,7 +397,7 @@ class Chain(Transform):
         return x
 
 
-def _log_sigmoid_slope(u: Expr) -> Expr:
+def log_sigmoid_slope(u: Expr) -> Expr:
     return -ops.softplus(-u) - ops.softplus(u)
 
 

@@ -13,9 +13,10 @@ from ppl.common.memory import require_memory
 from ppl.distributions import Normal
 from ppl.gp.inputs import columns_of, like_columns, points
 from ppl.gp.process import Process, along_dims
-from ppl.graph import Expr, as_expr, constant_value, leaves, own_constant, substitute
+from ppl.graph import Expr, as_expr, constant_value, own_constant, substitute
 from ppl.graph.labelled import with_labels
 from ppl.model import Deterministic
+from ppl.model.joint.total_size import minibatches_under
 
 # A spectral density underflows at high frequencies, where its root would have no gradient.
 LEAST_VARIANCE = 1e-100
@@ -27,7 +28,7 @@ def standard_deviations(variances: Expr) -> Expr:
 
 def all_rows(X: Expr) -> Expr:
     """`X` with the whole data in the place of each minibatch."""
-    batches = [x for x in leaves([X]) if getattr(x, "is_minibatch", False)]
+    batches = minibatches_under([X])
     return substitute([X], {x: own_constant(x.value) for x in batches})[0]
 
 

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from ppl.compiler.kernels.arrays import fill
 from ppl.native.kernel import (
     Doubles,
     Integers,
@@ -74,12 +75,6 @@ def _end_of_subject(s: Record, first: int) -> int:
     while stop < s.n_rows and s.subjects[stop] == s.subjects[first]:
         stop += 1
     return stop
-
-
-@kernel
-def _fill_with_nan(out: Doubles, count: int) -> None:
-    for i in range(count):
-        out[i] = math.nan
 
 
 @kernel
@@ -228,7 +223,7 @@ def solve(
         count = s.n_inputs
         for i in range(s.n_rows * s.n):
             if not math.isfinite(g[i]) or not math.isfinite(states[i]):
-                _fill_with_nan(out, count)
+                fill(out, count, math.nan)
                 return
         status = _pull_back(s, g, kept, out)
     else:
@@ -238,4 +233,4 @@ def solve(
             copy(out + row * width, kept + row * s.kept_width, width)
     if status != OK:
         _count(integers(s.tally) + (status - 1))
-        _fill_with_nan(out, count)
+        fill(out, count, math.nan)

@@ -18,6 +18,11 @@ ROWS_AT_ONCE = 16
 PRIOR_WEIGHT, PRIOR_SHAPE = 10, 0.5
 
 
+def tail_size(samples: int, reff: float) -> int:
+    """How many of the largest ratios are kept: the tail, and its cutoff."""
+    return min(math.ceil(min(samples / 5, 3 * math.sqrt(samples / reff))) + 1, samples)
+
+
 def leave_one_out(
     blocks: Iterable[np.ndarray], samples: int, reff: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -25,7 +30,7 @@ def leave_one_out(
 
     `blocks` are log-likelihoods `(observations, draws)` that together hold `samples` draws.
     """
-    keep = min(math.ceil(min(samples / 5, 3 * math.sqrt(samples / reff))) + 1, samples)
+    keep = tail_size(samples, reff)
     lowest, rest, total = None, np.array(-np.inf), np.array(-np.inf)
     for block in blocks:
         total = np.logaddexp(total, log_sum_exp(block))

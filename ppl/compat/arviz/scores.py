@@ -18,7 +18,7 @@ from ppl.plots.selection import as_floats
 from ppl.stats.criteria import _relative_efficiency
 from ppl.stats.estimates import Estimate
 from ppl.stats.likelihood import Likelihood
-from ppl.stats.psis import _smooth, log_sum_exp
+from ppl.stats.psis import _smooth, log_sum_exp, tail_size
 from ppl.trace import Draws, groups, select
 from ppl.trace.datasets import to_dataset
 from ppl.trace.draws import SAMPLE_DIMS
@@ -40,7 +40,7 @@ def psislw(log_weights: Any, reff: float = 1.0, normalize: bool = True) -> tuple
         raise ValueError("log_weights must be finite, with two draws or more on the last axis.")
     count = given.shape[-1]
     rows = (given - given.max(axis=-1, keepdims=True)).reshape(-1, count)
-    keep = min(math.ceil(min(count / 5, 3 * math.sqrt(count / reff))) + 1, count)
+    keep = tail_size(count, reff)
     largest = np.argsort(rows, axis=1)[:, -keep:]
     tails, shapes = _smooth(np.take_along_axis(rows, largest, axis=1))
     np.put_along_axis(rows, largest, tails, axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl import math as pmath
 from ppl.distributions.base import Continuous
-from ppl.distributions.constraints import Interval, checked, positive, real, real_vector
+from ppl.distributions.constraints import Constraint, Interval, checked, positive, real, real_vector
 from ppl.distributions.drawing import Array
 from ppl.distributions.families.neighbours import Neighbours
 from ppl.distributions.special import HALF_LOG_TWO_PI
@@ -25,7 +25,7 @@ class _OnMap(Continuous):
         return (self.neighbours.size,)
 
 
-def _for_whole_map(name: str, value: Any, constraint: Interval, size: int) -> Expr:
+def _for_whole_map(name: str, value: Any, constraint: Constraint, size: int) -> Expr:
     """One number for each map. PyMC's users give it a last axis of length 1."""
     parameter = checked(name, value, constraint)
     if parameter.shape[-1:] == (size,) and size > 1:
@@ -55,7 +55,7 @@ class CAR(_OnMap):
             raise ValueError(f"mu has shape {mu.shape}, but W has {size} areas")
         return {
             "mu": mu,
-            "alpha": _for_whole_map("alpha", alpha, CAR.domains["alpha"], size),  # type: ignore[arg-type]
+            "alpha": _for_whole_map("alpha", alpha, CAR.domains["alpha"], size),
             "tau": _for_whole_map("tau", tau, positive, size),
             "neighbours": neighbours,
         }

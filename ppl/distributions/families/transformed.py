@@ -16,7 +16,7 @@ from ppl.distributions.families.components import conditions_of, joint_shape
 from ppl.distributions.families.truncated import Censored
 from ppl.distributions.special import HALF_LOG_TWO_PI, LOG_PI, LOG_TWO, unaliased
 from ppl.distributions.symbolic import Draw
-from ppl.distributions.transforms import Transform
+from ppl.distributions.transforms import Transform, log_sigmoid_slope
 from ppl.graph import Expr, Placeholder, Shape, as_expr, constant_value, ops
 from ppl.graph.analysis.values import is_nonnegative
 
@@ -50,10 +50,6 @@ def _power_slope(x: Expr, y: Expr, c: Expr) -> Expr:
     return _log_abs(c) + pmath.xlogy(c - 1, ops.abs_(x))
 
 
-def _logistic_slope(x: Expr) -> Expr:
-    return -ops.softplus(x) - ops.softplus(-x)
-
-
 FUNCTIONS = {
     "x + c": Monotone(ops.add, ops.subtract, lambda x, y, c: 0.0),
     "c - x": Monotone(lambda x, c: c - x, lambda y, c: c - y, lambda x, y, c: 0.0, lambda c: -1.0),
@@ -64,12 +60,12 @@ FUNCTIONS = {
     "expm1": _plain(ops.expm1, ops.log1p, lambda x, y: x),
     "log": _plain(ops.log, ops.exp, lambda x, y: -y, 0.0),
     "log1p": _plain(ops.log1p, ops.expm1, lambda x, y: -y, -1.0),
-    "sigmoid": _plain(ops.sigmoid, pmath.logit, lambda x, y: _logistic_slope(x)),
-    "logit": _plain(pmath.logit, ops.sigmoid, lambda x, y: -_logistic_slope(y), 0.0, 1.0),
+    "sigmoid": _plain(ops.sigmoid, pmath.logit, lambda x, y: log_sigmoid_slope(x)),
+    "logit": _plain(pmath.logit, ops.sigmoid, lambda x, y: -log_sigmoid_slope(y), 0.0, 1.0),
     "softplus": _plain(
         ops.softplus, lambda y: y + ops.log(-ops.expm1(-y)), lambda x, y: -ops.softplus(-x)
     ),
-    "tanh": _plain(ops.tanh, ops.arctanh, lambda x, y: 2 * LOG_TWO + _logistic_slope(2 * x)),
+    "tanh": _plain(ops.tanh, ops.arctanh, lambda x, y: 2 * LOG_TWO + log_sigmoid_slope(2 * x)),
     "arctanh": _plain(ops.arctanh, ops.tanh, lambda x, y: -ops.log1p(-x * x), -1.0, 1.0),
     "sinh": _plain(ops.sinh, ops.arcsinh, lambda x, y: 0.5 * ops.log1p(y * y)),
     "arcsinh": _plain(ops.arcsinh, ops.sinh, lambda x, y: -0.5 * ops.log1p(x * x)),

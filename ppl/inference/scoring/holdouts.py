@@ -13,6 +13,7 @@ from ppl.common.arguments import whole_number
 from ppl.common.labels import as_index
 from ppl.common.rows import along_rows
 from ppl.graph import Expr, Shared, constant_value, toposort
+from ppl.inference.forecasting.dates import is_dated
 from ppl.inference.scoring.rows import Rows, Series
 
 Masks = dict[str, np.ndarray]
@@ -167,7 +168,7 @@ def timed_rows(rows: Mapping[str, Rows], names: Sequence[str] | None) -> list[Ro
 
 
 def _are_dates(labels: Any) -> bool:
-    return labels is not None and as_index(labels).inferred_type in ("datetime64", "period")
+    return labels is not None and is_dated(as_index(labels))
 
 
 def read_start(start: Any, timed: Sequence[Rows], horizon: int) -> int:

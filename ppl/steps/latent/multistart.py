@@ -40,13 +40,14 @@ def find_tops(
 ) -> Tops:
     """Climb from `starts`, draws of the prior, peaks along lines, and mirror images."""
     hyper = model.block.hyperparameters
-    periodic = set(leaves(x for x in toposort([model.logp]) if x.op in PERIODIC))
+    nodes = toposort([model.logp])
+    periodic = set(leaves(x for x in nodes if x.op in PERIODIC))
     longest = int(np.clip(SCAN_WORK / cost, PERIODIC_SCAN, MOST_SCAN))
     lengths = [longest if x in periodic else SCAN for x in hyper for _ in range(x.size)]
     drawn = from_prior(joint, rng, max(STARTS, *lengths), hyper)
 
     top, points = starts[0], np.vstack([starts, drawn[:STARTS]])
-    effort = WHEN_SOLVING if any(x.op.own_cost(x) for x in toposort([model.logp])) else 1
+    effort = WHEN_SOLVING if any(x.op.own_cost(x) for x in nodes) else 1
     first = int(max(effort * GRADIENTS, GRADIENTS_EACH * top.size, WORK / cost))
     tops = search.climb(points, first)
     if len(tops.hits) > 1:

@@ -29,13 +29,12 @@ class Fit:
     """From the start `state`, with a fixed random stream."""
 
     def __init__(self, density: Density, state: np.ndarray) -> None:
-        self.density, self.state, self.gradients = density, state, 0
+        self.density, self.state = density, state
         self._work, self._rng = density.function.new_workspace(), np.random.default_rng(0)
         self.signs = self._rng.choice([-1.0, 1.0], density.size)
 
     def at(self, gaussian: Gaussian, u: np.ndarray) -> np.ndarray:
         """The log-density of `u`, and its gradient."""
-        self.gradients += 1
         out = self.density.function(gaussian.point(u), self.state, self._work)
         return gaussian.pulled_back(u, out)
 
@@ -59,7 +58,6 @@ class Fit:
     def climbed(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A point near the mass, and each element's scale there."""
         found = climb(self.density, state, CLIMB_GRADIENTS)
-        self.gradients += found.gradients
         return found.state[self.density.indices], found.scale
 
     def _sides(self, gaussian: Gaussian, u: np.ndarray, offset: np.ndarray) -> np.ndarray:
