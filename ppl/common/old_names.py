@@ -11,6 +11,7 @@ from typing import Any
 import lazy_loader
 
 from ppl.common.spellings import MISSING, OLD_NAMES
+from ppl.common.version import __version__
 
 
 def attach_with_old_names(
@@ -24,9 +25,7 @@ def attach_with_old_names(
 def old_name(name: str, module: str = "ppl") -> Any:
     """What an old name is today, for a module's `__getattr__`."""
     if name == "__version__":
-        from importlib.metadata import version
-
-        return version("ppl")
+        return __version__
     today, known = OLD_NAMES.get(name), dir(sys.modules[module])
     if today is None or not (module == "ppl" or today in known or today.startswith("compat.")):
         raise no_such_name(module, name, known)

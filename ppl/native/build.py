@@ -1,26 +1,31 @@
-"""Turning a kernel module into an object file. `Library` runs this in a child process."""
+"""Turning a kernel module into bitcode. `ppl.native.bitcode` runs this in a child process."""
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
+import llvmlite
+import numba
 from llvmlite import ir
 from numba import types
+from numba.core import codegen
 
-from ppl.native.host import binding, emit_object, external_symbols, optimise, target_machine
+from ppl.native.host import binding, external_symbols, optimise
 from ppl.native.kernel import EXPORTS
+from ppl.native.portable import PAUSE, plain_machine, retarget
 
 
 def build(module_name: str) -> bytes:
-    """A line of JSON, then one object with the module's exports and everything they call."""
+    """A line of JSON, then bitcode with the module's exports and everything they call."""
+    _skip_machine_code()
     importlib.import_module(module_name)
     llvm = binding()
-    machine = target_machine()
     module = llvm.parse_assembly("")
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
 
     signatures = {}
     for name, (function, signature) in EXPORTS[module_name].items():
@@ -32,21 +37,38 @@ def build(module_name: str) -> bytes:
         module.link_in(part)
         signatures[name] = [str(kind) for kind in (signature.return_type, *signature.args)]
 
+    machine = plain_machine()
+    retarget(module, machine)
     optimise(module, machine, vectorise=True)
     for name in signatures:
         module.get_function(_symbol(name)).name = name
-    header: dict[str, Any] = {"signatures": signatures, "needs": external_symbols(module)}
-    header["sources"] = _sources({"ppl", module_name.partition(".")[0]})
-    return json.dumps(header).encode() + b"\n" + emit_object(module, machine)
+    description = {
+        "signatures": signatures,
+        "needs": [name for name in external_symbols(module) if name != PAUSE],
+        "sources": _sources({"ppl", module_name.partition(".")[0]}),
+        "numba": numba.__version__,
+        "llvmlite": llvmlite.__version__,
+        "llvm": llvm.llvm_version_info[0],
+    }
+    return json.dumps(description).encode() + b"\n" + module.as_bitcode()
 
 
-def _sources(packages: set[str]) -> list[str]:
-    """The files of these packages that have run, on which the code may therefore depend."""
-    return sorted(
-        name.replace(".", "/") + ("/__init__.py" if hasattr(module, "__path__") else ".py")
-        for name, module in list(sys.modules.items())
-        if name.partition(".")[0] in packages and getattr(module, "__file__", None)
-    )
+def _skip_machine_code() -> None:
+    """numba would make each function runnable here, which is a quarter of its work."""
+    codegen.JITCodeLibrary._finalize_specific = lambda self: None
+    codegen.JITCodeLibrary.get_pointer_to_function = lambda self, _: self._ensure_finalized() or 0
+    codegen.JITCPUCodegen.set_env = lambda *_: None
+
+
+def _sources(packages: set[str]) -> dict[str, str]:
+    """The files of these packages that have run, and so may shape the code, with digests."""
+    return {
+        name.replace(".", "/") + ("/__init__.py" if hasattr(module, "__path__") else ".py"): (
+            hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        )
+        for name, module in sorted(sys.modules.items())
+        if name.partition(".")[0] in packages and (file := getattr(module, "__file__", None))
+    }
 
 
 def _symbol(name: str) -> str:

@@ -90,9 +90,8 @@ def emit_object(module: ModuleRef, machine: TargetMachine) -> bytes:
 
 
 def external_symbols(module: ModuleRef) -> list[str]:
-    """The names that `module` declares and leaves for the process to supply."""
-    values = [*module.functions, *module.global_variables]
-    return [v.name for v in values if v.is_declaration and not v.name.startswith("llvm.")]
+    """The names that `module` declares: intrinsics, and what the process must supply."""
+    return [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
 
 
 class LoadedCode:
@@ -122,9 +121,7 @@ def load_module(
     llvm = binding()
     with LLVM_LOCK:
         parsed = llvm.parse_assembly(module) if isinstance(module, str) else module
-        for name, address in (symbols or {}).items():
-            llvm.add_symbol(name, address)
-        _require_symbols(external_symbols(parsed))
+        _supply(external_symbols(parsed), symbols or {})
         engine = llvm.create_mcjit_compiler(parsed, machine or target_machine())
         engine.finalize_object()
     return LoadedCode(engine)
@@ -134,25 +131,29 @@ def load_object(code: bytes, needs: Iterable[str] = ()) -> LoadedCode:
     """Load an object file that refers to the external symbols `needs`."""
     llvm = binding()
     with LLVM_LOCK:
-        _require_symbols(needs)
+        _supply(needs, {})
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(opt=0))
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
     return LoadedCode(engine)
 
 
-def _require_symbols(names: Iterable[str]) -> None:
-    """MCJIT links an unknown symbol to address zero, and the first call would crash."""
+def _supply(names: Iterable[str], given: Mapping[str, int]) -> None:
+    """Tell MCJIT each address. It links an unknown symbol to zero, and the first call would crash.
+
+    The C library is asked before LLVM, whose own search on Windows can end in the old `msvcrt`.
+    """
     llvm = binding()
-    for name in names:
-        if llvm.address_of_symbol(name):
-            continue
-        function = getattr(_c_library(), name, None)
-        if function is None:
+    for name in ("fmod", *names):  # the instruction `frem` calls fmod
+        is_intrinsic = name.startswith("llvm.")
+        symbol = name.split(".")[1] if is_intrinsic else name  # llvm.exp.f64 may call exp
+        if address := given.get(symbol) or _in_c_library(symbol):
+            llvm.add_symbol(symbol, address)
+        elif not is_intrinsic and not llvm.address_of_symbol(symbol):
             raise RuntimeError(f"compiled code needs the symbol {name!r}, which this process lacks")
-        llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
 
 
 @functools.cache
-def _c_library() -> ctypes.CDLL:
-    return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+def _in_c_library(name: str) -> int | None:
+    function = getattr(ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None), name, None)
+    return function and ctypes.cast(function, ctypes.c_void_p).value

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import os
 from html import escape
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from ppl.common.files import replacing
 from ppl.common.seeds import RandomSeed
+from ppl.common.version import __version__
 from ppl.model import Model, modelcontext
 from ppl.model.display import as_html
 from ppl.plots.page_figures import LONGEST_LISTED, Figure, figures
@@ -89,7 +89,7 @@ def report(
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{heading}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n<h1>{heading}</h1>\n"
-        f"{body}\n<footer>Made with ppl {escape(_version())}.</footer>\n</body>\n</html>\n"
+        f"{body}\n<footer>Made with ppl {__version__}.</footer>\n</body>\n</html>\n"
     )
     with replacing(target.resolve()) as partial:
         partial.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -112,13 +112,6 @@ def _model_of(trace: Any, model: Model | None) -> Model | None:
     if model is not None:
         raise ValueError("The trace has none of the model's variables.")
     return None
-
-
-def _version() -> str:
-    try:
-        return version("ppl")
-    except ImportError:  # a checkout that is not installed
-        return ""
 
 
 def _paragraph(text: str, kind: str = "note") -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import pymc
 from pymc.backends.base import IBaseTrace, MultiTrace
 
+from ppl.common.version import __version__
 from ppl.trace import Trace
 from ppl.trace.warmup import warmup_length
 
@@ -76,13 +76,9 @@ def as_result(
     data = pymc.to_inference_data(
         trace, **{"model": source, "save_warmup": warmup > 0} | idata_kwargs
     )
-    try:
-        version = importlib.metadata.version("ppl")
-    except importlib.metadata.PackageNotFoundError:  # run from a clone
-        version = "unknown"
     for group in ("posterior", "sample_stats", "warmup_posterior", "warmup_sample_stats"):
         if group in data:
-            data[group].attrs.update(inference_library="ppl", inference_library_version=version)
+            data[group].attrs.update(inference_library="ppl", inference_library_version=__version__)
     return data
 
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from ppl.native import Library, library, load_module
+from ppl.native import Library, bitcode, cache, load_module
 from ppl.native.struct import DOUBLES, INTEGER, REAL, Struct
 
 MODULE = "tests.native.example_kernels"
@@ -81,10 +81,10 @@ def test_a_later_process_loads_the_cache_without_numba():
 def builds(monkeypatch, tmp_path):
     """An empty cache, and a list of the builds, which reuse one real result."""
     KERNELS.load()
-    payload = library._cached(MODULE)
+    payload = bitcode.find(MODULE)
     seen = []
     monkeypatch.setenv("PPL_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(library, "_build", lambda module: seen.append(module) or payload)
+    monkeypatch.setattr(bitcode, "_build", lambda module: seen.append(module) or payload)
     return seen
 
 
@@ -93,10 +93,11 @@ def test_threads_build_once_and_a_damaged_cache_is_rebuilt(builds, tmp_path):
         assert len(set(pool.map(Library(MODULE).address, ["apply"] * 4))) == 1
     Library(MODULE).load()
     assert len(builds) == 1
-    (stored,) = tmp_path.glob("*.bin")
-    stored.write_bytes(stored.read_bytes()[:-100])
-    assert Library(MODULE).function("lagged_product")(np.ones(3), 3, 1) == 2
-    assert len(builds) == 2
+    for damaged, count in ("*.bin", 1), ("*.bc", 2):
+        (stored,) = tmp_path.glob(damaged)
+        stored.write_bytes(stored.read_bytes()[:-100])
+        assert Library(MODULE).function("lagged_product")(np.ones(3), 3, 1) == 2
+        assert len(builds) == count
 
 
 def test_an_unwritable_cache_works_and_says_so(builds, tmp_path, monkeypatch, caplog):
@@ -123,18 +124,19 @@ def test_an_edit_to_what_a_kernel_imports_rebuilds_it_and_no_other_edit_does(tmp
     (package / "inner.py").write_text("LIMIT = 1\n")
     (package / "other.py").write_text("LIMIT = 3\n")
     again = Library("some_kernels.outer")
-    assert again.load_cached() and again.function("limit")() == 1
+    assert again.load_built() and again.function("limit")() == 1
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
 def test_the_cache_is_private_and_code_that_others_can_change_is_not_run(tmp_path, monkeypatch):
     monkeypatch.setenv("PPL_CACHE_DIR", str(tmp_path / "cache"))
-    path, umask = library.cache_directory() / "kernels.bin", os.umask(0)
+    path, umask = cache.directory() / "kernels.bin", os.umask(0)
     try:
-        library._write(path, b"code")
+        cache.write(path.name, b"code")
     finally:
         os.umask(umask)
-    assert path.parent.stat().st_mode & 0o077 == 0 and library._read(path) == b"code"
+    assert path.parent.stat().st_mode & 0o077 == 0 and cache.read(path.name) == b"code"
     path.chmod(0o664)
-    assert library._read(path) is None
-    library._write(path, b"code")
+    assert cache.read(path.name) is None
+    cache.write(path.name, b"code")
     assert path.stat().st_mode & 0o022 == 0

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ppl.native.kernel import Integers, call_status, export, inlined, kernel
+from ppl.native.portable import PAUSE
 
 _SLOT = 16
 _IN_USE, _WAITING, _DONE, _PART, _X, _GIVEN, _OUT, _DATA, _WORK = range(9)
@@ -53,10 +54,8 @@ def _pause(_: Any) -> Any:
     """Leave the core to its other hardware thread for a moment."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        if binding.get_process_triple().startswith("x86"):
-            kind = ir.FunctionType(ir.VoidType(), [])
-            pause = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause")
-            builder.call(pause, [])
+        kind = ir.FunctionType(ir.VoidType(), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, PAUSE), [])
         return context.get_dummy_value()
 
     return types.none(), emit

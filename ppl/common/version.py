@@ -1,0 +1,3 @@
+"""ppl's version, which the build reads too."""
+
+__version__ = "0.2.0"
