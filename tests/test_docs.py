@@ -1,3 +1,4 @@
+import logging
 import os
 import re
 import subprocess
@@ -29,7 +30,9 @@ def python_blocks(page):
 
 
 MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = [page for page in MANUAL if python_blocks(page)]
+GALLERY = ROOT / "docs" / "gallery.md"
+PAGES = [page for page in MANUAL if python_blocks(page) and page != GALLERY]
+QUESTIONS = re.findall(r"^### (.*)$", GALLERY.read_text("utf-8"), re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -46,6 +49,31 @@ def test_code_of_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     finally:
         plt.close("all")
         FORMULAS.pop(OPS.pop("cbrt", None), None)
+
+
+def numbers(text):
+    return [float(number) for number in re.findall(r"-?\d+\.?\d*", text)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("source", python_blocks(GALLERY), ids=QUESTIONS)
+def test_a_gallery_model_recovers_the_truth_and_prints_its_answer(source, caplog, capsys):
+    namespace = {}
+    exec(compile(source, str(GALLERY), "exec"), namespace)
+    trace = namespace["trace"]
+    assert trace.report.ok
+    assert [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING] == []
+
+    truths = {name[5:]: value for name, value in namespace.items() if name.startswith("true_")}
+    assert truths
+    for name, truth in truths.items():
+        low, high = np.quantile(trace[name], [0.005, 0.995], axis=0)
+        assert np.mean((low <= truth) & (truth <= high)) >= 0.95, name
+        # A vague posterior would cover the truth too.
+        assert np.median(abs(trace[name] - truth)) < 0.25 * np.median(np.abs(truth)), name
+
+    promised = numbers(source.rpartition("  # ")[2])
+    np.testing.assert_allclose(numbers(capsys.readouterr().out), promised, rtol=0.05, atol=0.04)
 
 
 def anchors(page):
