@@ -49,9 +49,8 @@ nav:
       - installing.md
       - first-model.md
       - gallery.md
-      - pymc.md
-      - pymc3.md
-  - Models:
+      - sampling.md
+  - Build a model:
       - modelling.md
       - distributions.md
       - math.md
@@ -60,18 +59,20 @@ nav:
       - gaussian-processes.md
       - ode.md
       - markov-chains.md
-  - Fitting:
-      - sampling.md
+  - Use a fit:
+      - diagnostics.md
+      - plots.md
+      - prediction.md
+      - validation.md
+  - More on fitting:
       - repairs.md
       - step-methods.md
       - approximations.md
       - long-runs.md
       - backends.md
-  - Results:
-      - diagnostics.md
-      - plots.md
-      - prediction.md
-      - validation.md
+  - From PyMC:
+      - pymc3.md
+      - pymc.md
   - API reference:
       - api/models.md
       - api/distributions.md
