@@ -6,7 +6,15 @@ from collections.abc import Sequence
 
 from ppl.compiler.function import Function
 from ppl.compiler.pipeline import compile_function
-from ppl.graph import Expr, Placeholder, constant_value, dependents, ops, substitute, toposort
+from ppl.graph import Expr, Placeholder, constant_value, dependents, ops, substitute
+from ppl.graph.walk import Where, frontier
+
+
+def worth_caching(outputs: Sequence[Expr], late_inputs: Sequence[Expr]) -> list[Expr]:
+    """What `outputs` read that is no constant and no function of `late_inputs`, unbroadcast."""
+    late = dependents(outputs, late_inputs)
+    early = frontier(outputs, Where(lambda x: x in late or x.op is ops.broadcast_to))
+    return [x for x in early if constant_value(x) is None]
 
 
 def compile_in_stages(
@@ -21,16 +29,8 @@ def compile_in_stages(
     """
     cache = list(early_outputs)
     for inputs, outputs in late_stages:
-        late = dependents(outputs, inputs)
-        pending = [
-            *outputs,
-            *(x for node in toposort(outputs) if node in late for x in node.inputs),
-        ]
-        for node in pending:
-            if node.op is ops.broadcast_to:
-                pending.append(node.inputs[0])
-            elif node not in late and constant_value(node) is None:
-                cache += [] if any(node is x for x in cache) else [node]
+        held = set(cache)
+        cache += [x for x in worth_caching(outputs, inputs) if x not in held]
     slots = [Placeholder("cached", x.shape, x.dtype) for x in cache]
     read = {x: slot for x, slot in zip(cache, slots, strict=True) if constant_value(x) is None}
     return [

@@ -14,8 +14,8 @@ from ppl.distributions.constraints import all_of, always
 from ppl.distributions.drawing import Values
 from ppl.distributions.parameters import Parametrised, components_in
 from ppl.distributions.quantiles import by_bisection
-from ppl.distributions.special import as_number, is_random, log1mexp
-from ppl.graph import Expr, as_expr, ops, toposort
+from ppl.distributions.special import as_number, log1mexp
+from ppl.graph import Expr, as_expr, is_random, ops, toposort
 
 # Whether a log-density is of data or of a variable, which its graph alone cannot tell:
 # `Normal(mu, 1)` at 5 and `Normal(5, 1)` at `mu` are one function, a likelihood and a prior.

@@ -10,7 +10,7 @@ from ppl.common.memory import check_result_size
 from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions import drawing
 from ppl.distributions.base import Distribution
-from ppl.graph import Expr, Placeholder, as_expr, freeze
+from ppl.graph import Expr, Placeholder, as_expr, freeze, is_random
 
 
 def logp(rv: Any, value: Any) -> Expr:
@@ -61,7 +61,7 @@ def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
     inputs = [x for item in items for x in ([item] if isinstance(item, Expr) else item.inputs)]
     models = {drawing.model_of(variable) for variable in drawing.variables_under(inputs)}
     rng = generator(random_seed, "prior" if models else None)
-    random = [x for x in inputs if drawing.variables_under([x])]
+    random = [x for x in inputs if is_random(x)]
     if len(models) == 1 and None not in models:  # the model knows the lengths after set_data
         arrays = models.pop().simulate(random, None, rng, count)
     else:

@@ -11,11 +11,9 @@ from ppl import math as pmath
 from ppl.graph import (
     Alias,
     Expr,
-    Placeholder,
     Shared,
     as_expr,
     constant_value,
-    leaves,
     ops,
     rebuild,
 )
@@ -35,11 +33,6 @@ def unaliased(x: Expr) -> Expr:
     while isinstance(x, Alias):
         (x,) = x.inputs
     return x
-
-
-def is_random(x: Expr) -> bool:
-    """Whether `x` depends on more than constants and data."""
-    return any(isinstance(leaf, Placeholder) for leaf in leaves([x]))
 
 
 def as_number(value: Any) -> Expr:

@@ -15,8 +15,17 @@ from typing import Any
 import numpy as np
 
 from ppl import math as pmath
-from ppl.distributions.special import is_random, log_odds
-from ppl.graph import Expr, Placeholder, as_expr, constant_value, gradient, ops, substitute
+from ppl.distributions.special import log_odds
+from ppl.graph import (
+    Expr,
+    Placeholder,
+    as_expr,
+    constant_value,
+    gradient,
+    is_random,
+    ops,
+    substitute,
+)
 
 __all__ = [
     "Chain",

@@ -12,4 +12,4 @@ from ppl.graph.ops.elementwise import Elementwise
 from ppl.graph.ops.structure import broadcast_shapes
 from ppl.graph.rewrite import Pass, all_values, single_value
 from ppl.graph.stable_forms import stabilise
-from ppl.graph.walk import dependents, freeze, leaves, rebuild, substitute, toposort
+from ppl.graph.walk import dependents, freeze, is_random, leaves, rebuild, substitute, toposort

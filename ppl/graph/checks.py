@@ -5,7 +5,6 @@ Neither operation changes a value, and `stabilise` removes both before anything 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,6 @@ from ppl.graph.op import Op
 from ppl.graph.size import new_node
 from ppl.graph.stable_forms import stabilise
 from ppl.graph.traits import FIRST, sign_of_first
-
-# From the draws of each watched expression, along a first axis: what is wrong with the fit.
-Judge = Callable[..., Iterable[str]]
 
 
 class _Annotation(Op):
@@ -46,8 +42,8 @@ class _Required(_Annotation):
         return holds
 
 
-# `checked(value, *watched, judge=..., subject=...)` is `value`. After a fit, the `Judge` sees the
-# draws of `watched`, and its findings are the fit's warnings. `subject` names what is checked.
+# `checked(value, *watched, judge=..., subject=...)` is `value`. After a fit, `judge` gets the
+# draws of each of `watched`, and returns warnings for the fit. `subject` names what is checked.
 checked = _Checked(
     "checked",
     rules=[lambda g, result, *inputs, **attrs: g],

@@ -19,7 +19,7 @@ from ppl.graph.expr import Expr, implements, serials
 from ppl.graph.lengths import Live, plain, sources_of
 from ppl.graph.named import SHARED, Shared
 from ppl.graph.op import CONSTANT, as_expr, own_constant
-from ppl.graph.walk import leaves, names_under, toposort
+from ppl.graph.walk import is_random, leaves, names_under, toposort
 
 Replacements = Mapping[Any, Any]
 _HOLD_DATA = SHARED, CONSTANT  # their serials do not tell when they joined a graph
@@ -112,7 +112,7 @@ def refuse_stale(outputs: Sequence[Expr], replacements: Replacements) -> None:
     for escape, data in found.items():
         if np.any((escape.since < built) & (built < escape.until)):
             known = {
-                x: replacements[x] for x in replaced if not names_under(as_expr(replacements[x]))
+                x: replacements[x] for x in replaced if not is_random(as_expr(replacements[x]))
             }
             if not escape.holds(known):
                 raise escape.error(data)

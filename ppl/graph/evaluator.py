@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from autograd.tracer import getval, isbox
 
-from ppl.graph.expr import FLOAT, Expr, implements
+from ppl.graph.expr import FLOAT, Expr
 from ppl.graph.named import Placeholder, Shared
 from ppl.graph.op import CONSTANT
 from ppl.graph.stable_forms import stabilise
-from ppl.graph.walk import check_size, freeze, leaves, names_under, substitute, toposort
+from ppl.graph.walk import check_size, freeze, leaves, substitute, toposort
 
 
 def run(
@@ -93,6 +93,3 @@ def value_of(node: Expr, inputs: Mapping[Any, Any] | None = None) -> np.ndarray:
     for part in toposort(frozen):
         check_size(part)
     return np.array(evaluate(stabilise(frozen), starts)[0])
-
-
-implements("is_random")(lambda node: bool(names_under(node)))

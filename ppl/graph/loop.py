@@ -7,7 +7,7 @@ all states are known, so the loop is left with a linear recurrence of cotangents
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -27,7 +27,7 @@ from ppl.graph.ops.linalg import matmul
 from ppl.graph.ops.structure import concatenate, reshape, slice_, slice_axis, sum_, total, zeros
 from ppl.graph.stable_forms import stabilise
 from ppl.graph.traits import EVERY
-from ppl.graph.walk import dependents, substitute, toposort
+from ppl.graph.walk import dependents, frontier, substitute, toposort
 
 # An array that leaves the loop is held for every step. One larger than this and than the loop's
 # own rows stays inside, where it is long enough to be vectorised as it is.
@@ -176,7 +176,7 @@ def _loop(
         return repeated(next_state, next(iter(rows.values())))
 
     movable, changing = _movable([next_state], list(rows), staying=[state])
-    edge = _edge([next_state], changing - movable)
+    edge = frontier([next_state], changing - movable)
     moved = [x for x in edge if x in movable] or list(rows)[:1]  # one at least counts the steps
     fixed = [x for x in edge if x not in changing and x.op is not CONSTANT]
     new = {x: Placeholder("input", x.shape, x.dtype) for x in (state, *moved, *fixed)}
@@ -287,24 +287,10 @@ def _parts(next_state: Expr, produced: Expr) -> dict[Expr, Expr]:
 def _stabilised(outputs: list[Expr], sources: list[Expr]) -> list[Expr]:
     """Stable forms within a step. Outer graphs are hidden, as their data may yet change."""
     changing = dependents(outputs, sources)
-    outer = [x for x in _edge(outputs, changing) if x.op is not CONSTANT]
+    outer = [x for x in frontier(outputs, changing) if x.op is not CONSTANT]
     hidden = {x: Placeholder("outer", x.shape, x.dtype) for x in outer}
     stable = stabilise(substitute(outputs, hidden))
     return substitute(stable, {placeholder: x for x, placeholder in hidden.items()})
-
-
-def _edge(outputs: Sequence[Expr], inside: Collection[Expr]) -> list[Expr]:
-    """The nodes not `inside` that the outputs are, or reach through nodes that are `inside`."""
-    order = toposort(outputs, stop=_Outside(inside))
-    return [x for x in order if x not in inside]
-
-
-@dataclass
-class _Outside:
-    inside: Collection[Expr]
-
-    def __contains__(self, node: object) -> bool:
-        return node not in self.inside
 
 
 def _movable(

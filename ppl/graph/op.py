@@ -11,7 +11,7 @@ import numpy as np
 from autograd.extend import defvjp_argnums, primitive
 from autograd.tracer import box_types, getval
 
-from ppl.common.arrays import axes_of, is_numbered, read_array, read_labelled
+from ppl.common.arrays import Labelled, axes_of, is_numbered, read_array, read_labelled
 from ppl.graph.expr import FLOAT, INT, Expr, Shape
 from ppl.graph.folds import note_fold
 from ppl.graph.labelled import LabelledConstant, folded_labels, numbered, out_of_order, with_labels
@@ -211,10 +211,14 @@ def own_constant(array: np.ndarray) -> Expr:
     return found
 
 
+def labelled_constant(data: Labelled) -> Expr:
+    """`own_constant`, with the labels of its axes."""
+    return with_labels(own_constant(data.values), data.labels)
+
+
 def constant(value: Any) -> Expr:
     """A constant that holds a copy of `value`."""
-    array, labels, _ = read_labelled("The data", value)
-    node = with_labels(own_constant(array), labels)
+    node = labelled_constant(read_labelled("The data", value))
     return numbered(node) if is_numbered(value) else node
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,19 @@ from ppl.graph.size import new_node, unwrapped
 
 MAX_INTERMEDIATE_ELEMENTS = 1_000_000_000
 """In an unnamed expression, such as a product that is summed."""
+
+
+class Where:
+    """The nodes that pass a test, as a `stop` for `toposort`."""
+
+    def __init__(self, test: Callable[[Any], bool]) -> None:
+        self._test = test
+
+    def __contains__(self, node: object) -> bool:
+        return self._test(node)
+
+
+_NAMED = Where(lambda node: isinstance(node, Named))
 
 
 def toposort(outputs: Iterable[Expr], stop: Container[Expr] = frozenset()) -> list[Expr]:
@@ -52,7 +65,18 @@ def leaves(outputs: Iterable[Expr]) -> list[Any]:
 
 def named_inputs(outputs: Iterable[Expr]) -> list[Any]:
     """The nearest named nodes among and under `outputs`."""
-    return [node for node in toposort(outputs, stop=_NamedNodes()) if isinstance(node, Named)]
+    return [node for node in toposort(outputs, stop=_NAMED) if isinstance(node, Named)]
+
+
+@implements("is_random")
+def is_random(node: Expr) -> bool:
+    """Whether it depends on more than constants and data."""
+    return any(isinstance(leaf, Placeholder) for leaf in leaves([node]))
+
+
+def frontier(outputs: Iterable[Expr], inside: Container[Expr]) -> list[Expr]:
+    """The nodes not `inside` that the outputs are, or reach through nodes that are `inside`."""
+    return [x for x in toposort(outputs, stop=Where(lambda x: x not in inside)) if x not in inside]
 
 
 def dependents(outputs: Iterable[Expr], sources: Iterable[Expr]) -> set[Expr]:
@@ -133,7 +157,7 @@ def read_length(source: Expr, axis: int | None) -> int:
 
 def following_data(value: Any) -> Any:
     """A `Size`, or a whole scalar made of data alone, as a live number; anything else as it is."""
-    if isinstance(value, Expr) and value.dtype == INT and not value.ndim and not names_under(value):
+    if isinstance(value, Expr) and value.dtype == INT and not value.ndim and not is_random(value):
         return read_length(value, None)
     return unwrapped(value)
 
@@ -176,7 +200,7 @@ def _flatten(root: Expr) -> tuple[Any, ...]:
     """Pickle a graph as a flat table, so that a deep one does not overflow the stack."""
     if root.op is CONSTANT:
         return _broadcast_constant, (compact(root.attrs["value"]), root.shape)
-    order = toposort([root], stop=_NamedNodes())
+    order = toposort([root], stop=_NAMED)
     row = {node: i for i, node in enumerate(order)}
     table = [
         node
@@ -189,11 +213,6 @@ def _flatten(root: Expr) -> tuple[Any, ...]:
 
 def _broadcast_constant(values: np.ndarray, shape: tuple[int, ...]) -> Expr:
     return own_constant(values if values.shape == shape else np.broadcast_to(values, shape))
-
-
-class _NamedNodes:
-    def __contains__(self, node: object) -> bool:
-        return isinstance(node, Named)
 
 
 def _unflatten(table: list[Any]) -> Expr:

@@ -22,9 +22,9 @@ from ppl.common.labels import (
     shuffled_numbering_error,
 )
 from ppl.distributions import Distribution
-from ppl.graph import Expr, Shared, as_expr, compact, constant_value, own_constant, toposort
-from ppl.graph.labelled import LabelledConstant, with_labels
-from ppl.graph.op import holds_nodes
+from ppl.graph import Expr, Shared, as_expr, compact, constant_value, toposort
+from ppl.graph.labelled import LabelledConstant
+from ppl.graph.op import holds_nodes, labelled_constant
 from ppl.graph.walk import rebuild
 from ppl.model import labels as rules
 from ppl.model.coords import Coords, Dims
@@ -117,7 +117,7 @@ class Alignment:
         ):
             if before is not after:
                 self._moved[f"dimension '{dim}'"] = after
-        return with_labels(own_constant(data.values), data.labels)
+        return labelled_constant(data)
 
     def _placed(self, value: Any, is_scalar: bool) -> Any:
         """A parameter with each axis at the dimension that it belongs to."""
@@ -130,7 +130,7 @@ class Alignment:
             places = rules.dimension_of(data.labels[0], data.names[0], self.dims, self.coords)
             if places and (after := (None,) * (len(self.dims) - 1 - places[-1])):
                 data = Labelled(data.values[(..., *after)], data.labels + after, data.names + after)
-        return value if data is given else with_labels(own_constant(data.values), data.labels)
+        return value if data is given else labelled_constant(data)
 
     def _roots(self, values: Any, made: dict[int, Expr]) -> list[Expr]:
         roots = []
@@ -237,7 +237,7 @@ class Alignment:
                 data = rules.reordered(data, position, order)
                 self._moved[partner.owner] = data.labels[position]
             self._pair(Axis(what, position, fixed=data.labels[position]), partner, node)
-        return node if data is given else with_labels(own_constant(data.values), data.labels)
+        return node if data is given else labelled_constant(data)
 
     def _check_not_nearly(self, labels: Any, settled: list[Axis]) -> None:
         """Refuse labels that are in part those of a dimension, as after a misspelling."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ppl.common.labels import same_labels
 from ppl.graph import Expr, Shared, ops, toposort
 from ppl.graph.labelled import LabelledConstant
+from ppl.graph.walk import Where
 from ppl.model.coords import Dims
 from ppl.model.labels import Axis
 
@@ -21,14 +22,6 @@ def passes_labels(node: Expr) -> bool:
     if node.op.name == "slice":  # as in x[:, None]
         return all(entry is None or entry == ops.ALL for entry in node.attrs["index"])
     return node.op.is_elementwise or node.op.name in _KEEP_AXES_WHOLE
-
-
-@dataclass(frozen=True)
-class _Where:
-    test: Callable[[Any], bool]
-
-    def __contains__(self, node: object) -> bool:
-        return self.test(node)
 
 
 @dataclass(frozen=True)
@@ -53,14 +46,14 @@ class Regions:
 
     def barriers(self, roots: Sequence[Expr]) -> list[Expr]:
         """The operations under `roots` that work by position, inputs first."""
-        nodes = toposort(roots, stop=_Where(self._is_closed))
+        nodes = toposort(roots, stop=Where(self._is_closed))
         return [x for x in nodes if x.inputs and not passes_labels(x) and not self._is_closed(x)]
 
     def around(self, roots: Sequence[Expr]) -> list[Expr]:
         """The nodes that meet in `roots`, inputs first. A gather's rows are those of its index."""
         found: dict[Expr, None] = {}
         for node in toposort(
-            roots, stop=_Where(lambda x: not passes_labels(x) or self._is_closed(x))
+            roots, stop=Where(lambda x: not passes_labels(x) or self._is_closed(x))
         ):
             if self.is_summarised and node in self.summaries:
                 found |= dict.fromkeys(self.summaries[node])

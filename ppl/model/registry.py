@@ -9,7 +9,7 @@ from typing import Any
 from ppl.graph import Alias, Expr, Placeholder, Shape, Shared, leaves, substitute, toposort
 from ppl.graph.escapes import enter_model, refuse_stale
 from ppl.graph.lengths import derive, sources_of
-from ppl.graph.walk import MAX_INTERMEDIATE_ELEMENTS
+from ppl.graph.walk import check_size
 from ppl.math.codes import Unguarded
 from ppl.math.kept_axes import check_kept_axes
 from ppl.model.errors import MAX_GRAPH_NODES
@@ -50,12 +50,7 @@ class GraphRegistry:
                     f"it depends on '{x.name}', which belongs to another model. Declare "
                     f"'{x.name}' again inside this one"
                 )
-            if x.inputs and x.size > MAX_INTERMEDIATE_ELEMENTS:
-                raise ValueError(
-                    f"its part {x!r} has shape {x.shape}, and the limit for an expression is "
-                    f"{MAX_INTERMEDIATE_ELEMENTS:,} elements. Look for a column that is "
-                    "broadcast against a row"
-                )
+            check_size(x)
         check_kept_axes(fresh)
         lengths = [*node.shape, *(n for x in fresh if x.inputs for n in x.op.lengths(x.attrs))]
         fresh += leaves(sources_of(lengths))

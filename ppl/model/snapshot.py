@@ -12,7 +12,7 @@ from ppl import math as pmath
 from ppl.common.memory import check_result_size
 from ppl.distributions.families.multivariate_normal import MvNormal, MvStudentT
 from ppl.distributions.families.series import TimeSeries
-from ppl.graph import Expr, Placeholder, constant_value, leaves, ops, stabilise
+from ppl.graph import Expr, constant_value, is_random, leaves, ops, stabilise
 from ppl.model.coords import Dims
 from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.joint import FrozenModel, Joint
@@ -42,7 +42,7 @@ class Snapshot:
                 continue
             self.observed_names.append(variable.name)
             for name, part in variable.observed_parts.items():
-                if not any(isinstance(leaf, Placeholder) for leaf in leaves([part])):
+                if not is_random(part):
                     self.observed_data[name] = _read_only(constant_value(resolve(part)), variable)
                 if isinstance(part, DataContainer):
                     self.constant_data.pop(part.name, None)

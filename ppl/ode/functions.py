@@ -13,14 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.compiler import Function, compile_function
+from ppl.compiler.stages import worth_caching
 from ppl.graph import (
     Expr,
     Pass,
     Placeholder,
     Shape,
     as_expr,
-    constant_value,
-    dependents,
     gradient,
     ops,
     stabilise,
@@ -33,7 +32,7 @@ from ppl.graph.loop import joined
 from ppl.ode import state
 from ppl.ode.schemes import Scheme, dormand_prince, exponential_series
 from ppl.ode.switches import find_switches
-from ppl.ode.system import System
+from ppl.ode.system import System, as_vector
 
 DEFAULT_ATOL = 1e-12
 MOST_FUSED = 3600  # nodes in all the stages of a step, up to which they are written out
@@ -75,10 +74,6 @@ class Functions(NamedTuple):
     is_series: bool
 
 
-def _vector(parts: Sequence[Expr]) -> Expr:
-    return joined([x if x.ndim else ops.slice_(x, index=(None,)) for x in parts])
-
-
 def _like(parts: Sequence[Expr], *leading: int) -> list[Expr]:
     return [Placeholder("value", (*leading, *x.shape)) for x in parts]
 
@@ -100,7 +95,7 @@ class _Graphs:
         self.jump = system.jump
         if is_by_elements(system):
             self.y = [Placeholder("state") for _ in range(system.n)]
-            vector, self.jump = substitute([system.rates, system.jump], {y: _vector(self.y)})
+            vector, self.jump = substitute([system.rates, system.jump], {y: as_vector(self.y)})
             rates = _unpack([ops.slice_(vector, index=(i,)) for i in range(system.n)])
         self.switches = find_switches(rates, self.t, self.y)
         self.rates = self.switches.rates
@@ -233,15 +228,8 @@ def functions_of(
 
 def _compile(graphs: _Graphs, jobs: Mapping[int, Job]) -> dict[int, Function]:
     outputs = [x for _, results in jobs.values() for x in results]
-    late = dependents(outputs, [*graphs.frame, *(x for own, _ in jobs.values() for x in own)])
-    pending = [*outputs, *(x for node in toposort(outputs) if node in late for x in node.inputs)]
-    cache: dict[Expr, Expr] = {}
-    for node in pending:
-        if node not in late and node not in cache and constant_value(node) is None:
-            if node.op is ops.broadcast_to:
-                pending.append(node.inputs[0])
-            else:
-                cache[node] = Placeholder("cached", node.shape, node.dtype)
+    late = [*graphs.frame, *(x for own, _ in jobs.values() for x in own)]
+    cache = {x: Placeholder("cached", x.shape, x.dtype) for x in worth_caching(outputs, late)}
     frame = [*graphs.frame, *cache.values()]
     compiled = {state.PREPARE: compile_function([graphs.theta], list(cache), graphs.system.shared)}
     for key, (own, results) in jobs.items():

@@ -11,16 +11,12 @@ from ppl.common.arrays import read_labelled
 from ppl.common.labels import permutation
 from ppl.graph import FLOAT, Expr, Shape, as_expr, broadcast_shapes, ops, own_constant
 from ppl.graph.expr import TensorLike
-from ppl.graph.labelled import with_labels
-from ppl.graph.op import holds_nodes
+from ppl.graph.op import holds_nodes, labelled_constant
 from ppl.math.axes import first_integers
 
 
 def read(what: str, value: Any) -> Expr:
-    if holds_nodes(value):
-        return as_expr(value)
-    values, labels, _ = read_labelled(what, value)
-    return with_labels(own_constant(values), labels)
+    return as_expr(value) if holds_nodes(value) else labelled_constant(read_labelled(what, value))
 
 
 def read_columns(given: dict[str, Any]) -> list[Expr]:

@@ -24,6 +24,7 @@ from ppl.graph import (
     toposort,
 )
 from ppl.graph.loop import joined
+from ppl.graph.walk import frontier
 
 
 class Arguments(NamedTuple):
@@ -86,6 +87,11 @@ def _stand_ins(shapes: Sequence[Shape], dtypes: Sequence[np.dtype]) -> tuple[Pla
     )
 
 
+def as_vector(parts: Sequence[Expr]) -> Expr:
+    """Scalars and vectors end to end, in the form that `functions.py` can take apart again."""
+    return joined([x if x.ndim else ops.slice_(x, index=(None,)) for x in parts])
+
+
 def one_for_each_state(what: str, result: Any, n_states: int) -> Expr:
     """What a user's function has returned, as a vector."""
     if result is None or isinstance(result, str | dict):
@@ -99,7 +105,7 @@ def one_for_each_state(what: str, result: Any, n_states: int) -> Expr:
         )
     if (size := sum(x.size for x in parts)) != n_states:
         raise ValueError(f"{what} returned {size} values, but n_states is {n_states}.")
-    vector = joined([x if x.ndim else ops.slice_(x, index=(None,)) for x in parts])
+    vector = as_vector(parts)
     if not isinstance(vector, Placeholder):
         escaped(vector.shape[0], f"the result of {what}")
     return vector
@@ -115,12 +121,7 @@ def enclose(
             "A differential equation is compiled, so it cannot pass its states, time or theta to "
             "a Python function by pm.as_op. Write that function with pm.math."
         )
-    used = [
-        rates,
-        jump,
-        *(x for node in toposort([rates, jump]) if node in inside for x in node.inputs),
-    ]
-    outer = list(dict.fromkeys(x for x in used if x not in inside and constant_value(x) is None))
+    outer = [x for x in frontier([rates, jump], inside) if constant_value(x) is None]
     own = Arguments.of(arguments.y.size, arguments.theta.size, _stand_in)
     shared = _stand_ins([x.shape for x in outer], [x.dtype for x in outer])
     new = dict(zip([*arguments, *outer], [*own, *shared], strict=True))

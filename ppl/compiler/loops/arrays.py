@@ -12,7 +12,7 @@ import numpy as np
 from ppl.compiler.loops.formulas import FORMULAS
 from ppl.compiler.loops.lowering import Lowering, lowers
 from ppl.compiler.loops.memory import View
-from ppl.compiler.loops.program import Arguments, Program, Value
+from ppl.compiler.loops.program import Program, Value
 from ppl.compiler.loops.tensors import (
     SHORT,
     Axes,
@@ -238,6 +238,4 @@ def _along_rows(lowering: Lowering, node: Expr, x: Tensor) -> Tensor:
     program, long, n = lowering.program, long_axes(x.shape), x.shape[-1]
     if node.op is ops.cumsum and n <= SHORT and len(x.shape) - 1 not in long:
         return Tensor(node.shape, np.cumsum(cells_of(program, x, long), axis=-1), long)
-    arguments: Arguments = [contiguous(program, x), node.size // n, n]
-    result = program.memory.scratch(node.shape)
-    return in_memory(program.call(ARRAYS.address(node.op.name), arguments, result))
+    return lowering.by_routine(node, ARRAYS.address(node.op.name), x, node.size // n, n)

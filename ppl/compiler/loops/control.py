@@ -68,7 +68,7 @@ def _branch(lowering: Lowering, node: Expr, condition: Tensor, *others: Tensor) 
 
 @lowers(ops.callback)
 def _callback(lowering: Lowering, node: Expr, *inputs: Tensor) -> Tensor:
-    program, failures, function = lowering.program, lowering.failures, node.attrs["call"]
+    failures, function = lowering.failures, node.attrs["call"]
     kinds = [(x.size, x.shape, x.dtype) for x in node.inputs]
 
     def evaluate(*addresses: int) -> None:
@@ -86,7 +86,4 @@ def _callback(lowering: Lowering, node: Expr, *inputs: Tensor) -> Tensor:
     )
     lowering.callbacks.append(entry)
     address = ctypes.cast(entry, ctypes.c_void_p).value or 0
-    arguments = [contiguous(program, x) for x in inputs]
-    return in_memory(
-        program.call(address, arguments, program.memory.scratch(node.shape), checked=True)
-    )
+    return lowering.by_routine(node, address, *inputs, checked=True)

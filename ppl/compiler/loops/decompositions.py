@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ppl.compiler.loops.lowering import Lowering, lowers
 from ppl.compiler.loops.program import Address
-from ppl.compiler.loops.tensors import Tensor, contiguous, in_memory
+from ppl.compiler.loops.tensors import Tensor, contiguous
 from ppl.compiler.routines import scipy_linalg
 from ppl.graph import Expr
 from ppl.graph.ops.decompositions import eigh, expm, expm_slope, parted, qr, svd
@@ -20,12 +19,6 @@ _DECOMPOSITIONS = Library("ppl.compiler.kernels.decompositions")
 _SEQUENCES = Library("ppl.compiler.kernels.sequences")
 _LAPACK = {eigh: ["dsyevd"], svd: ["dgesdd"], qr: ["dgeqrf", "dorgqr"]}
 _BLAS_SIDE = 16
-
-
-def _result(lowering: Lowering, node: Expr, routine: int, *arguments: Any) -> Tensor:
-    program = lowering.program
-    passed = [contiguous(program, x) if isinstance(x, Tensor) else x for x in arguments]
-    return in_memory(program.call(routine, passed, program.memory.scratch(node.shape)))
 
 
 @lowers(parted)
@@ -40,7 +33,7 @@ def _decomposition(lowering: Lowering, node: Expr, a: Tensor) -> Tensor:
     spare = lowering.program.memory.scratch((size + m * n + 4 * n + 2,))
     lapack = [Address(scipy_linalg("lapack", name)) for name in _LAPACK[node.op]]
     sides, routine = [n] if node.op is eigh else [m, n], _DECOMPOSITIONS.address(node.op.name)
-    return _result(lowering, node, routine, a, math.prod(stack), *sides, *lapack, size, spare)
+    return lowering.by_routine(node, routine, a, math.prod(stack), *sides, *lapack, size, spare)
 
 
 def _expm_needs(n: int) -> tuple[int, int]:
@@ -54,7 +47,7 @@ def _expm(lowering: Lowering, node: Expr, *inputs: Tensor) -> Tensor:
     views, (dgemm, size) = [contiguous(program, x) for x in inputs], _expm_needs(n)
     sizes, spare = (math.prod(stack), n, len(inputs)), program.memory.scratch((size,))
     routine = _DECOMPOSITIONS.address("expm")
-    return _result(lowering, node, routine, views[0], views[-1], *sizes, Address(dgemm), spare)
+    return lowering.by_routine(node, routine, views[0], views[-1], *sizes, Address(dgemm), spare)
 
 
 def _expm_batch(a: np.ndarray) -> np.ndarray:
@@ -74,4 +67,4 @@ def _of_pairs(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> Tensor:
     rows = math.prod(a.shape[:-1])
     sizes = rows, a.shape[-1], math.prod(b.shape) // rows
     routine = _SEQUENCES.address(node.op.name)
-    return _result(lowering, node, routine, a, b, *sizes, *map(int, node.attrs.values()))
+    return lowering.by_routine(node, routine, a, b, *sizes, *map(int, node.attrs.values()))

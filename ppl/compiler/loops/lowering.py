@@ -11,7 +11,14 @@ import numpy as np
 from ppl.compiler.function import Failures
 from ppl.compiler.loops.formulas import FORMULAS, call
 from ppl.compiler.loops.program import Program, Value
-from ppl.compiler.loops.tensors import Tensor, from_values, long_axes, values_of
+from ppl.compiler.loops.tensors import (
+    Tensor,
+    contiguous,
+    from_values,
+    in_memory,
+    long_axes,
+    values_of,
+)
 from ppl.graph import FLOAT, Expr, Op, all_values, constant_value, ops, toposort
 from ppl.graph.analysis.values import NonFinite, finiteness
 from ppl.graph.named import Named
@@ -56,6 +63,14 @@ class Lowering:
             if node not in tensors:
                 tensors[node] = self._lower(node, [tensors[x] for x in node.inputs])
         return [tensors[node] for node in outputs]
+
+    def by_routine(
+        self, node: Expr, routine: int, *arguments: Any, checked: bool = False
+    ) -> Tensor:
+        """`node`'s value from `routine(*arguments, result)`, which reads tensors in C order."""
+        program = self.program
+        passed = [contiguous(program, x) if isinstance(x, Tensor) else x for x in arguments]
+        return in_memory(program.call(routine, passed, program.memory.scratch(node.shape), checked))
 
     def _lower(self, node: Expr, inputs: list[Tensor]) -> Tensor:
         if (value := constant_value(node)) is not None:

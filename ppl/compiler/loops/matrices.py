@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
 
 from ppl.compiler.loops.arrays import cells_of, reduced, reshaped, transposed
 from ppl.compiler.loops.blocks import block_count
@@ -33,13 +32,6 @@ def _is_thin(rows: int, columns: int) -> bool:
 
 def _external(library: str, name: str, work: int) -> Address:
     return Address(scipy_linalg(library, name) if work >= _BLAS_WORK else 0)
-
-
-def _call(program: Program, routine: str, node: Expr, *arguments: Any) -> Tensor:
-    """`node`'s value from a routine of `kernels/matrices.py`, which reads tensors in C order."""
-    passed = [contiguous(program, x) if isinstance(x, Tensor) else x for x in arguments]
-    result = program.memory.scratch(node.shape)
-    return in_memory(program.call(MATRICES.address(routine), passed, result))
 
 
 def _product_summed(
@@ -86,7 +78,7 @@ def _matmul(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> Tensor:
         a, b = reshaped(program, a, (rows, inner, 1)), reshaped(program, b, (1, inner, columns))
         return _product_summed(program, a, b, 1)
     blas = _external("blas", "dgemm", rows * inner * columns)
-    return _call(program, "matmul", node, a, b, rows, inner, columns, blas)
+    return lowering.by_routine(node, MATRICES.address("matmul"), a, b, rows, inner, columns, blas)
 
 
 def _stack(a: Tensor) -> tuple[int, int]:
@@ -96,8 +88,9 @@ def _stack(a: Tensor) -> tuple[int, int]:
 
 @lowers(ops.cholesky)
 def _cholesky(lowering: Lowering, node: Expr, a: Tensor) -> Tensor:
-    program, (count, n) = lowering.program, _stack(a)
-    return _call(program, "cholesky", node, a, count, n, _external("lapack", "dpotrf", n**3 // 3))
+    count, n = _stack(a)
+    lapack = _external("lapack", "dpotrf", n**3 // 3)
+    return lowering.by_routine(node, MATRICES.address("cholesky"), a, count, n, lapack)
 
 
 def _substitute(program: Program, a: Tensor, b: Tensor, backwards: bool) -> Tensor:
@@ -122,7 +115,8 @@ def _solve_triangular(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> T
     if len(a.shape) == 2 and n <= SHORT:
         return _substitute(program, a, b, backwards)
     blas = _external("blas", "dtrsm", n * n * columns if min(n, columns) > 8 else 0)
-    return _call(program, "solve_triangular", node, a, b, count, n, columns, int(backwards), blas)
+    routine = MATRICES.address("solve_triangular")
+    return lowering.by_routine(node, routine, a, b, count, n, columns, int(backwards), blas)
 
 
 @lowers(ops.solve)
@@ -130,14 +124,13 @@ def _solve(lowering: Lowering, node: Expr, a: Tensor, b: Tensor) -> Tensor:
     program, (count, n), columns = lowering.program, _stack(a), b.shape[-1]
     work = n**3 // 3 + n * n * columns if n > 16 else 0
     external = _external("lapack", "dgetrf", work), _external("blas", "dtrsm", work)
-    spare = program.memory.scratch((n * n + n,))
-    return _call(program, "solve", node, a, b, count, n, columns, *external, spare)
+    routine, spare = MATRICES.address("solve"), program.memory.scratch((n * n + n,))
+    return lowering.by_routine(node, routine, a, b, count, n, columns, *external, spare)
 
 
 @lowers(ops.log_abs_det, ops.det_sign)
 def _determinant(lowering: Lowering, node: Expr, a: Tensor) -> Tensor:
     program, (count, n) = lowering.program, _stack(a)
     lapack, spare = _external("lapack", "dgetrf", n**3 // 3), program.memory.scratch((n * n + n,))
-    return _call(
-        program, "determinant", node, a, count, n, int(node.op is ops.det_sign), lapack, spare
-    )
+    routine, is_sign = MATRICES.address("determinant"), node.op is ops.det_sign
+    return lowering.by_routine(node, routine, a, count, n, int(is_sign), lapack, spare)

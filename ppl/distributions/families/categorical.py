@@ -23,11 +23,10 @@ from ppl.distributions.constraints import (
 )
 from ppl.distributions.drawing import Array, Values
 from ppl.distributions.special import (
-    is_random,
     log_normal_mass,
     unaliased,
 )
-from ppl.graph import Expr, Shape, as_expr, evaluate_batch, ops
+from ppl.graph import Expr, Shape, as_expr, evaluate_batch, is_random, ops
 
 _FROM_ZERO = "Categories count from 0, and a missing one must be NaN or masked, not -1"
 # From this size, `p=table[group]` is not expanded into a row of probabilities for each element.

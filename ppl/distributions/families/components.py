@@ -12,8 +12,7 @@ from ppl.distributions.arguments import Shape
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import every
 from ppl.distributions.parameters import FROM_SUPPORT
-from ppl.distributions.special import is_random
-from ppl.graph import Expr, Placeholder
+from ppl.graph import Expr, Placeholder, is_random
 
 log = logging.getLogger("ppl")
 

@@ -31,8 +31,8 @@ from ppl.distributions.families.components import (
     joint_shape,
 )
 from ppl.distributions.families.normal import Normal
-from ppl.distributions.special import HALF_LOG_TWO_PI, is_random
-from ppl.graph import Expr, as_expr, ops
+from ppl.distributions.special import HALF_LOG_TWO_PI
+from ppl.graph import Expr, as_expr, is_random, ops
 
 # PyMC3's. It admits the weights of a truncated stick-breaking process.
 WEIGHT_TOLERANCE = 1e-5

@@ -20,8 +20,7 @@ from ppl.distributions.constraints import (
 )
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Array
-from ppl.distributions.special import is_random
-from ppl.graph import Expr, Shape, as_expr, ops
+from ppl.graph import Expr, Shape, as_expr, is_random, ops
 
 
 class Flat(Continuous):

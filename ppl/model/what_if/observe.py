@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ppl.graph import Expr, Shared, as_expr, own_constant
-from ppl.graph.labelled import with_labels
-from ppl.graph.op import holds_nodes
+from ppl.graph import Expr, Shared, as_expr
+from ppl.graph.op import holds_nodes, labelled_constant
 from ppl.model.alignment import is_labelled
 from ppl.model.declare import read_expression
 from ppl.model.model import Model
@@ -99,8 +98,7 @@ def _read(node: RandomVariable, value: Any, model: Model) -> Any:
     if node.dims or not is_labelled(value):
         return value
     # A declaration would sort the parameters by these data, but later variables have their order.
-    data = in_order_of(node, value, model)
-    return with_labels(own_constant(data.values), data.labels)
+    return labelled_constant(in_order_of(node, value, model))
 
 
 def _declare(name: str, law: Any, node: RandomVariable, data: Any, rebuild: Rebuild) -> Expr:

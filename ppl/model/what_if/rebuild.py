@@ -13,7 +13,7 @@ from ppl.graph.escapes import Escape
 from ppl.graph.lengths import sources_of
 from ppl.graph.named import ALIAS, Named
 from ppl.graph.size import new_node
-from ppl.graph.walk import named_inputs, names_under
+from ppl.graph.walk import Where, is_random, named_inputs
 from ppl.model.labels import Axis
 from ppl.model.model import Model
 from ppl.model.variables import (
@@ -37,14 +37,14 @@ class Change(NamedTuple):
     replaces: tuple[Any, ...] = ()  # further variables, which stay only if another needs them
 
 
-class _Boundary(set):
-    def __contains__(self, node: object) -> bool:
-        return isinstance(node, Named) or super().__contains__(node)
+def _named_or(others: Iterable[Expr]) -> Where:
+    nodes = set(others)
+    return Where(lambda x: isinstance(x, Named) or x in nodes)
 
 
 def nearest_parents(outputs: Iterable[Expr], stop: Iterable[Expr] = ()) -> list[Expr]:
     """The nearest nodes under `outputs` that are named or in `stop`, or that give a length."""
-    boundary, found = _Boundary(stop), []
+    boundary, found = _named_or(stop), []
     for node in toposort(outputs, boundary):
         found += [node] if node in boundary else sources_of(lengths_of(node))
     return found
@@ -54,7 +54,7 @@ def closed_over(variable: RandomVariable) -> list[Expr]:
     """The named nodes that its density reads without their being among its parameters."""
     own = {*variable.distribution.inputs, *group_of(variable)}
     own.update(variable.observed_parts.values() if isinstance(variable, ObservedVariable) else ())
-    outer = [x for x in toposort([variable.logp_elemwiset], _Boundary(own)) if x not in own]
+    outer = [x for x in toposort([variable.logp_elemwiset], _named_or(own)) if x not in own]
     return [x for x in toposort(x for x in outer if isinstance(x, Named)) if isinstance(x, Named)]
 
 
@@ -210,7 +210,7 @@ class Rebuild:
         escapes = {x: data for data in containers for x in data.escapes if x.is_in_model}
         for old, data in escapes.items():
             escape = Escape(self.copy(old.probe), old.digest, old.what, 0, 0, True)
-            is_unknown = names_under(escape.probe) and not old.what.startswith("its length")
+            is_unknown = is_random(escape.probe) and not old.what.startswith("its length")
             if is_unknown or not escape.holds({}):
                 raise escape.error(data)
             for leaf in leaves([escape.probe]):
