@@ -236,7 +236,7 @@ from .inference import forecast as forecast
 from .inference import kfold as kfold
 from .inference import lfo as lfo
 from .inference import sbc as sbc
-from .model import do as do
-from .model import observe as observe
+from .model.what_if.do import do as do
+from .model.what_if.observe import observe as observe
 from .plots import plot_series as plot_series
 from .plots import report as report

@@ -11,8 +11,8 @@ SLOW_LIBRARIES = """
     arviz dask formulaic loky matplotlib numba pandas psutil rich scipy.stats tqdm xarray zarr
 """
 ON_FIRST_USE = """
-    compat.arviz compat.theano glm gp inference.predictive inference.rejection markov plots.canvas
-    smc stats.table steps.gibbs.conjugate store variational
+    compat.arviz compat.theano glm gp inference.predictive inference.rejection markov
+    model.what_if plots.canvas smc stats.table steps.gibbs.conjugate store variational
 """
 
 PLAIN_FIT = """
@@ -63,3 +63,8 @@ def test_star_import_and_dir_give_the_public_names(package):
     assert set(namespace) - {"__builtins__"} == set(package.__all__) <= set(dir(package))
     with pytest.raises(AttributeError, match="no_such_name"):
         _ = package.no_such_name
+
+
+def test_a_warning_about_the_order_of_arguments_is_seen_without_setting_up_logging():
+    source = "import sys; sys.stderr = sys.stdout; import ppl; ppl.SkewNormal.dist(0, 2)"
+    assert "read its arguments as mu, sigma" in in_new_process(source)

@@ -19,7 +19,7 @@ from ppl.distributions import context, transforms
 from ppl.distributions.ordered_between import OrderedBetween
 from ppl.distributions.special import unaliased
 from ppl.distributions.transforms import Transform
-from ppl.graph import Expr, Op, as_expr, constant_value, ops
+from ppl.graph import Expr, Op, all_values, as_expr, constant_value, ops
 
 __all__ = [
     "Constraint",
@@ -110,9 +110,9 @@ class Interval(Constraint):
         tests = []
         if (value := constant_value(x)) is not None and not np.isfinite(value).all():
             tests.append(as_expr(np.isfinite(value)))
-        if self.lower is not None and not _is_at_most(self.lower, least):
+        if self.lower is not None and not all_values(self.lower, lambda end: end <= least):
             tests.append(x > self.lower if self.open_below else x >= self.lower)
-        if self.upper is not None and not _is_at_least(self.upper, most):
+        if self.upper is not None and not all_values(self.upper, lambda end: end >= most):
             tests.append(x < self.upper if self.open_above else x <= self.upper)
         return all_of(*tests)
 
@@ -278,10 +278,14 @@ class OrderedVector(Constraint):
         return "in increasing order"
 
 
+def arrays_of(element: Constraint, ndim: int) -> Constraint:
+    """Arrays with `ndim` more axes, whose elements all meet a constraint."""
+    return Vector(arrays_of(element, ndim - 1)) if ndim else element
+
+
 def always(condition: Expr) -> bool:
     """Whether a condition is known to hold everywhere, whatever the random variables are."""
-    value = constant_value(condition)
-    return value is not None and bool(value.all())
+    return all_values(condition, np.asarray)
 
 
 def all_of(*conditions: Expr) -> Expr:
@@ -351,16 +355,6 @@ def _inner(given: Any, own: Expr | None, pick: Callable[..., Expr]) -> Any:
     if given is None:
         return own
     return given if always((tighter := pick(given, own)) == given) else tighter
-
-
-def _is_at_most(bound: Expr, limit: float) -> bool:
-    value = constant_value(bound)
-    return value is not None and bool((value <= limit).all())
-
-
-def _is_at_least(bound: Expr, limit: float) -> bool:
-    value = constant_value(bound)
-    return value is not None and bool((value >= limit).all())
 
 
 def _spelt(bound: Expr | None, otherwise: str) -> str:

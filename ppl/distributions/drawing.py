@@ -49,6 +49,11 @@ def leaf_values(
     return values
 
 
+def name_in_point(parameter: Expr, number: int) -> str:
+    """What a user's `random` method finds a distribution's input under. No two may be alike."""
+    return getattr(parameter, "name", f"unnamed parameter {number}")
+
+
 def model_of(variable: Placeholder) -> Any:
     """The outermost model that declares a leaf, and so can draw it; None for a mere input."""
     return getattr(getattr(variable, "model", None), "root", None)

@@ -79,8 +79,8 @@ def _draws_given(
     if isinstance(item, Expr):
         return drawn[item] if item in drawn else drawing.evaluated(freeze([item]), {}, count)[0]
     leaves: dict[Expr, Expr] = {
-        x: Placeholder(getattr(x, "name", "parameter"), drawn[x].shape[1:], x.dtype)
-        for x in item.inputs
+        x: Placeholder(drawing.name_in_point(x, number), drawn[x].shape[1:], x.dtype)
+        for number, x in enumerate(item.inputs)
         if x in drawn
     }
     values = {leaf: drawn[x] for x, leaf in leaves.items()}

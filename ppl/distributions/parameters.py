@@ -89,9 +89,7 @@ class Parametrised:
             self._start_attributes = defaults
         self._set_parameters(args, kwargs)
         if size is not None:
-            if shape is not None:
-                raise ValueError("give only one of shape and size")
-            self.shape = (*as_shape(size, "size"), *self.event_shape())
+            self.shape = self._shape_for(size, shape)
         if dtype is not None and (np.dtype(dtype).kind != "f") != self.discrete:
             if self.domains:
                 raise ValueError(f"its values are {self.dtype}, so dtype cannot be {dtype}")
@@ -214,15 +212,17 @@ class Parametrised:
         initval: Any = None,
     ) -> Self:
         """A copy with the keywords that every distribution takes."""
-        if size is not None:
-            if shape is not None:
-                raise ValueError("give only one of shape and size")
-            shape = (*as_shape(size, "size"), *self.event_shape())
+        shape = shape if size is None else self._shape_for(size, shape)
         other = copy.copy(self) if shape is None else self.with_shape(shape)
         other.initval = self.initval if initval is None else initval
         if transform is not FROM_SUPPORT:
             other.transform = transform
         return other
+
+    def _shape_for(self, size: Any, shape: Any) -> Shape:
+        if shape is not None:
+            raise ValueError("give only one of shape and size")
+        return (*as_shape(size, "size"), *self.event_shape())
 
     def check_unobserved(self) -> None:
         """Raise if it cannot be a free variable's."""
@@ -290,6 +290,12 @@ class Parametrised:
         if len(self.shape) < transform.event_ndim:
             raise ValueError(f"the {transform.name} transform needs a vector; give a shape")
         return transform.feasible_start(start)
+
+    def _unconstrained_zero(self) -> Any:
+        """A start for a density of which nothing is known."""
+        if (transform := self.transform) is None:
+            return 0
+        return transform.backward(ops.zeros(transform.transformed_shape(self.shape)))
 
     def _central_value(self) -> Any:
         if self.start is not None:

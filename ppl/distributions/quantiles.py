@@ -1,7 +1,8 @@
-"""Quantiles of any distribution with tails, by bisection in the graph."""
+"""Quantiles of any distribution with tails, by bisection: in the graph, or of numbers."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ppl.graph import Expr, ops
 _REACH, _WHOLE_REACH = 700.0, 37.0
 _HALVINGS = 110
 _TIE = 1e-12  # in a logarithm: a discrete cdf that equals q but for rounding has reached it
+_LARGEST = 1e300
+_MAGNITUDE_BITS = np.int64(2**63 - 1)
 
 
 def by_bisection(distribution: Any, q: Expr) -> Expr:
@@ -46,3 +49,27 @@ def by_bisection(distribution: Any, q: Expr) -> Expr:
         step = past * ops.exp(tail - distribution.logp(x))
         x = x - ops.where(ops.isfinite(step), step, 0.0)
     return x
+
+
+def _ranked(bits: np.ndarray) -> np.ndarray:
+    """From the bits of floats to integers in the same order, and back."""
+    return np.where(bits < 0, bits ^ _MAGNITUDE_BITS, bits)
+
+
+def first_where(
+    holds: Callable[[np.ndarray], np.ndarray], lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """For each element, the least float between the bounds from which on `holds` is true.
+
+    It halves the count of floats that are left, so it is exact in 64 steps at any scale.
+    """
+    low, high = (
+        _ranked(np.clip(bound, -_LARGEST, _LARGEST, dtype=np.float64).view(np.int64))
+        for bound in (lower, upper)
+    )
+    while (unsettled := low < high).any():
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        reached = holds(_ranked(middle).view(np.float64))
+        low = np.where(unsettled & ~reached, middle + 1, low)
+        high = np.where(reached, middle, high)
+    return _ranked(high).view(np.float64)

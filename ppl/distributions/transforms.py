@@ -19,6 +19,7 @@ from ppl.distributions.special import log_odds
 from ppl.graph import (
     Expr,
     Placeholder,
+    all_values,
     as_expr,
     constant_value,
     gradient,
@@ -241,7 +242,7 @@ class Interval(Transform):
     def backward(self, u: Any) -> Expr:
         u = as_expr(u)
         between = self.a + (self.b - self.a) * ops.sigmoid(u)
-        if not _is_zero(self.a):
+        if not all_values(self.a, np.logical_not):
             # a + (b - a) can round to more than b.
             between = ops.minimum(between, self.b)
         return self._by_bounds(between, self.a + ops.exp(u), self.b - ops.exp(-u), u)
@@ -408,11 +409,6 @@ class Chain(Transform):
 
 def log_sigmoid_slope(u: Expr) -> Expr:
     return -ops.softplus(-u) - ops.softplus(u)
-
-
-def _is_zero(bound: Expr) -> bool:
-    value = constant_value(bound)
-    return value is not None and not value.any()
 
 
 def _where_finite(bound: Expr) -> Expr:

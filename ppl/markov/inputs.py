@@ -65,10 +65,13 @@ def read_chain(P: Any, states: Any) -> tuple[csr_array, tuple[Hashable, ...]]:
 def read_states(states: Any) -> tuple[Hashable, ...]:
     """Distinct labels, in the order given."""
     labels = tuple(_plain(states, "states"))
-    if len(set(labels)) < len(labels):
-        repeated = Counter(labels).most_common(1)[0][0]
-        raise ValueError(f"states must be distinct, but {repeated!r} is repeated.")
+    _check_distinct(labels, "states must be distinct")
     return labels
+
+
+def _check_distinct(labels: Any, rule: str) -> None:
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"{rule}, but {Counter(labels).most_common(1)[0][0]!r} is repeated.")
 
 
 def label_array(labels: Sequence[Hashable]) -> np.ndarray:
@@ -151,10 +154,8 @@ def _read_table(table: Labelled, states: Any) -> tuple[np.ndarray, Any]:
         range(n) if labels is None else labels
         for labels, n in zip(table.labels, P.shape, strict=True)
     )
-    for side, labels in (("rows", rows), ("columns", columns)):
-        if len(set(labels)) < len(labels):
-            repeated = Counter(labels).most_common(1)[0][0]
-            raise ValueError(f"P's {side} must be distinct states, but {repeated!r} is repeated.")
+    _check_distinct(rows, "P's rows must be distinct states")
+    _check_distinct(columns, "P's columns must be distinct states")
     places = label_positions(*comparable(columns, rows))
     is_numbered = [
         labels is None or (list(labels) == list(range(len(labels))) and (places < 0).all())

@@ -10,5 +10,3 @@ from ppl.model.joint.terms import Term
 from ppl.model.model import Deterministic, Model, Potential, modelcontext
 from ppl.model.snapshot import Snapshot
 from ppl.model.variables import FreeVariable, ObservedVariable, RandomVariable
-from ppl.model.what_if.do import do
-from ppl.model.what_if.observe import observe

@@ -82,7 +82,7 @@ def observed_variable(
 def _observing_several(
     name: str, distribution: Distribution, observed: Mapping[str, Any]
 ) -> ObservedVariable:
-    if not getattr(distribution, "takes_named_values", False):
+    if not distribution.takes_named_values:
         raise TypeError("only a DensityDist can observe a dict; pass an array, list or Series")
     parts = {key: read_expression(f"the observed '{key}'", data) for key, data in observed.items()}
     for key, part in parts.items():

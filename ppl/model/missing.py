@@ -75,7 +75,7 @@ class _OnMissing(Transform):
 
 def has_point_masses(distribution: Distribution) -> bool:
     """Whether it is continuous with atoms, as a censored distribution is."""
-    return not distribution.discrete and getattr(distribution, "has_point_masses", False)
+    return not distribution.discrete and distribution.has_point_masses
 
 
 def is_left_out(distribution: Distribution) -> bool:

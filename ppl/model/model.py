@@ -25,6 +25,7 @@ from ppl.model.joint.density import Density
 from ppl.model.joint.joint import FrozenModel, Joint
 from ppl.model.joint.layout import Layout
 from ppl.model.joint.points import Point, by_name, read_value
+from ppl.model.joint.terms import total_of
 from ppl.model.labels import read_for
 from ppl.model.snapshot import Snapshot
 from ppl.model.variables import (
@@ -208,8 +209,7 @@ class Model(Declarations):
         """`logp` as an expression, such as for `pm.Deterministic("logp", model.logpt)`."""
         transformed = [x for x in self.free_RVs if isinstance(x, TransformedVariable)]
         jacobians = [x.variable.transform.jacobian_det(x) for x in transformed]  # type: ignore[union-attr]
-        terms = [*(x.logpt for x in self.variables), *self.potentials, *jacobians]
-        return sum((term.sum() for term in terms), as_expr(0.0))
+        return total_of([*(x.logpt for x in self.variables), *self.potentials, *jacobians])
 
     def term_at(self, name: str, point: Point | None, values: Mapping[str, Any]) -> np.ndarray:
         """One term of the log-density at a point, for each element."""

@@ -1,3 +1,5 @@
+from .bands import plot_hdi as plot_hdi
+from .bands import plot_hpd as plot_hpd
 from .comparison import compareplot as compareplot
 from .comparison import plot_compare as plot_compare
 from .diagnostics import autocorrplot as autocorrplot
@@ -18,8 +20,6 @@ from .pairs import plot_joint as plot_joint
 from .pairs import plot_pair as plot_pair
 from .pairs import plot_parallel as plot_parallel
 from .posterior import plot_posterior as plot_posterior
-from .predictive import plot_hdi as plot_hdi
-from .predictive import plot_hpd as plot_hpd
 from .predictive import plot_ppc as plot_ppc
 from .series import plot_series as plot_series
 from .traces import plot_trace as plot_trace

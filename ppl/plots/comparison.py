@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size, as_written
-from ppl.stats.settings import check_choice
-
-# What a unit of log predictive density is worth on each scale.
-_SCALE_FACTORS = {"log": 1, "negative_log": -1, "deviance": -2}
+from ppl.stats.criteria import SCALES
 
 
 @old_keywords
@@ -50,13 +48,13 @@ def plot_compare(
     look = {"color_ic": "C0", "color_dse": "0.5", "color_insample_dev": canvas.foreground()}
     look |= {"marker_ic": "o", "marker_dse": "^", "marker_insample_dev": "o"}
     for key in plot_kwargs or ():
-        check_choice("Each key of plot_kwargs", key, list(look))
+        one_of("Each key of plot_kwargs", key, list(look))
     look |= plot_kwargs or {}
 
     table = comp_df.sort_values("rank") if order_by_rank else comp_df
     short = criterion.removeprefix("elpd_")
     scale = next((table[c].iloc[0] for c in (f"{short}_scale", "scale") if c in columns), "log")
-    factor = _SCALE_FACTORS[scale]
+    factor = SCALES[scale]
     score, se, dse, penalty, rank = (
         table[column].to_numpy(float) for column in (criterion, "se", "dse", f"p_{short}", "rank")
     )

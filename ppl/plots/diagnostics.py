@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
@@ -22,7 +23,6 @@ from ppl.plots.selection import (
 )
 from ppl.stats import autocorr
 from ppl.stats import bfmi as missing_information
-from ppl.stats.settings import check_choice
 
 
 @old_keywords
@@ -109,7 +109,7 @@ def plot_rank(
 
     >>> pm.plot_rank(trace, var_names=["tau"])
     """
-    check_choice("kind", kind, ("bars", "vlines"))
+    one_of("kind", kind, ("bars", "vlines"))
     if bins is not None:
         canvas.check_count("bins", bins)
     notes = Notes()
@@ -191,7 +191,7 @@ def plot_energy(
 
     >>> pm.plot_energy(trace)
     """
-    check_choice("kind", kind, ("kde", "hist"))
+    one_of("kind", kind, ("kde", "hist"))
     recorded = sampler_statistic(data, "energy")
     if recorded is None or recorded.shape[1] < 2:
         raise ValueError("plot_energy needs the statistic 'energy', which NUTS and HMC record.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written, scatter_subset
@@ -19,7 +20,6 @@ from ppl.plots.selection import (
     named_datasets,
 )
 from ppl.stats import hdi, interval_probability
-from ppl.stats.settings import check_choice
 from ppl.trace.pairing import paired_with
 
 _MOST_RUG_MARKS = 2000
@@ -122,7 +122,7 @@ def plot_dist(
 
     >>> pm.plot_dist(trace["switchpoint"], color="C1")
     """
-    check_choice("kind", kind, ("auto", "kde", "hist"))
+    one_of("kind", kind, ("auto", "kde", "hist"))
     notes = Notes()
     if kind == "hist" and values2 is not None:
         raise ValueError("kind='hist' takes one set of values; use kind='kde' with values2.")

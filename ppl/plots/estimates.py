@@ -13,6 +13,7 @@ import numpy as np
 
 _MOST_GRID_POINTS = 2**14
 _MOST_UNBINNED_INTEGERS = 120
+_MOST_CORNERS, _GRID_SIDE = 1000, 160
 _BRIDGING = 0.6  # a kernel this many steps wide leaves a ripple of 0.2%
 
 
@@ -179,24 +180,22 @@ def outline_between(values: np.ndarray, low: float, high: float, bw: Any = "defa
     return Curve(np.pad(x, 1, mode="edge"), np.pad(np.interp(x, grid, density), 1))
 
 
-def ecdf(values: np.ndarray, most: int = 1000) -> tuple[np.ndarray, np.ndarray]:
-    """Corners of the empirical distribution function, at no more than `most` of the draws."""
+def ecdf(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Corners of the empirical distribution function, at a selection of the draws."""
     ordered = np.sort(values)
-    picks = np.linspace(0, ordered.size - 1, min(most, ordered.size)).round().astype(int)
+    picks = np.linspace(0, ordered.size - 1, min(_MOST_CORNERS, ordered.size)).round().astype(int)
     x = np.unique(ordered[picks])
     return np.r_[x[0], x], np.r_[0, np.searchsorted(ordered, x, side="right") / ordered.size]
 
 
-def kde_2d(
-    x: np.ndarray, y: np.ndarray, points: int = 160
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def kde_2d(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Grids for x and y, and the density at [x, y], reflected at the edges as `kde` is.
 
     The kernel has the draws' own correlation, so that a narrow ridge stays narrow.
     """
     from scipy.fft import fftfreq, irfft2, rfft2, rfftfreq
 
-    ranges = np.array([bulk_range(x), bulk_range(y)])
+    ranges, points = np.array([bulk_range(x), bulk_range(y)]), _GRID_SIDE
     cell = np.ptp(ranges, axis=1) / points
     in_cells = (np.stack([x, y]) - ranges[:, :1]) / cell[:, None]
     in_cells = in_cells[:, np.all((in_cells >= 0) & (in_cells <= points + 1e-6), axis=0)]

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ppl import stats
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Size, as_written
@@ -21,7 +22,6 @@ from ppl.plots.selection import (
     finite_draws,
     named_datasets,
 )
-from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 
 
@@ -72,7 +72,7 @@ def plot_forest(
     if var_names is None and isinstance(kind, list | tuple):
         # Before ArviZ, the names came second.
         kind, var_names = "forestplot", kind
-    check_choice("kind", kind, ("forestplot", "ridgeplot"))
+    one_of("kind", kind, ("forestplot", "ridgeplot"))
     probability = stats.interval_probability(hdi_prob)
     names, datasets = zip(*named_datasets(data, model_names, "model_names"), strict=True)
     palette = canvas.series_colors(colors, len(names))

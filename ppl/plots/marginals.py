@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ppl.common.choices import one_of
 from ppl.plots import estimates
 from ppl.plots.canvas import Notes, Options, foreground, line_style
-from ppl.stats.settings import check_choice
 
 _CONTOUR_PROBABILITIES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.94)
 
@@ -92,7 +92,7 @@ def point_value(values: np.ndarray, estimate: str, bw: Any = "default") -> float
 
 
 def point_estimate_name(point_estimate: str | None) -> str | None:
-    check_choice("point_estimate", point_estimate, ("auto", "mean", "median", "mode", None))
+    one_of("point_estimate", point_estimate, ("auto", "mean", "median", "mode", None))
     return "mean" if point_estimate == "auto" else point_estimate
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
@@ -24,7 +25,6 @@ from ppl.plots.selection import (
     finite_draws,
     fit_elements,
 )
-from ppl.stats.settings import check_choice
 
 _MOST_POINTS = 5000
 _MOST_LINES = 1000
@@ -71,7 +71,7 @@ def plot_pair(
         group, var_names = "posterior", group
     kinds = [kind] if isinstance(kind, str) else list(kind)
     for each in kinds:
-        check_choice("kind", each, ("scatter", "kde", "hexbin"))
+        one_of("kind", each, ("scatter", "kde", "hexbin"))
     estimate = drawing.point_estimate_name(point_estimate)
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords, group)
@@ -143,7 +143,7 @@ def plot_joint(
 
     >>> pm.plot_joint(trace, var_names=["alpha", "beta"], kind="kde")
     """
-    check_choice("kind", kind, ("scatter", "kde", "hexbin"))
+    one_of("kind", kind, ("scatter", "kde", "hexbin"))
     variables = choose(data, var_names, kwargs.get("filter_vars"), kwargs.get("coords"), group)
     if (count := sum(variable.size for variable in variables)) != 2:
         raise ValueError(
@@ -181,7 +181,7 @@ def plot_parallel(
 
     >>> pm.plot_parallel(trace, var_names=["tau", "theta"], norm_method="normal")
     """
-    check_choice("norm_method", norm_method, (None, "normal", "minmax", "rank"))
+    one_of("norm_method", norm_method, (None, "normal", "minmax", "rank"))
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords)
     elements = fit_elements(variables, ("max_variables", max_variables), notes)

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 
 from ppl.common.arrays import axes_of
+from ppl.common.choices import one_of
 from ppl.common.labels import share_labels
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.plots import canvas, estimates, marginals
@@ -26,7 +27,6 @@ from ppl.plots.selection import (
     for_elements,
 )
 from ppl.stats import hdi, interval_probability
-from ppl.stats.settings import check_choice
 from ppl.trace.pairing import are_labels
 
 Format = Callable[[float], str]
@@ -72,7 +72,7 @@ def plot_posterior(
 
     >>> pm.plot_posterior(trace, var_names=["effect"], ref_val=0, rope=(-0.1, 0.1))
     """
-    check_choice("kind", kind, (None, "kde", "hist"))
+    one_of("kind", kind, (None, "kde", "hist"))
     if kind == "kde" and bins is not None:
         canvas.logger.warning("No effect with kind='kde': bins.")
     probability = None if hdi_prob == "hide" else interval_probability(hdi_prob)

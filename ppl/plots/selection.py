@@ -11,7 +11,7 @@ from ppl.common.arrays import axes_of
 from ppl.common.labels import as_index, label_positions, same_labels, share_labels
 from ppl.plots.canvas import Notes, check_count, logger
 from ppl.trace import Draws, groups, select
-from ppl.trace.draws import name_of
+from ppl.trace.draws import listing, name_of
 from ppl.trace.pairing import are_labels
 from ppl.trace.selection import as_numbers
 
@@ -71,11 +71,16 @@ def choose(
     return variables
 
 
+def transformed(values: np.ndarray, transform: Transform, name: str) -> np.ndarray:
+    result = values if transform is None else np.asarray(transform(values))
+    if result.shape != values.shape:
+        raise ValueError(f"transform must keep the shape of the draws of {name!r}.")
+    return result
+
+
 def elements_of(variable: Draws, count: int, transform: Transform = None) -> list[Element]:
     """The first `count` scalars of a variable."""
-    values = variable.values if transform is None else np.asarray(transform(variable.values))
-    if values.shape != variable.values.shape:
-        raise ValueError(f"transform must keep the shape of the draws of {variable.name!r}.")
+    values = transformed(variable.values, transform, variable.name)
     columns = as_floats(values.reshape(*values.shape[:2], -1)[..., :count], variable.name)
     return [
         Element(variable, index, variable.label(index), columns[..., index])
@@ -115,7 +120,7 @@ def fit_elements(
 
 
 def note_left_out(notes: Notes, shown: str, cut: Sequence[str], keyword: str) -> None:
-    listed = ", ".join(cut[:4]) + (f" and {len(cut) - 4:,} more" if len(cut) > 4 else "")
+    listed = listing(cut, 4)
     notes.add(
         f"Showing {shown}; left out: {listed}. Choose with var_names or coords, or raise {keyword}."
     )
@@ -124,10 +129,13 @@ def note_left_out(notes: Notes, shown: str, cut: Sequence[str], keyword: str) ->
 def finite_draws(values: np.ndarray, label: str, notes: Notes) -> np.ndarray:
     """The finite values, flat."""
     kept = values[np.isfinite(values)]
-    if kept.size < values.size:
-        lost = values.size - kept.size
-        notes.add(f"{label}: left out {lost:,} of {values.size:,} values that are NaN or infinite.")
+    note_not_finite(notes, label, values.size - kept.size, values.size)
     return kept
+
+
+def note_not_finite(notes: Notes, label: str, lost: int, total: int) -> None:
+    if lost:
+        notes.add(f"{label}: left out {lost:,} of {total:,} values that are NaN or infinite.")
 
 
 def sampler_statistic(data: Any, name: str, coords: Coords = None) -> np.ndarray | None:

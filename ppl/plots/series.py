@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl.common.arguments import between, whole_number
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Size, as_written
-from ppl.plots.selection import Coords, Transform
+from ppl.plots.selection import Coords, Transform, note_not_finite, transformed
 from ppl.plots.series_data import Panel, read_panels
 from ppl.plots.series_times import Stretch
 from ppl.stats.settings import interval_probability
@@ -121,13 +121,6 @@ def _recent(series: Panel, last: int | None, notes: Notes) -> Panel:
     return series._replace(fitted=cut(series.fitted), observed=cut(series.observed))
 
 
-def _transformed(values: np.ndarray, transform: Transform, title: str) -> np.ndarray:
-    result = np.asarray(values if transform is None else transform(values), float)
-    if result.shape != values.shape:
-        raise ValueError(f"transform must keep the shape of the draws of {title!r}.")
-    return result
-
-
 def _quantiles(values: np.ndarray, levels: list[float], title: str, notes: Notes) -> np.ndarray:
     """Of each time's finite draws, a block of times at once so that no copy of all is made."""
     result, lost = np.full((len(levels), values.shape[1]), np.nan), 0
@@ -140,8 +133,7 @@ def _quantiles(values: np.ndarray, levels: list[float], title: str, notes: Notes
         for i in np.flatnonzero(~whole & finite.any(axis=1)):
             part[:, i] = np.quantile(block[i, finite[i]], levels)
         lost += finite.size - np.count_nonzero(finite)
-    if lost:
-        notes.add(f"{title}: left out {lost:,} of {values.size:,} values that are NaN or infinite.")
+    note_not_finite(notes, title, lost, values.size)
     return result
 
 
@@ -155,7 +147,8 @@ def _draw_fan(
     color: Any,
     notes: Notes,
 ) -> list[tuple[Any, str]]:
-    times, values = stretch.times, _transformed(stretch.values, transform, series.title)
+    times = stretch.times
+    values = np.asarray(transformed(stretch.values, transform, series.title), float)
     levels = [0.5, *(0.5 + side * mass / 2 for mass in masses for side in (-1, 1))]
     median, *edges = _quantiles(values, levels, series.title, notes)
     entries: list[tuple[Any, str]] = []
@@ -178,7 +171,7 @@ def _draw_data(ax: Axes, series: Panel, transform: Transform) -> Any:
     """Points over a fan. With no fan under them, a line that leads into the forecast."""
     assert series.observed is not None
     times, values = series.observed
-    values = _transformed(values, transform, series.title)[0]
+    values = transformed(values, transform, series.title)[0].astype(float)
     is_alone = series.fitted is None and series.future is not None
     style: dict[str, Any] = {"linestyle": "none", "markersize": 4}
     if len(times) > _MOST_POINTS:

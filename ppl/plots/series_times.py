@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.common.labels import as_index, same_labels
-from ppl.distributions.families.series import _TIME_WORDS, _words
+from ppl.distributions.time_axis import names_time
 from ppl.inference.forecasting.dates import as_times, is_dated
 from ppl.model.regions import data_axes
 from ppl.trace import Draws
@@ -22,7 +22,7 @@ class Stretch(NamedTuple):
 def time_dim(draws: Draws) -> str | None:
     """The dimension that has dates, or else a name such as "day"."""
     dated = [dim for dim, x in draws.coords.items() if is_dated(as_times(x[:2]))]
-    named = [dim for dim in draws.dims if _words(dim) & _TIME_WORDS and "_dim_" not in dim]
+    named = [dim for dim in draws.dims if names_time(dim) and "_dim_" not in dim]
     return next(iter(dated + named), None)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written, envelope, scatter_subset
@@ -26,7 +27,6 @@ from ppl.plots.selection import (
     for_elements,
     note_left_out,
 )
-from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 from ppl.trace.draws import is_hidden, name_of
 
@@ -77,8 +77,8 @@ def plot_trace(
 
     >>> pm.plot_trace(trace, lines={"theta": 0.3}, priors={"theta": pm.Beta.dist(12, 12)})
     """
-    check_choice("kind", kind, ("trace", "rank_bars", "rank_vlines"))
-    check_choice("divergences", divergences, ("auto", "bottom", "top", True, False, None))
+    one_of("kind", kind, ("trace", "rank_bars", "rank_vlines"))
+    one_of("divergences", divergences, ("auto", "bottom", "top", True, False, None))
     if axes is not None and ax is not None:
         raise TypeError("Pass either axes or ax, not both.")
     given = ax if axes is None else axes

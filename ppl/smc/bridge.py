@@ -13,15 +13,15 @@ from ppl.graph import (
     Expr,
     Placeholder,
     as_expr,
-    constant_value,
-    leaves,
     ops,
     stabilise,
     without_gradient,
 )
 from ppl.model import Joint, SamplingError
-from ppl.model.joint.batches import evaluate_draws
-from ppl.model.joint.terms import Parameter
+from ppl.model.joint.batches import evaluate_one
+from ppl.model.joint.points import Values
+from ppl.model.joint.resolver import cut_loose
+from ppl.model.joint.terms import Parameter, total_of
 from ppl.smc import priors
 
 TRIAL_DRAWS = 500
@@ -62,7 +62,7 @@ class Bridge:
     def to_prior(self) -> Bridge | None:
         """The bridge that ends at the prior, if that is needed to measure the prior's integral."""
         is_cut = any(may_weigh_parents(x.distribution) for x in self.joint.parameters)
-        is_cut |= any(getattr(x.transform, "sorts", False) for x in self.joint.parameters)
+        is_cut |= any(x.transform is not None and x.transform.sorts for x in self.joint.parameters)
         if not (self._unchecked() or (self._stand_ins and (is_cut or self._constraints))):
             return None
         other = copy.copy(self)
@@ -108,7 +108,7 @@ class Bridge:
                     likelihood.append(ops.take(flat, as_expr(np.flatnonzero(~gaps.mask))))
             elif with_data or term.name in corrections:
                 likelihood.append(term.logp)
-        return _total(prior), _total(likelihood)
+        return total_of(prior), total_of(likelihood)
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Particles from the prior, and their log weights, which bounded priors make unequal."""
@@ -161,15 +161,9 @@ class Bridge:
             raise ValueError("its first value is flat; give it an `init`")
         if gaps is not None and (distribution.event_ndim or hasattr(distribution, "init")):
             raise ValueError("its missing values are tied to observed ones")
-        inputs = distribution.inputs
-        parameters = dict(zip(inputs, stabilise(joint.resolve(inputs)), strict=True))
-        # Named as the user named them, since a `random` method looks them up in its point.
-        given: dict[Expr, np.ndarray] = {}
-        for old, new in parameters.items():
-            if constant_value(new) is None:
-                stub = Placeholder(getattr(old, "name", "parameter"), new.shape, new.dtype)
-                parameters[old], given[stub] = stub, _evaluated(new, values, count)
-        distribution = distribution.substitute(parameters)
+        inputs = stabilise(joint.resolve(distribution.inputs))
+        distribution, arguments = cut_loose(distribution, inputs)
+        given: Values = {leaf: evaluate_one(x, values, (count,)) for leaf, x in arguments.items()}
         natural = distribution.draw_batch(rng, count, given, distribution.shape)
         # Wide hyperpriors make a few such draws, which matter little.
         if is_trial and priors.is_extreme(distribution, natural, 0.03 if given else 0.004):
@@ -182,7 +176,7 @@ class Bridge:
             return natural, weights
         stub = Placeholder("natural", unknown.natural.shape, unknown.natural.dtype)
         (free,) = joint.resolve([unknown.transform.forward(stub)])
-        return _evaluated(free, {**values, stub: natural}, count), weights
+        return evaluate_one(free, {**values, stub: natural}, (count,)), weights
 
     def _stand_in_for(self, unknown: Parameter, reason: Exception) -> None:
         start = self.joint.layout.split(self.joint.start_state())[unknown.leaf.name]
@@ -191,12 +185,3 @@ class Bridge:
         self._stand_ins[unknown.leaf] = Cauchy.dist(start, width)
         if not isinstance(reason, OverflowError):
             self._undrawable.add(unknown.leaf)
-
-
-def _evaluated(output: Expr, values: dict[Expr, np.ndarray], count: int) -> np.ndarray:
-    needed = {leaf: values[leaf] for leaf in leaves([output])}
-    return evaluate_draws({"output": output}, needed, (count,))["output"]
-
-
-def _total(terms: list[Expr]) -> Expr:
-    return sum((term.sum() for term in terms), as_expr(0.0))

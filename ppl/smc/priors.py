@@ -9,8 +9,7 @@ import numpy as np
 from ppl.distributions import Distribution, Flat, HalfFlat
 from ppl.graph import Expr, constant_value, leaves, ops, stabilise
 from ppl.model import Joint
-from ppl.model.joint.batches import evaluate_draws
-from ppl.model.joint.terms import Parameter
+from ppl.model.joint.terms import Parameter, total_of
 from ppl.model.variables import FreeVariable, TransformedVariable
 
 FAR, FAR_TRANSFORMED = (1e13, 1e14), (150.0, 300.0)
@@ -84,16 +83,14 @@ def improper(name: str) -> str:
 def is_improper(joint: Joint, unknown: Parameter, state: np.ndarray) -> bool:
     """Whether a user's density keeps its weight far from `state`, along an axis or a diagonal."""
     names = unknown.variable.name, unknown.leaf.name
-    terms = [term.logp.sum() for term in joint.terms if term.name in names]
-    (logp,) = stabilise([sum(terms[1:], terms[0])])
+    (logp,) = stabilise([total_of(term.logp for term in joint.terms if term.name in names)])
     far = FAR if unknown.transform is None else FAR_TRANSFORMED
     moves = np.array(list(_directions(unknown.leaf.size)))
     moves = np.vstack([moves, -moves])
     states = np.tile(state, (2, len(moves), 1))
     states[..., joint.layout[unknown.leaf.name].slice] += np.multiply.outer(far, moves)
-    values = {joint.values[name]: x for name, x in joint.layout.split(states).items()}
     with np.errstate(all="ignore"):
-        near, further = evaluate_draws({"logp": logp}, values, states.shape[:2])["logp"]
+        near, further = joint.evaluate_states(logp, states)
         # The mass of each power of ten must fall. A transform is logarithmic already.
         return bool((further - near + (unknown.transform is None) * np.log(10) > -0.01).any())
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from ppl.graph import constant_value, toposort
 from ppl.model import Joint
-from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.layout import element_label
 from ppl.variational.elbo_optimiser import ElboOptimiser
 from ppl.variational.optimizers import NATURAL
@@ -92,10 +91,8 @@ def _worst_marginal(
     if not slots:
         return None
     both = np.stack([mean + shifts(rng.standard_normal(draws.shape), scale), draws])
-    values = {joint.values[name]: x for name, x in joint.layout.split(both).items()}
     for slot in sorted(slots, key=lambda slot: -free[0][slot.slice].max()):
-        outputs = {"x": joint.naturals[slot.natural_name]}
-        natural = evaluate_draws(outputs, values, both.shape[:2])["x"]
+        natural = joint.evaluate_states(joint.naturals[slot.natural_name], both)
         quantiles = np.quantile(natural.reshape(2, len(draws), -1), QUANTILES, axis=1)
         excess, ratio, shift = _errors(quantiles[:, 0], quantiles[:, 1], chance)
         if excess[i := int(excess.argmax())] > 1:

@@ -16,7 +16,6 @@ from ppl.graph import Expr, Shared, as_expr, freeze, own_constant, stabilise, su
 from ppl.model import Joint, Model, modelcontext
 from ppl.model.declare import read_expression
 from ppl.model.fit_checks import JUDGED_DRAWS, checks_of, failed_checks
-from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.points import Point, by_name, read_value
 from ppl.native import single_threaded_blas
 from ppl.trace import Trace
@@ -77,12 +76,8 @@ class Approximation:
                 if replacements
                 else "The model's free variables have changed, so start a new fit."
             )
-        self._joint, self._contents, self._origin = (
-            joint,
-            joint.contents,
-            Origin.of(cast(Model, model)),
-        )
-        self._checked = None
+        self._joint, self._contents, self._checked = joint, joint.contents, None
+        self._origin = Origin.of(cast(Model, model))
         return joint
 
     def check(self, known: list[str] | None = None, evaluations: float = 0) -> list[str]:
@@ -179,8 +174,7 @@ class Approximation:
             np.tile(self.mean.value, (count, 1)) if deterministic else self._states(count, None)
         )
         (output,) = joint.resolve(freeze(substitute([as_expr(node)], new)))
-        values = {joint.values[name]: x for name, x in joint.layout.split(states).items()}
-        draws = evaluate_draws({"node": stabilise([output])[0]}, values, (count,))["node"]
+        draws = joint.evaluate_states(stabilise([output])[0], states)
         return own_constant(np.array(draws[0]) if size is None else draws)
 
 

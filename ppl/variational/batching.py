@@ -27,10 +27,10 @@ from ppl.graph import (
 from ppl.graph.escapes import refuse_stale
 from ppl.model import Joint, Model
 from ppl.model.declare import read_expression
-from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.batches import evaluate_one
 from ppl.model.joint.joint import FrozenModel
 from ppl.model.joint.resolver import Resolver
-from ppl.model.joint.terms import Term
+from ppl.model.joint.terms import Term, total_of
 from ppl.model.joint.total_size import minibatches_under
 from ppl.model.snapshot import Snapshot
 from ppl.variational.target import Target, angles_of
@@ -100,7 +100,7 @@ def batched_target(
     estimates = _estimates(joint, _terms_on_rows(joint, values), rows, state)
     if not estimates:
         return None
-    logp = sum((estimates.get(term, term.logp).sum() for term in joint.terms), as_expr(0.0))
+    logp = total_of(estimates.get(term, term.logp) for term in joint.terms)
     inputs, given = list(joint.values.values()), list(rows.values())
     function = compile_density(logp, inputs, given, backend=backend)
     lengths = np.repeat(list(sizes), list(sizes.values())).astype(np.int64)
@@ -165,8 +165,7 @@ def _adds_up(
             if not np.isfinite(exact):
                 continue
             fixed = {leaf: as_expr(x) for leaf, x in joint.points.values(point).items()}
-            outputs = {"sums": substitute([part], fixed)[0]}
-            sums = evaluate_draws(outputs, {chosen: cover}, (len(cover),))["sums"]
+            sums = evaluate_one(substitute([part], fixed)[0], {chosen: cover}, (len(cover),))
             total = sums[:-1].sum() - sums[-1] * spare / size
             return bool(abs(total - exact) <= 1e-10 * abs(sums).sum())
     return False

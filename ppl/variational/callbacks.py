@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arguments import between, whole_number
+from ppl.common.choices import one_of
 
 __all__ = ["Callback", "CheckParametersConvergence", "Tracker"]
 
@@ -33,10 +34,9 @@ class CheckParametersConvergence(Callback):
     def __init__(
         self, every: int = 100, tolerance: float = 1e-3, diff: str = "relative", ord: Any = np.inf
     ) -> None:
-        if diff not in ("relative", "absolute"):
-            raise ValueError(f"diff must be 'relative' or 'absolute', not {diff!r}.")
         self.every = whole_number("every", every, least=1)
-        self.tolerance, self.diff, self.ord = between("tolerance", tolerance), diff, ord
+        self.tolerance, self.ord = between("tolerance", tolerance), ord
+        self.diff = one_of("diff", diff, ("relative", "absolute"))
         self._before = np.empty(0)
 
     def __call__(self, approx: Any, losses: np.ndarray, i: int) -> None:

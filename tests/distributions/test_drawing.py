@@ -190,3 +190,23 @@ def test_vague_priors_on_counts_and_proportions_can_be_simulated():
         pm.Dirichlet("local", 3 * pm.Dirichlet("shared", np.full(3, 0.001)))
         prior = pm.sample_prior_predictive(500, random_seed=1)
     assert prior["k"].min() == 0 and np.allclose(prior["local"].sum(axis=1), 1)
+
+
+class OldNormal(pm.Continuous):
+    def __init__(self, mu, sigma, **kwargs):
+        super().__init__(**kwargs)
+        self.mu = self.mode = mu
+        self.sigma = sigma
+
+    def logp(self, value):
+        return pm.Normal.dist(self.mu, self.sigma).logp(value)
+
+    def random(self, point=None, size=None):
+        return np.random.normal(*draw_values([self.mu, self.sigma], point=point), size)
+
+
+def test_a_random_method_tells_two_unnamed_parameters_apart():
+    with pm.Model():
+        a = pm.Normal("a", 0, 0.01)
+        draws = pm.draw(OldNormal.dist(a + 10, pm.math.exp(a)), 400, random_seed=1)
+    assert_allclose([draws.mean(), draws.std()], [10, 1], atol=0.15)

@@ -141,6 +141,9 @@ BAD = {
     "`sin` is not": lambda: pm.CustomDist("x", dist=lambda size: m.sin(pm.Normal.dist())),
     "`sum` is not": lambda: pm.CustomDist("x", dist=lambda n: pm.Normal.dist(size=n).sum()),
     "several draws": lambda: pm.CustomDist("x", dist=lambda _: pm.Normal.dist() + pm.Normal.dist()),
+    "float64 values, so dtype": lambda: pm.CustomDist(
+        "x", dist=lambda size: pm.Normal.dist(size=size), dtype="int64"
+    ),
     "several series": lambda: pm.GaussianRandomWalk("x", sigma=np.ones(3), steps=3),
     "first is tau": lambda: pm.GaussianRandomWalk("x", 0.5, steps=3),
     "steps=3 gives": lambda: pm.GaussianRandomWalk("x", steps=3, shape=3),
@@ -202,6 +205,11 @@ def test_custom_functions_follow_new_data():
         pm.set_data({"x": [5.0, 7]})
         new = pm.sample_posterior_predictive(trace, random_seed=1)
     assert_allclose([new[k].mean(axis=0) for k in "ab"], [[5.5, 7.5], [5, 7]], atol=0.1)
+
+
+def test_custom_takes_the_dtype_that_its_dist_has():
+    counts = pm.CustomDist.dist(dist=lambda size: pm.Poisson.dist(2, size=size) + 1, dtype="int32")
+    assert_allclose(counts.logp(3).eval(), stats.poisson.logpmf(2, 2))
 
 
 def test_custom_vectors_components_and_sums():

@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import ppl as pm
+from tests.distributions.test_drawing import OldNormal
 from tests.smc.test_sample_smc import assert_evidence, smc
 
 Y = np.array([0.7, -1.9, 2.4, 0.2])
@@ -100,3 +101,10 @@ def test_a_users_improper_density_has_no_evidence():
         trace = smc()
     assert "'s' is improper" in trace.report.why_no_evidence
     assert np.mean(trace["s"] ** -2) == pytest.approx(4 / (Y @ Y), rel=0.06)
+
+
+def test_prior_with_a_random_method_and_two_unnamed_parameters():
+    with pm.Model():
+        a = pm.Normal("a", 0, 0.01)
+        pm.Normal("y", OldNormal("x", a + 50, pm.math.exp(a)), 1, observed=50.0)
+        assert_evidence(smc(400), stats.norm(0, 2**0.5).logpdf(0))

@@ -11,7 +11,7 @@ import numpy as np
 from ppl.distributions import constraints
 from ppl.distributions.arguments import as_shape
 from ppl.distributions.base import Distribution
-from ppl.distributions.constraints import Constraint, Vector, checked
+from ppl.distributions.constraints import Constraint, arrays_of, checked
 from ppl.distributions.drawing import Values, evaluated
 from ppl.distributions.families.components import joint_shape
 from ppl.distributions.families.transformed import derived
@@ -110,6 +110,10 @@ class CustomDist(Distribution):
                 raise ValueError(f"its density cannot be derived, as {reason}; give logp") from None
             return super()._build(args, kwargs)
         if own.functions.keys() == {"dist"}:
+            if kwargs.get("dtype") is not None and own.discrete != found.discrete:
+                raise ValueError(
+                    f"its dist gives {found.dtype} values, so dtype cannot be {kwargs['dtype']}"
+                )
             return found.with_options(
                 initval=own.initval, **{"transform": own._transform} | options
             )
@@ -187,10 +191,7 @@ class CustomDist(Distribution):
     def support(self) -> Constraint:
         if self.model_of_draws is not None:
             return self.model_of_draws.support
-        support: Constraint = constraints.whole if self.discrete else constraints.real
-        for _ in range(self.event_ndim):
-            support = Vector(support)
-        return support
+        return arrays_of(constraints.whole if self.discrete else constraints.real, self.event_ndim)
 
     # Densities
 
@@ -221,9 +222,7 @@ class CustomDist(Distribution):
             return self.functions["support_point"](rv, size, *self.arguments)
         if self.model_of_draws is not None:
             return self.model_of_draws.initial_value()
-        if (transform := self.transform) is None:
-            return 0
-        return transform.backward(ops.zeros(transform.transformed_shape(self.shape)))
+        return self._unconstrained_zero()
 
     # Draws
 

@@ -64,10 +64,7 @@ class DensityDist(Distribution):
         return as_expr(result).astype(float)
 
     def start(self) -> Any:
-        transform = self.transform
-        if transform is None:
-            return 0
-        return transform.backward(as_expr(np.zeros(transform.transformed_shape(self.shape))))
+        return self._unconstrained_zero()
 
     def random(
         self, point: Any = None, size: Any = None, random_seed: RandomSeed = None

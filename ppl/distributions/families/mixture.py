@@ -16,7 +16,7 @@ from ppl.distributions.constraints import (
     Constraint,
     Integers,
     Interval,
-    Vector,
+    arrays_of,
     real,
     weights,
     whole,
@@ -133,8 +133,7 @@ class Mixture(Distribution):
         if all(support is shared for support in supports):
             return shared
         if self.event_ndim:
-            element: Constraint = whole if self.discrete else real
-            return reduce(lambda inner, _: Vector(inner), range(self.event_ndim), element)
+            return arrays_of(whole if self.discrete else real, self.event_ndim)
         lower = self._outermost([s.lower for s in supports], pmath.minimum, pmath.min)
         upper = self._outermost([s.upper for s in supports], pmath.maximum, pmath.max)
         return (Integers if self.discrete else Interval)(lower, upper)

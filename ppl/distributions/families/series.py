@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import copy
-import datetime
 import math
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from ppl import math as pmath
 from ppl.common.errors import naming
+from ppl.distributions import time_axis
 from ppl.distributions.arguments import Component, as_shape, fits
 from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.constraints import all_of, always, every
@@ -21,13 +20,11 @@ from ppl.distributions.drawing import Array, Values
 from ppl.distributions.families.components import as_prior_component, conditions_of
 from ppl.distributions.families.normal import Normal
 from ppl.distributions.families.uniform import Flat, HalfFlat
+from ppl.distributions.time_axis import check_time_is_first
 from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, ops
 
-_TIME_WORDS = {"t", "time", "timestep", "timestamp", "step", "date", "datetime", "period"}
-_TIME_WORDS |= {"minute", "hour", "day", "week", "month", "quarter", "year"}
-# A series may well run along these, but they do not show that it should.
-_SEQUENCE_WORDS = {"age", "horizon", "lag", "wave"}
-_ISO_DATE = re.compile(r"\d{4}-(?:\d\d|Q\d)")
+# ppl/inference/forecasting/timeline.py reads these here.
+_are_dates, _words, _TIME_WORDS = time_axis.are_dates, time_axis._words, time_axis._TIME_WORDS
 
 
 def first_values_from(init: Component) -> Distribution:
@@ -303,43 +300,3 @@ def scan_rows(step: Callable[..., Any], initial: Any, sequence: Expr, *others: E
 
 def _summed_from(x: Expr, axis: int) -> Expr:
     return pmath.sum(x, axis=tuple(range(axis, x.ndim)))
-
-
-def check_time_is_first(
-    dims: Any, coords: Mapping[str, Sequence[Any]], observed: Any, along: str | None
-) -> None:
-    """Refuse a series whose first axis is not one of time while a later one is."""
-    names = list(dims) if isinstance(dims, tuple | list) else [] if dims is None else [dims]
-    if along is not None:
-        if names[:1] != [along]:
-            raise ValueError(f"it runs along its first axis, so dims must start with {along!r}")
-        return
-    table = [getattr(observed, axis, ()) for axis in ("index", "columns")]
-    if len(names) > 1:
-        is_time = [
-            bool(_words(dim) & _TIME_WORDS) or _are_dates(coords.get(dim, ())) for dim in names
-        ]
-        if any(is_time) and not (is_time[0] or _words(names[0]) & _SEQUENCE_WORDS):
-            time = names[is_time.index(True)]
-            wanted = (time, *(dim for dim in names if dim != time))
-            raise ValueError(
-                f"a series runs along its first axis, but its dims have {time!r} later. Write "
-                f"dims={wanted} and transpose its arrays, or confirm with along={names[0]!r}"
-            )
-    elif _are_dates(table[1]) and not _are_dates(table[0]):
-        raise ValueError(
-            "a series runs along its first axis, but its data have their dates as columns. "
-            "Transpose them, or give dims and `along` if it runs down the rows"
-        )
-
-
-def _words(dim: Any) -> set[str]:
-    return {word.lower().removesuffix("s") for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", str(dim))}
-
-
-def _are_dates(labels: Any) -> bool:
-    first = None if callable(labels) else next(iter(labels), None)
-    if isinstance(first, str):
-        return bool(_ISO_DATE.match(first))
-    kinds = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
-    return isinstance(first, kinds) or hasattr(first, "to_timestamp")

@@ -10,14 +10,23 @@ import numpy as np
 
 from ppl import math as pmath
 from ppl.distributions.base import Distribution
-from ppl.distributions.constraints import Integers, Interval, Vector, all_of, always, every, real
+from ppl.distributions.constraints import (
+    Integers,
+    Interval,
+    Vector,
+    all_of,
+    always,
+    arrays_of,
+    every,
+    real,
+)
 from ppl.distributions.drawing import Values, evaluated
 from ppl.distributions.families.components import conditions_of, joint_shape
 from ppl.distributions.families.truncated import Censored
 from ppl.distributions.special import HALF_LOG_TWO_PI, LOG_PI, LOG_TWO, unaliased
 from ppl.distributions.symbolic import Draw
 from ppl.distributions.transforms import Transform, log_sigmoid_slope
-from ppl.graph import Expr, Placeholder, Shape, as_expr, constant_value, ops
+from ppl.graph import Expr, Placeholder, Shape, all_values, as_expr, constant_value, ops
 from ppl.graph.analysis.values import is_nonnegative
 
 
@@ -165,16 +174,14 @@ class Transformed(Distribution):
         rule, ends = FUNCTIONS[self.function], _ends(self.base)
         is_affine = self.function in ("x + c", "c - x", "x * c")
         low, high = (_end(end, rule.apply(end, self.c), is_affine, self) for end in ends)
-        if all(_is_infinite(end) for end in ends) and is_affine:
+        if all(all_values(end, np.isinf) for end in ends) and is_affine:
             support: Any = Integers() if self.discrete else real
         elif self.discrete:
             support = Integers(self._either(low, high), self._either(high, low))
         else:
             mapped = _Mapped(self.function, self.c, self.base.support.transform())
             support = Interval(self._either(low, high), self._either(high, low), transform=mapped)
-        for _ in range(self.event_ndim):
-            support = Vector(support)
-        return support
+        return arrays_of(support, self.event_ndim)
 
     def log_density(self, y: Expr) -> Expr:
         rule = FUNCTIONS[self.function]
@@ -209,16 +216,11 @@ class Transformed(Distribution):
         return evaluated([FUNCTIONS[self.function].apply(x, self.c)], given, draws)[0]
 
 
-def _is_infinite(end: Expr) -> bool:
-    value = constant_value(end)
-    return value is not None and bool(np.isinf(value).all())
-
-
 def _end(end: Expr, image: Expr, is_affine: bool, mapped: Transformed) -> Expr:
     """An end's image, as a constant where it is infinite or 0 whatever a random operand is."""
-    is_fixed = _is_infinite(end) and is_affine
+    is_fixed = all_values(end, np.isinf) and is_affine
     if mapped.function in ("x * c", "x ** c"):
-        is_fixed = (_is_infinite(end) or always(end == 0)) and _is_nonnegative(mapped.c)
+        is_fixed = (all_values(end, np.isinf) or always(end == 0)) and _is_nonnegative(mapped.c)
     return FUNCTIONS[mapped.function].apply(end, as_expr(1.0)) if is_fixed else image
 
 

@@ -15,6 +15,7 @@ from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import Integers, Interval, checked, extended_real
 from ppl.distributions.drawing import Values
 from ppl.distributions.families.components import as_component, conditions_of, has_cdf, joint_shape
+from ppl.distributions.quantiles import first_where
 from ppl.distributions.special import LOG_TWO, as_number
 from ppl.graph import Expr, Placeholder, as_expr, evaluate_batch, ops, stabilise
 
@@ -24,9 +25,6 @@ REJECTION_ROUNDS = 30
 MAX_REJECTION_ROUNDS = 10_000
 # Without a cdf, this many draws of each element estimate the mass between its bounds.
 MASS_DRAWS = 32
-
-_LARGEST = 1e300
-_MAGNITUDE_BITS = np.int64(2**63 - 1)
 
 
 class _Restricted(Distribution):
@@ -355,27 +353,3 @@ class Censored(_Restricted):
     ) -> np.ndarray:
         limits = self._limits(draws, values, shape)
         return np.clip(self.base.draw_batch(rng, draws, values, shape), *limits)
-
-
-def _ranked(bits: np.ndarray) -> np.ndarray:
-    """From the bits of floats to integers in the same order, and back."""
-    return np.where(bits < 0, bits ^ _MAGNITUDE_BITS, bits)
-
-
-def first_where(
-    holds: Callable[[np.ndarray], np.ndarray], lower: np.ndarray, upper: np.ndarray
-) -> np.ndarray:
-    """For each element, the least float between the bounds from which on `holds` is true.
-
-    It halves the count of floats that are left, so it is exact in 64 steps at any scale.
-    """
-    low, high = (
-        _ranked(np.clip(bound, -_LARGEST, _LARGEST, dtype=np.float64).view(np.int64))
-        for bound in (lower, upper)
-    )
-    while (unsettled := low < high).any():
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        reached = holds(_ranked(middle).view(np.float64))
-        low = np.where(unsettled & ~reached, middle + 1, low)
-        high = np.where(reached, middle, high)
-    return _ranked(high).view(np.float64)

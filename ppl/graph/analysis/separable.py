@@ -70,7 +70,7 @@ def separate(terms: Iterable[Expr], variable: Expr, in_order: bool = False) -> S
         ops.concatenate(*flat, axis=0) if len(flat) > 1 else flat[0],
         starts,
         row[order],
-        _colour(element[order], row[order], variable.size, in_order),
+        greedy_colours(element[order], row[order], variable.size, in_order),
     )
 
 
@@ -159,7 +159,7 @@ def opened(
     return None
 
 
-def _colour(element: np.ndarray, row: np.ndarray, size: int, in_order: bool) -> np.ndarray:
+def greedy_colours(element: np.ndarray, row: np.ndarray, size: int, in_order: bool) -> np.ndarray:
     """Greedy colouring from the pairs (element, row), which are sorted by element."""
     members = np.bincount(row)
     if members.max(initial=0) == size:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,19 @@ from ppl.distributions import Distribution
 from ppl.distributions.families.autoregressive import continued
 from ppl.distributions.families.series import TimeSeries
 from ppl.distributions.transforms import Transform
-from ppl.graph import Expr, Placeholder, constant_value, leaves, ops, stabilise, toposort
+from ppl.graph import Expr, Placeholder, leaves, ops, toposort
 from ppl.graph.tally import reporting_failures
 from ppl.model.errors import check_elements
 from ppl.model.joint.batches import Stages, chunks
 from ppl.model.joint.importance import Step, draw_weighted, weighing
-from ppl.model.joint.resolver import AFTER_SET_DATA, Resolver, fresh_leaf, transform_of, value_shape
+from ppl.model.joint.resolver import (
+    AFTER_SET_DATA,
+    Resolver,
+    cut_loose,
+    fresh_leaf,
+    transform_of,
+    value_shape,
+)
 from ppl.model.missing import MissingValues, is_left_out
 from ppl.model.variables import (
     DeterministicVariable,
@@ -187,14 +193,8 @@ class Simulation:
         """The variable's distribution, cut loose from the graph above it."""
         leaf, distribution = self._unknown[variable]
         distribution = self._with_imputed_start(variable, distribution)
-        inputs, arguments = distribution.inputs, {}
         with naming(variable.name):
-            replacements = dict(zip(inputs, self._resolve.all(inputs), strict=True))
-            for i, (old, new) in enumerate(replacements.items()):
-                if constant_value(new) is None:
-                    name = getattr(old, "name", f"{variable.name} parameter {i}")
-                    replacements[old] = argument = fresh_leaf(name, new.shape, new.dtype)
-                    arguments[argument] = new
+            loose, arguments = cut_loose(distribution, self._resolve.all(distribution.inputs))
             # A user's `random` function looks up the variables that it closes over by name.
             if distribution.takes_named_values:
                 arguments |= {given: given for given in self._given}
@@ -204,7 +204,7 @@ class Simulation:
                     value = self._resolve(node)
                     arguments[fresh_leaf(repr(node), value.shape, value.dtype)] = value
             shape = self._resolve.shape(distribution.shape)
-            return Step(leaf, distribution.substitute(replacements).with_shape(shape), arguments)
+            return Step(leaf, loose.with_shape(shape), arguments)
 
     def _with_imputed_start(self, variable: RandomVariable, series: Distribution) -> Distribution:
         """A series that starts at its first observations takes the known values for their gaps."""
@@ -262,16 +262,13 @@ class Simulation:
         outputs = self._outputs
         check_result_size("The draws", draws, {name: x.shape for name, x in outputs.items()})
         results = {name: np.empty((draws, *x.shape), x.dtype) for name, x in outputs.items()}
-        graphs = [x for step in self._steps for x in step.arguments.values()] + [*outputs.values()]
-        stable = dict(zip(graphs, stabilise(graphs), strict=True))
-        groups: list[Mapping[Any, Expr]] = [*(step.arguments for step in self._steps), outputs]
-        stages = Stages([[stable[x] for x in group.values()] for group in groups])
-        held = [*self._given, *(step.leaf for step in self._steps), *stable.values()]
+        stages = Stages([*(step.arguments.values() for step in self._steps), outputs.values()])
+        held = [*self._given, *(step.leaf for step in self._steps), *stages.graphs]
         parents = {}
         if self._parents:
             every = np.arange(draws) if rows is None else rows
             parents = draw_weighted(self._parents, self._children, self._given, rng, every)
-        with reporting_failures(graphs, "Its states are NaN in those draws."):
+        with reporting_failures(stages.graphs, "Its states are NaN in those draws."):
             for part in chunks(draws, [*held, *parents]):
                 count, chosen = part.stop - part.start, part if rows is None else rows[part]
                 values: dict[Expr, np.ndarray] = {

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl.graph import Expr, constant_value, evaluate_batch, ops, toposort
+from ppl.graph import Expr, constant_value, evaluate_batch, leaves, ops, stabilise, toposort
 
 # Elements, over all draws of a chunk: in the largest node (it should stay in cache), and in all.
 _LARGEST_NODE, _ALL_NODES = 2**17, 2**25
@@ -36,11 +36,24 @@ def evaluate_draws(
     return {name: array.reshape(batch + array.shape[1:]) for name, array in results.items()}
 
 
-class Stages:
-    """Lists of expressions to evaluate in turn, with new leaves in between, each node only once."""
+def evaluate_one(
+    output: Expr, values: Mapping[Any, np.ndarray], batch: tuple[int, ...]
+) -> np.ndarray:
+    """`evaluate_draws` of one expression, from those of `values` that it reads."""
+    needed = {leaf: values[leaf] for leaf in leaves([output]) if leaf in values}
+    return evaluate_draws({"": output}, needed, batch)[""]
 
-    def __init__(self, stages: Sequence[Sequence[Expr]]) -> None:
-        self._stages = stages
+
+class Stages:
+    """Lists of expressions to evaluate in turn, with new leaves in between, each node only once.
+
+    `graphs` are all of them, in their stable forms.
+    """
+
+    def __init__(self, groups: Sequence[Collection[Expr]]) -> None:
+        self.graphs = stabilise([x for group in groups for x in group])
+        stable = iter(self.graphs)
+        self._stages = stages = [[next(stable) for _ in group] for group in groups]
         self._imports: list[list[Expr]] = []
         self._exports: list[list[Expr]] = [[] for _ in stages]
         self._gathers: list[list[Expr]] = []  # by a random index

@@ -13,7 +13,7 @@ import numpy as np
 from ppl.common.errors import naming
 from ppl.distributions import Distribution
 from ppl.distributions.families.lost_mass import log_mass_kept, may_weigh_parents
-from ppl.graph import Expr, Placeholder, stabilise
+from ppl.graph import Expr, Placeholder
 from ppl.model.joint.batches import Stages, chunks
 from ppl.model.variables import FreeVariable, ObservedVariable, reachable
 
@@ -69,10 +69,8 @@ def draw_weighted(
 ) -> dict[Expr, np.ndarray]:
     """Draws of `parents`, weighted by the mass of `children`, for these rows of `given`."""
     steps = [*parents, *children]
-    graphs = [x for step in steps for x in step.arguments.values()]
-    stable = dict(zip(graphs, stabilise(graphs), strict=True))
-    stages = Stages([[stable[x] for x in step.arguments.values()] for step in steps])
-    held = [*given, *(step.leaf for step in steps), *stable.values()]
+    stages = Stages([step.arguments.values() for step in steps])
+    held = [*given, *(step.leaf for step in steps), *stages.graphs]
     most = next(chunks(MAX_PROPOSALS, held)).stop
 
     def propose(chosen: np.ndarray) -> tuple[dict[Expr, np.ndarray], np.ndarray]:

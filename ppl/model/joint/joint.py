@@ -25,7 +25,7 @@ from ppl.graph import (
 )
 from ppl.model.coords import Coords
 from ppl.model.errors import MAX_ELEMENTS, check_elements
-from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.batches import evaluate_draws, evaluate_one
 from ppl.model.joint.density import Density
 from ppl.model.joint.layout import Layout
 from ppl.model.joint.points import Point, Points, by_name
@@ -109,6 +109,14 @@ class Joint:
         """Expressions over `values`, at one state."""
         return evaluate(expressions, self.points.values(state))
 
+    def split(self, states: np.ndarray) -> dict[Expr, np.ndarray]:
+        """States of shape (..., size) as the arrays of the leaves in `values`."""
+        return {self.values[name]: x for name, x in self.layout.split(states).items()}
+
+    def evaluate_states(self, expression: Expr, states: np.ndarray) -> np.ndarray:
+        """One expression over `values`, at states of shape (..., size)."""
+        return evaluate_one(expression, self.split(states), states.shape[:-1])
+
     @cached_property
     def _mentions(self) -> dict[Expr, int]:
         """For each node, a bit for each free variable that it depends on."""
@@ -156,11 +164,7 @@ class Joint:
 
         By default `vars` are all the variables, or with a gradient all the continuous ones.
         """
-        slots = self.layout.select(vars)
-        if gradient and vars is None:
-            slots = [slot for slot in slots if not slot.is_discrete]
-        elif gradient and (discrete := [slot.name for slot in slots if slot.is_discrete]):
-            raise ValueError(f"'{discrete[0]}' is discrete, so the density has no gradient in it.")
+        slots = self.layout.select(self.layout.differentiable(vars) if gradient else vars)
         names = tuple(slot.name for slot in slots)
         key = (names, gradient, jacobian, backend)
         if key not in self._densities:
@@ -311,8 +315,7 @@ class Joint:
         """States of shape (..., size) as C-contiguous arrays of shape (..., *shape), by name."""
         outputs, parts = self._chosen(names), self.layout.split(states)
         derived = {name: x for name, x in outputs.items() if name not in parts}
-        values = {leaf: parts[name] for name, leaf in self.values.items()}
-        found = evaluate_draws(derived, values, states.shape[:-1]) if derived else {}
+        found = evaluate_draws(derived, self.split(states), states.shape[:-1]) if derived else {}
         return {
             name: found[name] if name in found else np.asarray(parts[name], order="C")
             for name in outputs

@@ -75,6 +75,15 @@ class Layout:
         chosen = {self[variable].name for variable in as_list(variables)}
         return [slot for slot in self.slots if slot.name in chosen]
 
+    def differentiable(self, variables: Any = None) -> list[Slot]:
+        """The slots of continuous `variables`, in the order given; by default of all such."""
+        if variables is None:
+            return [slot for slot in self.slots if not slot.is_discrete]
+        slots = [self[variable] for variable in as_list(variables)]
+        if discrete := [slot.name for slot in slots if slot.is_discrete]:
+            raise ValueError(f"'{discrete[0]}' is discrete, so the density has no gradient in it.")
+        return slots
+
     def indices(self, variables: Any = None) -> np.ndarray:
         """The places of these variables in the state."""
         empty = np.empty(0, dtype=np.int64)

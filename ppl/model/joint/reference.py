@@ -11,9 +11,9 @@ from autograd.tracer import getval, isbox
 
 from ppl.common.memory import check_result_size
 from ppl.graph import Expr, evaluate, gradient, leaves, stabilise
-from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.batches import evaluate_one
 from ppl.model.joint.joint import Joint
-from ppl.model.joint.layout import Slot, as_list
+from ppl.model.joint.layout import Slot
 from ppl.model.joint.points import Point
 from ppl.model.joint.resolver import fresh_leaf
 
@@ -59,17 +59,6 @@ def logp_of_array(joint: Joint, x: Any) -> Any:
     return np.float64(-np.inf) if math.isnan(getval(total)) else total
 
 
-def differentiable_slots(joint: Joint, vars: Any) -> list[Slot]:
-    """The slots of `vars` in the order given; by default, of the continuous variables."""
-    if vars is None:
-        return [slot for slot in joint.layout if not slot.is_discrete]
-    slots = [joint.layout[variable] for variable in as_list(vars)]
-    for slot in slots:
-        if slot.is_discrete:
-            raise ValueError(f"'{slot.name}' is discrete, so the density has no gradient in it.")
-    return slots
-
-
 def _gradients(joint: Joint, slots: Sequence[Slot], jacobian: bool) -> list[Expr]:
     (logp,) = stabilise([joint.logp(slots, jacobian)])
     return gradient(logp, [joint.values[slot.name] for slot in slots])
@@ -78,13 +67,13 @@ def _gradients(joint: Joint, slots: Sequence[Slot], jacobian: bool) -> list[Expr
 def gradient_function(
     joint: Joint, vars: Any, jacobian: bool
 ) -> Callable[[Point | None], np.ndarray]:
-    gradients = _gradients(joint, differentiable_slots(joint, vars), jacobian)
+    gradients = _gradients(joint, joint.layout.differentiable(vars), jacobian)
     return lambda point: np.concatenate([[], *map(np.ravel, at_point(joint, gradients, point))])
 
 
 def hessian_at(joint: Joint, point: Point | None, vars: Any) -> np.ndarray:
     """The Hessian of the log-density, as products with unit vectors."""
-    slots = differentiable_slots(joint, vars)
+    slots = joint.layout.differentiable(vars)
     size = sum(slot.size for slot in slots)
     if not size:
         raise ValueError("The model has no continuous variable, so there is no Hessian.")
@@ -99,5 +88,5 @@ def hessian_at(joint: Joint, point: Point | None, vars: Any) -> np.ndarray:
         leaf: np.broadcast_to(value, (size, *leaf.shape))
         for leaf, value in zip(needed, at_point(joint, needed, point), strict=True)
     }
-    hessian = evaluate_draws({"": row}, {**values, direction: np.eye(size)}, (size,))[""]
+    hessian = evaluate_one(row, {**values, direction: np.eye(size)}, (size,))
     return (hessian + hessian.T) / 2

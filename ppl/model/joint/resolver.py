@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions import Distribution
+from ppl.distributions.drawing import name_in_point
 from ppl.distributions.transforms import Transform
-from ppl.graph import Alias, Expr, Placeholder, Shape, Shared, own_constant
+from ppl.graph import Alias, Expr, Placeholder, Shape, Shared, constant_value, own_constant
 from ppl.graph.walk import Rebuilder, check_size
 from ppl.model.variables import ObservedVariable, RandomVariable, TransformedVariable
 
@@ -83,3 +84,15 @@ def transform_of(variable: RandomVariable, distribution: Distribution) -> Transf
 
 def fresh_leaf(name: str, shape: Shape, dtype: Any) -> Placeholder:
     return Placeholder(name, tuple(map(int, shape)), dtype)
+
+
+def cut_loose(
+    distribution: Distribution, inputs: Sequence[Expr]
+) -> tuple[Distribution, dict[Placeholder, Expr]]:
+    """It with these `inputs`, a new leaf for each that is random, and what each leaf stands for."""
+    new, arguments = dict(zip(distribution.inputs, inputs, strict=True)), {}
+    for number, (old, value) in enumerate(new.items()):
+        if constant_value(value) is None:
+            new[old] = leaf = fresh_leaf(name_in_point(old, number), value.shape, value.dtype)
+            arguments[leaf] = value
+    return distribution.substitute(new), arguments

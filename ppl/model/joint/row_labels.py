@@ -18,7 +18,7 @@ import numpy as np
 
 from ppl.graph import FLOAT, Expr, Placeholder, as_expr, dependents, leaves, ops, stabilise
 from ppl.graph.analysis.dependence import dependence, follow_labels
-from ppl.graph.analysis.separable import index_guards, summands
+from ppl.graph.analysis.separable import greedy_colours, index_guards, summands
 from ppl.model.joint.batches import chunks, evaluate_draws
 from ppl.model.joint.joint import Joint, finite_support
 from ppl.model.joint.terms import Term
@@ -177,22 +177,13 @@ def _labels_of_rows(
 
 def _colours(touched: Sequence[Any], size: int, most: int) -> np.ndarray | None:
     """Graph colouring: a number below `most` for each row, distinct where labels share a term."""
-    terms_of: dict[int, list[set[int]]] = {}
-    for matrix in touched:
-        for element in np.flatnonzero(np.diff(matrix.indptr) > 1):
-            taken: set[int] = set()
-            for row in matrix.indices[slice(*matrix.indptr[element : element + 2])].tolist():
-                terms_of.setdefault(row, []).append(taken)
-    colours = np.zeros(size, np.int64)
-    for row, terms in sorted(terms_of.items()):
-        used = set().union(*terms)
-        colour = next(c for c in range(len(used) + 1) if c not in used)
-        if colour >= most:
-            return None
-        colours[row] = colour
-        for taken in terms:
-            taken.add(colour)
-    return colours
+    from scipy.sparse import vstack
+
+    rows, terms = vstack(touched).T.tocsr().nonzero()
+    if np.bincount(terms).max(initial=0) > most:  # known without the search, which would be long
+        return None
+    colours = greedy_colours(rows, terms, size, in_order=False)
+    return colours if colours.max() < most else None
 
 
 def _batch(is_member: np.ndarray, parts: Sequence[Expr], touched: Sequence[Any]) -> _Batch:

@@ -195,6 +195,11 @@ class TermBuilder:
         return max((part.shape[:1] for part in parts), default=())
 
 
+def total_of(logps: Iterable[Expr]) -> Expr:
+    """The sum of all their elements."""
+    return sum((logp.sum() for logp in logps), as_expr(0.0))
+
+
 def pointwise(term: Term) -> Expr:
     """The log-likelihood of each observation. With gaps: of those that are present, flat."""
     logp = term.logp if term.weight == 1.0 else term.logp / term.weight
