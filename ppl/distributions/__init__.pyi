@@ -27,7 +27,7 @@ class _Options(TypedDict, total=False):
     total_size: Any
 
 class AR(autoregressive.AR):
-    '`x[t] = rho[0] * x[t - 1] + ... + rho[p - 1] * x[t - p] + Normal(0, sigma)`.\n\nTime is the first axis, and so are the lags of `rho`. With `constant=True`, `rho[0]` is an\nintercept and the lags follow it. `tau` is the precision of the noise. The first `p` values\nfollow `init`, which is flat by default; draws then start at 0, or at the first observations.\n\n>>> pm.AR("y", rho=[intercept, slope], sigma=noise, constant=True, observed=y)'; rho: Expr; sigma: Expr
+    '`x[t] = rho[0] * x[t - 1] + ... + rho[p - 1] * x[t - p] + Normal(0, sigma)`.\n\nTime is the first axis, and so are the lags of `rho`. With `constant=True`, `rho[0]` is an\nintercept and the lags follow it. `tau` is the precision of the noise. The first `p` values\nfollow `init`, which is flat by default; draws then start at 0, or at the first observations.\n\n`ar_order`, if given, must be the number of lags.\n\n>>> pm.AR("y", rho=[intercept, slope], sigma=noise, constant=True, observed=y)'; rho: Expr; sigma: Expr
     def __new__(cls, name: str, rho: TensorLike, sigma: TensorLike | None = None, tau: TensorLike | None = None, constant: bool = False, init: Component = None, *, ar_order: int | None = None, along: str | None = None, init_dist: Component = None, steps: int | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -51,13 +51,13 @@ class Bernoulli(binomial.Bernoulli):
     @classmethod
     def dist(cls, p: TensorLike | None = None, logit_p: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class BetaBinomial(binomial.BetaBinomial):
-    '`BetaBinomial(alpha, beta, n)`: a Binomial whose probability is `Beta(alpha, beta)`.\n\n>>> pm.BetaBinomial("admitted", alpha=2, beta=5, n=applications, observed=admitted)'; alpha: Expr; beta: Expr; n: Expr
+    '`BetaBinomial(alpha, beta, n)`: successes in `n` trials with a `Beta(alpha, beta)` chance.\n\n>>> pm.BetaBinomial("admitted", alpha=2, beta=5, n=applications, observed=admitted)'; alpha: Expr; beta: Expr; n: Expr
     def __new__(cls, name: str, alpha: TensorLike, beta: TensorLike, n: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, alpha: TensorLike, beta: TensorLike, n: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Binomial(binomial.Binomial):
-    '`Binomial(n, p, logit_p)`: successes in `n` trials, each with probability `p`.\n\n`n` may be continuous: the gamma function then stands for the factorials. Those terms sum to a\nlittle less than 1, and draws are in proportion to them.\n\n>>> pm.Binomial("heads", n=50, p=theta, observed=10)'; n: Expr; p: Expr; logit_p: Expr
+    '`Binomial(n, p, logit_p)`: successes in `n` trials, each with probability `p`.\n\nGive `p` or its log-odds `logit_p`. `n` may be continuous: the gamma function then stands for\nthe factorials. Those terms sum to less than 1, and draws are in proportion to them.\n\n>>> pm.Binomial("heads", n=50, p=theta, observed=10)'; n: Expr; p: Expr; logit_p: Expr
     def __new__(cls, name: str, n: TensorLike, p: TensorLike | None = None, logit_p: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -69,25 +69,25 @@ class HyperGeometric(binomial.HyperGeometric):
     @classmethod
     def dist(cls, N: TensorLike, k: TensorLike, n: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Beta(bounded.Beta):
-    '`Beta(alpha, beta, mu, sigma)`: by its two shapes, or by mean and standard deviation.\n\n`mu` may also go with the concentration `nu`, which is alpha + beta.\n\n>>> pm.Beta("theta", alpha=12, beta=12)'; alpha: Expr; beta: Expr
+    '`Beta(alpha, beta, mu, sigma)`: a proportion, with mean `alpha / (alpha + beta)`.\n\nGive the shapes `alpha` and `beta`; or the mean `mu` with either the standard deviation `sigma`\nor the concentration `nu`, which is `alpha + beta`.\n\n>>> pm.Beta("theta", alpha=12, beta=12)'; alpha: Expr; beta: Expr
     def __new__(cls, name: str, alpha: TensorLike | None = None, beta: TensorLike | None = None, mu: TensorLike | None = None, sigma: TensorLike | None = None, *, nu: TensorLike | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, alpha: TensorLike | None = None, beta: TensorLike | None = None, mu: TensorLike | None = None, sigma: TensorLike | None = None, *, nu: TensorLike | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class Interpolated(bounded.Interpolated):
-    '`Interpolated(x_points, pdf_points)`: straight lines through points, normalised.\n\nThe points are plain numbers, with `x_points` increasing.\n\n>>> pm.Interpolated("prior", x_points=[0, 1, 3], pdf_points=[0, 2, 0])'
+    '`Interpolated(x_points, pdf_points)`: straight lines through points, normalised.\n\n`pdf_points` are the heights at `x_points`, which must increase. Both are plain numbers.\n\n>>> pm.Interpolated("prior", x_points=[0, 1, 3], pdf_points=[0, 2, 0])'
     def __new__(cls, name: str, x_points: TensorLike, pdf_points: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, x_points: TensorLike, pdf_points: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Kumaraswamy(bounded.Kumaraswamy):
-    '`Kumaraswamy(a, b)`: like the Beta, with the cdf 1 - (1 - x**a)**b.\n\n>>> pm.Kumaraswamy("fill", a=2, b=5)'; a: Expr; b: Expr
+    '`Kumaraswamy(a, b)`: a proportion with shapes `a` and `b`, and the cdf `1 - (1 - x**a)**b`.\n\n>>> pm.Kumaraswamy("fill", a=2, b=5)'; a: Expr; b: Expr
     def __new__(cls, name: str, a: TensorLike, b: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, a: TensorLike, b: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Triangular(bounded.Triangular):
-    '`Triangular(lower=0, upper=1, c=0.5)`: rises in a line to its mode `c`, then falls.\n\n>>> pm.Triangular("duration", lower=2, upper=10, c=4)'; lower: Expr; upper: Expr; c: Expr
+    '`Triangular(lower=0, upper=1, c=0.5)`: a triangle from `lower` to `upper`, with mode `c`.\n\n>>> pm.Triangular("duration", lower=2, upper=10, c=4)'; lower: Expr; upper: Expr; c: Expr
     def __new__(cls, name: str, lower: TensorLike = 0.0, upper: TensorLike = 1.0, c: TensorLike = 0.5, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -105,13 +105,13 @@ class Categorical(categorical.Categorical):
     @classmethod
     def dist(cls, p: TensorLike | None = None, logit_p: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class OrderedLogistic(categorical.OrderedLogistic):
-    '`OrderedLogistic(eta, cutpoints)`: a rating from 0, with P(X <= k) = sigmoid(c[k] - eta).\n\nK - 1 increasing cutpoints make K categories. `compute_p=True` records their probabilities as\n`<name>_probs`.\n\n>>> pm.OrderedLogistic("rating", eta=b * x, cutpoints=cutpoints, observed=rating)'; eta: Expr; cutpoints: Expr
+    '`OrderedLogistic(eta, cutpoints)`: a rating from 0 that rises with the predictor `eta`.\n\n`P(X <= k)` is `sigmoid(cutpoints[k] - eta)`, so K - 1 increasing `cutpoints` make K categories.\n`compute_p=True` records their probabilities as `<name>_probs`.\n\n>>> pm.OrderedLogistic("rating", eta=b * x, cutpoints=cutpoints, observed=rating)'; eta: Expr; cutpoints: Expr
     def __new__(cls, name: str, eta: TensorLike, cutpoints: TensorLike, *, compute_p: bool = False, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, eta: TensorLike, cutpoints: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class OrderedProbit(categorical.OrderedProbit):
-    '`OrderedProbit(eta, cutpoints, sigma=1)`: as `OrderedLogistic`, with normal noise.\n\n>>> pm.OrderedProbit("rating", eta=b * x, cutpoints=cutpoints, observed=rating)'; eta: Expr; cutpoints: Expr; sigma: Expr
+    '`OrderedProbit(eta, cutpoints, sigma=1)`: as `OrderedLogistic`, with normal noise.\n\nIt counts the increasing `cutpoints` that lie below a draw of `Normal(eta, sigma)`.\n`compute_p=True` records the probabilities of the categories as `<name>_probs`.\n\n>>> pm.OrderedProbit("rating", eta=b * x, cutpoints=cutpoints, observed=rating)'; eta: Expr; cutpoints: Expr; sigma: Expr
     def __new__(cls, name: str, eta: TensorLike, cutpoints: TensorLike, sigma: TensorLike | None = None, *, compute_p: bool = False, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -135,7 +135,7 @@ class Multinomial(compositional.Multinomial):
     @classmethod
     def dist(cls, n: TensorLike, p: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class OrderedMultinomial(compositional.OrderedMultinomial):
-    '`OrderedMultinomial(eta, cutpoints, n)`: the counts of `n` ratings from `OrderedLogistic`.\n\nIt records the categories\' probabilities as `<name>_probs`, unless `compute_p=False`.\n\n>>> pm.OrderedMultinomial("stars", eta=quality, cutpoints=cuts, n=20, observed=[2, 5, 13])'; eta: Expr; cutpoints: Expr; n: Expr
+    '`OrderedMultinomial(eta, cutpoints, n)`: the counts of `n` ratings from `OrderedLogistic`.\n\n`eta` and `cutpoints` are as there. It records the categories\' probabilities as `<name>_probs`,\nunless `compute_p=False`.\n\n>>> pm.OrderedMultinomial("stars", eta=quality, cutpoints=cuts, n=20, observed=[2, 5, 13])'; eta: Expr; cutpoints: Expr; n: Expr
     def __new__(cls, name: str, eta: TensorLike, cutpoints: TensorLike, n: TensorLike, *, compute_p: bool = True, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -147,19 +147,19 @@ class StickBreakingWeights(compositional.StickBreakingWeights):
     @classmethod
     def dist(cls, alpha: TensorLike, K: int, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class DiscreteWeibull(counts.DiscreteWeibull):
-    '`DiscreteWeibull(q, beta)`: a count from 0, with P(X >= x) = q**(x**beta).\n\n>>> pm.DiscreteWeibull("cycles", q=0.9, beta=1.3)'; q: Expr; beta: Expr
+    '`DiscreteWeibull(q, beta)`: a count from 0, with `P(X >= x) = q**(x**beta)`.\n\n`q` is the probability of a count above 0, and `beta` is the shape.\n\n>>> pm.DiscreteWeibull("cycles", q=0.9, beta=1.3)'; q: Expr; beta: Expr
     def __new__(cls, name: str, q: TensorLike, beta: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, q: TensorLike, beta: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Geometric(counts.Geometric):
-    '`Geometric(p)`: the number of the first trial that succeeds, counting from 1.\n\n>>> pm.Geometric("attempts", p=0.25)'; p: Expr
+    '`Geometric(p)`: the trials up to the first success, from 1, if each has probability `p`.\n\n>>> pm.Geometric("attempts", p=0.25)'; p: Expr
     def __new__(cls, name: str, p: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, p: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class NegativeBinomial(counts.NegativeBinomial):
-    '`NegativeBinomial(mu, alpha, p, n)`: mean `mu` and variance mu + mu**2 / alpha.\n\nOr: the failures before the `n`th success, in trials that succeed with probability `p`.\n\n>>> pm.NegativeBinomial("claims", mu=4, alpha=1.5)'; mu: Expr; alpha: Expr
+    '`NegativeBinomial(mu, alpha, p, n)`: mean `mu` and variance `mu + mu**2 / alpha`.\n\nOr: the failures before the `n`th success, in trials that succeed with probability `p`.\n\n>>> pm.NegativeBinomial("claims", mu=4, alpha=1.5)'; mu: Expr; alpha: Expr
     def __new__(cls, name: str, mu: TensorLike | None = None, alpha: TensorLike | None = None, p: TensorLike | None = None, n: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -180,7 +180,7 @@ class LKJCholeskyCov(covariance.LKJCholeskyCov):
     @classmethod
     def dist(cls, eta: TensorLike, n: TensorLike, sd_dist: Component, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class LKJCorr(covariance.LKJCorr):
-    'An `n` by `n` correlation matrix R, with density proportional to det(R) ** (eta - 1).\n\nThe value is the upper triangle, row by row and without the diagonal: n (n - 1) / 2 numbers.\n`eta = 1` is uniform over the matrices, and larger values favour weak correlations.\n\n    pm.LKJCorr("correlations", eta=2, n=3)'; eta: Expr
+    'An `n` by `n` correlation matrix R, with density proportional to `det(R)**(eta - 1)`.\n\nThe value is the upper triangle, row by row and without the diagonal: n (n - 1) / 2 numbers.\n`eta = 1` is uniform over the matrices, and larger values favour weak correlations.\n\nName the arguments, since later PyMC takes them in another order.\n\n    pm.LKJCorr("correlations", eta=2, n=3)'; eta: Expr
     def __new__(cls, name: str, eta: TensorLike, n: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -192,7 +192,7 @@ class Wishart(covariance.Wishart):
     @classmethod
     def dist(cls, nu: TensorLike, V: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class CustomDist(custom.CustomDist):
-    'A distribution from functions that take its parameters, in order.\n\n`logp(value, *params)` and `logcdf(value, *params)` are written with `pm.math`, and\n`random(*params, rng=, size=)` with NumPy. Or `dist(*params, size)` returns an expression of\n`.dist(...)`s; the density of a monotone function of one of them is derived.\n`support_point(rv, size, *params)` is where sampling starts. For vectors, give a `signature`\nsuch as `"(n),()->(n)"`, or `ndim_supp` and `ndims_params`.\n\n    def shifted(rate, shift, size):\n        return pm.Exponential.dist(rate, size=size) + shift\n\n    pm.CustomDist("wait", rate, 0.5, dist=shifted, observed=waits)'
+    'A distribution from functions that take its parameters, in order.\n\n`logp(value, *params)` and `logcdf(value, *params)` are written with `pm.math`, and\n`random(*params, rng=, size=)` with NumPy. Or `dist(*params, size)` returns an expression of\n`.dist(...)`s; the density of a monotone function of one of them is derived.\n`support_point(rv, size, *params)` is where sampling starts. For vectors, give a `signature`\nsuch as `"(n),()->(n)"`, or `ndim_supp` and `ndims_params`.\n\n`dtype="int64"` declares whole numbers; with `dist` alone it must agree with that. `class_name`\nis accepted for PyMC\'s sake, and changes nothing.\n\n    def shifted(rate, shift, size):\n        return pm.Exponential.dist(rate, size=size) + shift\n\n    pm.CustomDist("wait", rate, 0.5, dist=shifted, observed=waits)'
     def __new__(cls, name: str, *params: Any, dist: Callable | None = None, random: Callable | None = None, logp: Callable | None = None, logcdf: Callable | None = None, support_point: Callable | None = None, ndim_supp: int | None = None, ndims_params: Sequence[int] | None = None, signature: str | None = None, class_name: str | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -222,13 +222,13 @@ class Exponential(gamma.Exponential):
     @classmethod
     def dist(cls, lam: TensorLike | None = None, *, scale: TensorLike | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Gamma(gamma.Gamma):
-    '`Gamma(alpha, beta, mu, sigma)`: shape `alpha` and rate `beta`, or mean and sd.\n\n>>> pm.Gamma("rate", alpha=2, beta=0.1)'; alpha: Expr; beta: Expr
+    '`Gamma(alpha, beta, mu, sigma)`: a positive value, with shape `alpha` and rate `beta`.\n\nOr give the mean `mu` and the standard deviation `sigma`.\n\n>>> pm.Gamma("rate", alpha=2, beta=0.1)'; alpha: Expr; beta: Expr
     def __new__(cls, name: str, alpha: TensorLike | None = None, beta: TensorLike | None = None, mu: TensorLike | None = None, sigma: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, alpha: TensorLike | None = None, beta: TensorLike | None = None, mu: TensorLike | None = None, sigma: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class InverseGamma(gamma.InverseGamma):
-    '`InverseGamma(alpha, beta=1, mu, sigma)`: shape `alpha` and scale `beta`, or mean and sd.\n\n>>> pm.InverseGamma("variance", alpha=3, beta=2)'; alpha: Expr; beta: Expr
+    '`InverseGamma(alpha, beta=1, mu, sigma)`: the reciprocal of a `Gamma(alpha, beta)`.\n\n`alpha` is its shape and `beta` its scale. Or give the mean `mu` and the standard deviation\n`sigma`.\n\n>>> pm.InverseGamma("variance", alpha=3, beta=2)'; alpha: Expr; beta: Expr
     def __new__(cls, name: str, alpha: TensorLike | None = None, beta: TensorLike | None = None, mu: TensorLike | None = None, sigma: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -240,31 +240,31 @@ class HiddenMarkov(hidden_markov.HiddenMarkov):
     @classmethod
     def dist(cls, P: TensorLike, emission: Component, initial: TensorLike | None = None, *, init_dist: Component = None, steps: int | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class HurdleGamma(hurdle.HurdleGamma):
-    '`HurdleGamma(psi, alpha, beta, mu, sigma)`: with probability `psi` that Gamma, or else 0.\n\nUnobserved, it is the product of the variables `<name>_nonzero` and `<name>_amount`.\n\n>>> pm.HurdleGamma("rain", psi=0.3, alpha=2, beta=0.5, observed=[0, 1.2, 0, 7.5])'; psi: Expr; alpha: Expr; beta: Expr
+    '`HurdleGamma(psi, alpha, beta, mu, sigma)`: with probability `psi` positive, or else 0.\n\nA positive value is `Gamma(alpha, beta, mu, sigma)`.\n\nUnobserved, it is the product of the variables `<name>_nonzero` and `<name>_amount`.\n\n>>> pm.HurdleGamma("rain", psi=0.3, alpha=2, beta=0.5, observed=[0, 1.2, 0, 7.5])'; psi: Expr; alpha: Expr; beta: Expr
     def __new__(cls, name: str, psi: TensorLike, alpha: TensorLike | None = None, beta: TensorLike | None = None, mu: TensorLike | None = None, sigma: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, psi: TensorLike, alpha: TensorLike | None = None, beta: TensorLike | None = None, mu: TensorLike | None = None, sigma: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class HurdleLogNormal(hurdle.HurdleLogNormal):
-    '`HurdleLogNormal(psi, mu=0, sigma=1, tau)`: with probability `psi` that Lognormal, or else 0.\n\nUnobserved, it is the product of the variables `<name>_nonzero` and `<name>_amount`.\n\n>>> pm.HurdleLogNormal("spent", psi=0.3, mu=3, sigma=1, observed=[0, 12.5, 0, 80])'; psi: Expr; mu: Expr; sigma: Expr
+    '`HurdleLogNormal(psi, mu=0, sigma=1, tau)`: with probability `psi` positive, or else 0.\n\nA positive value is `Lognormal(mu, sigma, tau)`.\n\nUnobserved, it is the product of the variables `<name>_nonzero` and `<name>_amount`.\n\n>>> pm.HurdleLogNormal("spent", psi=0.3, mu=3, sigma=1, observed=[0, 12.5, 0, 80])'; psi: Expr; mu: Expr; sigma: Expr
     def __new__(cls, name: str, psi: TensorLike, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, psi: TensorLike, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class HurdleNegativeBinomial(hurdle.HurdleNegativeBinomial):
-    '`HurdleNegativeBinomial(psi, mu, alpha, p, n)`: with probability `psi` that\nNegativeBinomial, given that it is above 0; or else 0.\n\n>>> pm.HurdleNegativeBinomial("claims", psi=0.4, mu=3, alpha=2)'; psi: Expr; mu: Expr; alpha: Expr
+    '`HurdleNegativeBinomial(psi, mu, alpha, p, n)`: with probability `psi` above 0, or else 0.\n\nA count above 0 is `NegativeBinomial(mu, alpha, p, n)`, given that it is not 0.\n\n>>> pm.HurdleNegativeBinomial("claims", psi=0.4, mu=3, alpha=2)'; psi: Expr; mu: Expr; alpha: Expr
     def __new__(cls, name: str, psi: TensorLike, mu: TensorLike | None = None, alpha: TensorLike | None = None, p: TensorLike | None = None, n: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, psi: TensorLike, mu: TensorLike | None = None, alpha: TensorLike | None = None, p: TensorLike | None = None, n: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class HurdlePoisson(hurdle.HurdlePoisson):
-    '`HurdlePoisson(psi, mu)`: with probability `psi` a Poisson count above 0, or else 0.\n\n>>> pm.HurdlePoisson("visits", psi=0.4, mu=3)'; psi: Expr; mu: Expr
+    '`HurdlePoisson(psi, mu)`: with probability `psi` a count above 0, or else 0.\n\nThat count is `Poisson(mu)`, given that it is not 0.\n\n>>> pm.HurdlePoisson("visits", psi=0.4, mu=3)'; psi: Expr; mu: Expr
     def __new__(cls, name: str, psi: TensorLike, mu: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, psi: TensorLike, mu: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class KroneckerNormal(kronecker.KroneckerNormal):
-    'Normal vectors with the covariance `kron(*covs) + sigma**2 * I`, which is never formed.\n\nGive one of the lists `covs`, their Cholesky factors `chols`, and `evds`, which holds pairs of\neigenvalues and eigenvectors.\n\n>>> pm.KroneckerNormal("grid", mu=0, covs=[over_time, over_space], sigma=0.1)'; mu: Expr; sigma: Expr
+    'Normal vectors with the covariance `kron(*covs) + sigma**2 * I`, which is never formed.\n\n`mu` is the mean. Give one of three lists: the matrices `covs`, their Cholesky factors `chols`,\nor `evds`, which holds pairs of eigenvalues and eigenvectors. `sigma` is 0 by default.\n\n>>> pm.KroneckerNormal("grid", mu=0, covs=[over_time, over_space], sigma=0.1)'; mu: Expr; sigma: Expr
     def __new__(cls, name: str, mu: TensorLike, covs: TensorLike | None = None, chols: TensorLike | None = None, evds: TensorLike | None = None, sigma: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -294,7 +294,7 @@ class Weibull(lifetimes.Weibull):
     @classmethod
     def dist(cls, alpha: TensorLike, beta: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class AsymmetricLaplace(location.AsymmetricLaplace):
-    '`AsymmetricLaplace(b, kappa, mu=0)`: rate `b * kappa` above `mu` and `b / kappa` below.\n\nOr give `q`, the probability below `mu`, in place of `kappa`.\n\n>>> pm.AsymmetricLaplace("residual", b=1, kappa=2, mu=0)'; b: Expr; kappa: Expr; mu: Expr
+    '`AsymmetricLaplace(b, kappa, mu=0)`: rate `b * kappa` above `mu` and `b / kappa` below.\n\nOr give `q`, the probability below `mu`, in place of `kappa`.\n\nName the arguments, since later PyMC takes them in another order.\n\n>>> pm.AsymmetricLaplace("residual", b=1, kappa=2, mu=0)'; b: Expr; kappa: Expr; mu: Expr
     def __new__(cls, name: str, b: TensorLike, kappa: TensorLike | None = None, mu: TensorLike = 0.0, *, q: TensorLike | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -318,7 +318,7 @@ class Logistic(location.Logistic):
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, s: TensorLike = 1.0, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Moyal(location.Moyal):
-    '`Moyal(mu=0, sigma=1)`: Moyal\'s approximation to the Landau, by location and scale.\n\n>>> pm.Moyal("energy_loss", mu=1, sigma=0.2)'; mu: Expr; sigma: Expr
+    '`Moyal(mu=0, sigma=1)`: close to the Landau, with location `mu` and scale `sigma`.\n\n>>> pm.Moyal("energy_loss", mu=1, sigma=0.2)'; mu: Expr; sigma: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, sigma: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -330,7 +330,7 @@ class Mixture(mixture.Mixture):
     @classmethod
     def dist(cls, w: TensorLike, comp_dists: Component, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class NormalMixture(mixture.NormalMixture):
-    'A mixture of normals with weights `w`, means `mu`, and scales `sigma` or precisions `tau`.\n\nThe last axis of each is over the components.\n\n    pm.NormalMixture("y", w=w, mu=means, sigma=scales, observed=y)'; w: Expr
+    'A mixture of normals with weights `w`, means `mu`, and scales `sigma` or precisions `tau`.\n\nThe last axis of each is over the components. `comp_shape`, which is seldom needed, is a shape\nto which the components are broadcast.\n\n    pm.NormalMixture("y", w=w, mu=means, sigma=scales, observed=y)'; w: Expr
     def __new__(cls, name: str, w: TensorLike, mu: TensorLike, sigma: TensorLike | None = None, tau: TensorLike | None = None, sd: TensorLike | None = None, comp_shape: TensorLike = (), *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -348,37 +348,37 @@ class MvNormal(multivariate_normal.MvNormal):
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, cov: TensorLike | None = None, tau: TensorLike | None = None, chol: TensorLike | None = None, lower: bool = True, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class MvStudentT(multivariate_normal.MvStudentT):
-    'Student-t vectors with `nu` degrees of freedom and location `mu`.\n\nThe scale matrix is `Sigma` (also called `cov` or `scale`), or is given by its inverse `tau`\nor its Cholesky factor `chol`. The covariance is `nu / (nu - 2)` times that matrix.\n\n    pm.MvStudentT("returns", nu=4, mu=mu, chol=chol, observed=rows)'; nu: Expr; mu: Expr; cov: Expr; tau: Expr; chol: Expr
+    'Student-t vectors with `nu` degrees of freedom and location `mu`.\n\nThe scale matrix is `Sigma` (also called `cov` or `scale`), or is given by its inverse `tau`\nor its Cholesky factor `chol`, which is lower triangular unless `lower=False`. The covariance\nis `nu / (nu - 2)` times the scale matrix.\n\n    pm.MvStudentT("returns", nu=4, mu=mu, chol=chol, observed=rows)'; nu: Expr; mu: Expr; cov: Expr; tau: Expr; chol: Expr
     def __new__(cls, name: str, nu: TensorLike, Sigma: TensorLike | None = None, mu: TensorLike = 0.0, cov: TensorLike | None = None, tau: TensorLike | None = None, chol: TensorLike | None = None, lower: bool = True, scale: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, nu: TensorLike, Sigma: TensorLike | None = None, mu: TensorLike = 0.0, cov: TensorLike | None = None, tau: TensorLike | None = None, chol: TensorLike | None = None, lower: bool = True, scale: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class ExGaussian(normal.ExGaussian):
-    '`ExGaussian(mu=0, sigma=1, nu)`: that normal plus an exponential with mean `nu`.\n\n>>> pm.ExGaussian("reaction_time", mu=0.4, sigma=0.05, nu=0.1)'; mu: Expr; sigma: Expr; nu: Expr
+    '`ExGaussian(mu=0, sigma=1, nu)`: `Normal(mu, sigma)` plus an exponential with mean `nu`.\n\n>>> pm.ExGaussian("reaction_time", mu=0.4, sigma=0.05, nu=0.1)'; mu: Expr; sigma: Expr; nu: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, sigma: TensorLike | None = None, nu: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, sigma: TensorLike | None = None, nu: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class HalfNormal(normal.HalfNormal):
-    '`HalfNormal(sigma=1, tau)`: the absolute value of a normal with mean 0.\n\n>>> pm.HalfNormal("noise", sigma=2)'; sigma: Expr
+    '`HalfNormal(sigma=1, tau)`: the absolute value of a normal with mean 0.\n\nThat normal has the standard deviation `sigma`, or the precision `tau`.\n\n>>> pm.HalfNormal("noise", sigma=2)'; sigma: Expr
     def __new__(cls, name: str, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class LogitNormal(normal.LogitNormal):
-    '`LogitNormal(mu=0, sigma=1, tau)`: a proportion whose log-odds are that normal.\n\n>>> pm.LogitNormal("share", mu=0, sigma=1.5)'; mu: Expr; sigma: Expr
+    '`LogitNormal(mu=0, sigma=1, tau)`: a proportion whose log-odds are normal.\n\nThe mean `mu`, and the standard deviation `sigma` or precision `tau`, are those of the log-odds.\n\n>>> pm.LogitNormal("share", mu=0, sigma=1.5)'; mu: Expr; sigma: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class LogNormal(normal.Lognormal):
-    '`Lognormal(mu=0, sigma=1, tau)`: a positive value whose logarithm is that normal.\n\n>>> pm.Lognormal("income", mu=10, sigma=0.8)'; mu: Expr; sigma: Expr
+    '`Lognormal(mu=0, sigma=1, tau)`: a positive value whose logarithm is normal.\n\nThe mean `mu`, and the standard deviation `sigma` or precision `tau`, are those of the\nlogarithm.\n\n>>> pm.Lognormal("income", mu=10, sigma=0.8)'; mu: Expr; sigma: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class Lognormal(normal.Lognormal):
-    '`Lognormal(mu=0, sigma=1, tau)`: a positive value whose logarithm is that normal.\n\n>>> pm.Lognormal("income", mu=10, sigma=0.8)'; mu: Expr; sigma: Expr
+    '`Lognormal(mu=0, sigma=1, tau)`: a positive value whose logarithm is normal.\n\nThe mean `mu`, and the standard deviation `sigma` or precision `tau`, are those of the\nlogarithm.\n\n>>> pm.Lognormal("income", mu=10, sigma=0.8)'; mu: Expr; sigma: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -390,13 +390,13 @@ class Normal(normal.Normal):
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class SkewNormal(normal.SkewNormal):
-    '`SkewNormal(mu=0, sigma=1, tau, alpha=1)`: location, scale (or `tau`) and skew `alpha`.\n\n>>> pm.SkewNormal("delay", mu=0, sigma=2, alpha=4)'; mu: Expr; sigma: Expr; alpha: Expr
+    '`SkewNormal(mu=0, sigma=1, tau, alpha=1)`: location `mu`, scale `sigma` and skew `alpha`.\n\n`tau` is `1 / sigma**2`. A positive `alpha` makes the right tail the longer. Name the arguments,\nsince later PyMC takes them in another order.\n\n>>> pm.SkewNormal("delay", mu=0, sigma=2, alpha=4)'; mu: Expr; sigma: Expr; alpha: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, alpha: TensorLike = 1.0, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, alpha: TensorLike = 1.0, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class TruncatedNormal(normal.TruncatedNormal):
-    '`TruncatedNormal(mu=0, sigma=1, tau, lower, upper)`: a normal held between bounds.\n\nEither bound may be left out. `mu` and `sigma` are those of the normal before truncation.\n\n>>> pm.TruncatedNormal("age", mu=40, sigma=15, lower=18)'; mu: Expr; sigma: Expr; lower: Expr; upper: Expr
+    '`TruncatedNormal(mu=0, sigma=1, tau, lower, upper)`: a normal from `lower` to `upper`.\n\nEither bound may be left out. The mean `mu`, and the standard deviation `sigma` or precision\n`tau`, are those of the normal before truncation.\n\n>>> pm.TruncatedNormal("age", mu=40, sigma=15, lower=18)'; mu: Expr; sigma: Expr; lower: Expr; upper: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, sigma: TensorLike | None = None, tau: TensorLike | None = None, lower: TensorLike | None = None, upper: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -408,13 +408,13 @@ class GaussianRandomWalk(random_walks.GaussianRandomWalk):
     @classmethod
     def dist(cls, tau: TensorLike | None = None, init: Component = None, sigma: TensorLike | None = None, mu: TensorLike = 0.0, *, init_dist: Component = None, steps: int | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class MvGaussianRandomWalk(random_walks.MvGaussianRandomWalk):
-    '`x[t] = x[t - 1] + MvNormal(mu, cov)`, with shape (times, components).\n\nGive one of `cov`, `tau` and `chol`, as for `MvNormal`. `x[0]` follows `init`, as in\n`GaussianRandomWalk`.\n\n>>> pm.MvGaussianRandomWalk("factors", cov=[[1, 0.5], [0.5, 2]], shape=(100, 2))'; mu: Expr; cov: Expr; tau: Expr; chol: Expr
+    '`x[t] = x[t - 1] + MvNormal(mu, cov)`, with shape (times, components).\n\nGive one of `cov`, `tau` and `chol` (with `lower`), as for `MvNormal`. `x[0]` follows `init`,\nas in `GaussianRandomWalk`.\n\n>>> pm.MvGaussianRandomWalk("factors", cov=[[1, 0.5], [0.5, 2]], shape=(100, 2))'; mu: Expr; cov: Expr; tau: Expr; chol: Expr
     def __new__(cls, name: str, mu: TensorLike = 0.0, cov: TensorLike | None = None, tau: TensorLike | None = None, chol: TensorLike | None = None, lower: bool = True, init: Component = None, *, along: str | None = None, init_dist: Component = None, steps: int | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, mu: TensorLike = 0.0, cov: TensorLike | None = None, tau: TensorLike | None = None, chol: TensorLike | None = None, lower: bool = True, init: Component = None, *, init_dist: Component = None, steps: int | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class MvStudentTRandomWalk(random_walks.MvStudentTRandomWalk):
-    '`MvGaussianRandomWalk` with steps from `MvStudentT`, of `nu` degrees of freedom.\n\n>>> pm.MvStudentTRandomWalk("factors", nu=4, chol=chol, shape=(100, 2))'; nu: Expr; mu: Expr; cov: Expr; tau: Expr; chol: Expr
+    '`MvGaussianRandomWalk` with steps from `MvStudentT`, of `nu` degrees of freedom.\n\nA step has the location `mu`, and the scale matrix `cov`, or `tau` or `chol` (with `lower`) as\nfor `MvStudentT`. `x[0]` follows `init`, which is flat by default.\n\n>>> pm.MvStudentTRandomWalk("factors", nu=4, chol=chol, shape=(100, 2))'; nu: Expr; mu: Expr; cov: Expr; tau: Expr; chol: Expr
     def __new__(cls, name: str, nu: TensorLike, mu: TensorLike = 0.0, cov: TensorLike | None = None, tau: TensorLike | None = None, chol: TensorLike | None = None, lower: bool = True, init: Component = None, *, along: str | None = None, init_dist: Component = None, steps: int | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -426,7 +426,7 @@ class RandomWalk(random_walks.RandomWalk):
     @classmethod
     def dist(cls, *, innovation_dist: Component, init: Component = None, init_dist: Component = None, steps: int | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class CAR(spatial.CAR):
-    '`CAR(mu, W, alpha, tau)`: normal, with the precision matrix `tau * (D - alpha * W)`.\n\n`W` is a symmetric matrix of neighbours\' weights, dense or sparse, and the diagonal `D` has its\nrow sums. An area without neighbours is independent of the rest, with precision `tau`.\n\n>>> pm.CAR("risk", mu=0, W=adjacency, alpha=0.9, tau=2)'; mu: Expr; alpha: Expr; tau: Expr
+    '`CAR(mu, W, alpha, tau)`: normal with mean `mu` and precision `tau * (D - alpha * W)`.\n\n`W` is a symmetric matrix of neighbours\' weights, dense or sparse, and the diagonal `D` has its\nrow sums. An area without neighbours is independent of the rest, with precision `tau`.\n`alpha`, strictly between -1 and 1, is the strength of the dependence between neighbours.\n\n>>> pm.CAR("risk", mu=0, W=adjacency, alpha=0.9, tau=2)'; mu: Expr; alpha: Expr; tau: Expr
     def __new__(cls, name: str, mu: TensorLike, W: TensorLike, alpha: TensorLike, tau: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
@@ -450,25 +450,25 @@ class HalfCauchy(student.HalfCauchy):
     @classmethod
     def dist(cls, beta: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class HalfStudentT(student.HalfStudentT):
-    '`HalfStudentT(nu=1, sigma=1, lam)`: the absolute value of a Student\'s t centred on 0.\n\n>>> pm.HalfStudentT("noise", nu=3, sigma=10)'; nu: Expr; sigma: Expr
+    '`HalfStudentT(nu=1, sigma=1, lam)`: the absolute value of a Student\'s t centred on 0.\n\nIt has `nu` degrees of freedom, and the scale `sigma` or the precision `lam` (or `tau`).\n\n>>> pm.HalfStudentT("noise", nu=3, sigma=10)'; nu: Expr; sigma: Expr
     def __new__(cls, name: str, nu: TensorLike = 1.0, sigma: TensorLike | None = None, lam: TensorLike | None = None, *, tau: TensorLike | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, nu: TensorLike = 1.0, sigma: TensorLike | None = None, lam: TensorLike | None = None, *, tau: TensorLike | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class SkewStudentT(student.SkewStudentT):
-    '`SkewStudentT(a, b, *, mu=0, sigma=1, lam)`: Jones and Faddy\'s skewed t.\n\nIts left tail is that of a t with `2 * a` degrees of freedom, and its right tail has `2 * b`.\n\n>>> pm.SkewStudentT("returns", a=2, b=3, sigma=0.01)'; a: Expr; b: Expr; mu: Expr; sigma: Expr
+    '`SkewStudentT(a, b, *, mu=0, sigma=1, lam)`: Jones and Faddy\'s skewed t.\n\nIts left tail is that of a t with `2 * a` degrees of freedom, and its right tail has `2 * b`.\n\n`mu` is the location and `sigma` the scale; `lam` is `1 / sigma**2`.\n\n>>> pm.SkewStudentT("returns", a=2, b=3, sigma=0.01)'; a: Expr; b: Expr; mu: Expr; sigma: Expr
     def __new__(cls, name: str, a: TensorLike, b: TensorLike, *, mu: TensorLike = 0.0, sigma: TensorLike | None = None, lam: TensorLike | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, a: TensorLike, b: TensorLike, *, mu: TensorLike = 0.0, sigma: TensorLike | None = None, lam: TensorLike | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class StudentT(student.StudentT):
-    '`StudentT(nu, mu=0, lam, sigma=1)`: `nu` degrees of freedom, location `mu`, scale `sigma`.\n\nThe third positional argument is the precision `lam` (or `tau`), which is 1 / sigma**2.\n\n>>> pm.StudentT("returns", nu=4, mu=0, sigma=0.01)'; nu: Expr; mu: Expr; sigma: Expr
+    '`StudentT(nu, mu=0, lam, sigma=1)`: `nu` degrees of freedom, location `mu`, scale `sigma`.\n\nThe third positional argument is the precision `lam` (or `tau`), which is `1 / sigma**2`.\n\n>>> pm.StudentT("returns", nu=4, mu=0, sigma=0.01)'; nu: Expr; mu: Expr; sigma: Expr
     def __new__(cls, name: str, nu: TensorLike, mu: TensorLike = 0.0, lam: TensorLike | None = None, sigma: TensorLike | None = None, *, tau: TensorLike | None = None, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, nu: TensorLike, mu: TensorLike = 0.0, lam: TensorLike | None = None, sigma: TensorLike | None = None, *, tau: TensorLike | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", sd: TensorLike | None = None, **options: Unpack[_Options]) -> Self: ...
 class Bound(truncated.Bound):
-    'A prior that is zero outside `lower` and `upper`, and is not renormalised.\n\nGiven a class, it returns a maker of bounded variables. Where the parameters or the bounds\nare themselves random, it favours those that leave more between the bounds, and `Truncated` is\nusually what is meant. As a component of another distribution it is `Truncated`.\n\n    slope = pm.Bound(pm.Normal, lower=0)("slope", mu=0, sigma=1)\n    slope = pm.Bound("slope", pm.Normal.dist(0, 1), lower=0)'; lower: Expr; upper: Expr
+    'A prior that is zero outside `lower` and `upper`, and is not renormalised.\n\nGiven a class, it returns a maker of bounded variables. Where the parameters or the bounds\nare themselves random, it favours those that leave more between the bounds, and `Truncated` is\nusually what is meant. As a component of another distribution it is `Truncated`.\n\nIn the form with a name first, `dist` is a `.dist(...)`. Either bound may be left out.\n\n    slope = pm.Bound(pm.Normal, lower=0)("slope", mu=0, sigma=1)\n    slope = pm.Bound("slope", pm.Normal.dist(0, 1), lower=0)'; lower: Expr; upper: Expr
     @overload
     def __new__(cls, distribution: type[Distribution], lower: TensorLike | None = None, upper: TensorLike | None = None) -> truncated._BoundMaker: ...
     @overload
@@ -513,19 +513,19 @@ class HalfFlat(uniform.HalfFlat):
     @classmethod
     def dist(cls, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class Uniform(uniform.Uniform):
-    '`Uniform(lower=0, upper=1)`. The bounds may be random.\n\n>>> pm.Uniform("angle", lower=0, upper=90)'; lower: Expr; upper: Expr
+    '`Uniform(lower=0, upper=1)`: any value from `lower` to `upper`, which may be random.\n\n>>> pm.Uniform("angle", lower=0, upper=90)'; lower: Expr; upper: Expr
     def __new__(cls, name: str, lower: TensorLike = 0.0, upper: TensorLike = 1.0, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, lower: TensorLike = 0.0, upper: TensorLike = 1.0, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class ZeroInflatedBinomial(zero_inflated.ZeroInflatedBinomial):
-    '`ZeroInflatedBinomial(psi, n, p)`: with probability `psi` that Binomial, or else 0.\n\n>>> pm.ZeroInflatedBinomial("sightings", psi=0.6, n=5, p=0.3)'; psi: Expr; n: Expr; p: Expr
+    '`ZeroInflatedBinomial(psi, n, p)`: with probability `psi` a `Binomial(n, p)`, or else 0.\n\n>>> pm.ZeroInflatedBinomial("sightings", psi=0.6, n=5, p=0.3)'; psi: Expr; n: Expr; p: Expr
     def __new__(cls, name: str, psi: TensorLike, n: TensorLike, p: TensorLike, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod
     def dist(cls, psi: TensorLike, n: TensorLike, p: TensorLike, *, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> Self: ...
 class ZeroInflatedNegativeBinomial(zero_inflated.ZeroInflatedNegativeBinomial):
-    '`ZeroInflatedNegativeBinomial(psi, mu, alpha, p, n)`: with probability `psi` that\nNegativeBinomial, or else 0.\n\n>>> pm.ZeroInflatedNegativeBinomial("claims", psi=0.4, mu=3, alpha=2)'; psi: Expr; mu: Expr; alpha: Expr
+    '`ZeroInflatedNegativeBinomial(psi, mu, alpha, p, n)`: a count with extra zeros.\n\nWith probability `psi` it is `NegativeBinomial(mu, alpha, p, n)`, and else 0.\n\n>>> pm.ZeroInflatedNegativeBinomial("claims", psi=0.4, mu=3, alpha=2)'; psi: Expr; mu: Expr; alpha: Expr
     def __new__(cls, name: str, psi: TensorLike, mu: TensorLike | None = None, alpha: TensorLike | None = None, p: TensorLike | None = None, n: TensorLike | None = None, *, observed: TensorLike | None = None, dims: DimsLike = None, model: Model | None = None, shape: ShapeLike | None = None, size: ShapeLike | None = None, initval: TensorLike | None = None, transform: Transform | str | None = "auto", **options: Unpack[_Options]) -> RandomVariable: ...
     if not MYPY: __init__ = __new__
     @classmethod

@@ -22,14 +22,17 @@ log = logging.getLogger("ppl")
 class Distribution(WithDensity, WithDraws):
     """A probability distribution whose parameters may be random.
 
-    `Cls(name, ...)` adds a random variable to the current model and returns that variable;
-    `Cls.dist(...)` returns the distribution alone. Beside the parameters, both take `shape`
-    (or `size`, which lacks the axes of one event), `initval` (or `testval`) and `transform`; the
-    first also `observed`, `dims` and `model`.
+    `Cls(name, ...)` adds a random variable to the current model, or to `model`, and returns that
+    variable. `observed` gives it data, and `dims` names its axes. `Cls.dist(...)` returns the
+    distribution alone.
 
-    A subclass declares `domains` and `support`, and defines `log_density` and any of
-    `parametrise`, `relations`, `draw`, `start`, `log_cdf` and `log_sf`, which get the
-    parameters by name. Or, as in PyMC3, it defines `__init__`, `logp` and perhaps `random`.
+    Both also take `shape`, or `size`, which lacks the axes of one vector or matrix; `initval` (or
+    `testval`), where sampling starts; and `transform`, which is "auto", None or one of
+    `pm.transforms`. `sd` stands for `sigma`.
+
+    A subclass declares `domains` and `support`, and defines `log_density` and any of `parametrise`,
+    `relations`, `draw`, `start`, `log_cdf` and `log_sf`, which get the parameters by name. Or, as
+    in PyMC3, it defines `__init__`, `logp` and perhaps `random`.
 
     >>> pm.Gamma.dist(mu=6, sigma=3).logp([1.0, 5.0]).eval()
     """

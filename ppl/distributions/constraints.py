@@ -84,9 +84,10 @@ class Constraint:
 
 
 class Interval(Constraint):
-    """Real numbers between two bounds, each of which may be absent or random.
+    """Real numbers from `lower` to `upper`, each of which may be absent or random.
 
-    The bounds belong to the set, unless it is `open_below` or `open_above`.
+    The bounds belong to the set, unless it is `open_below` or `open_above`. `transform` replaces
+    the one that the bounds imply.
 
     >>> support = constraints.Interval(-1, 1)
     """
@@ -163,7 +164,7 @@ class Interval(Constraint):
 
 
 class Integers(Interval):
-    """Whole numbers between two inclusive bounds, each of which may be absent or random.
+    """Whole numbers from `lower` to `upper`, each of which may be absent or random.
 
     >>> support = constraints.Integers(1, 6)
     """

@@ -27,7 +27,7 @@ class WithDensity(Parametrised):
     """The part of `Distribution` that calls `log_density`, `log_cdf` and `log_sf`."""
 
     def logp(self, value: Any) -> Expr:
-        """The log-density of each event; -inf outside the support or for invalid parameters."""
+        """The log-density at `value`; -inf outside the support or for invalid parameters."""
         if self.log_density is None:
             raise NotImplementedError(f"{type(self).__name__} defines no log_density or logp")
         x = as_number(value)
@@ -59,11 +59,11 @@ class WithDensity(Parametrised):
         return np.zeros(draws)
 
     def logcdf(self, value: Any) -> Expr:
-        """log P(X <= value)."""
+        """`log P(X <= value)`."""
         return self._log_tail(value, self.log_cdf, self.log_sf, below=-math.inf, above=0.0)
 
     def logsf(self, value: Any) -> Expr:
-        """log P(X > value), accurate far into the upper tail."""
+        """`log P(X > value)`, accurate far into the upper tail."""
         return self._log_tail(value, self.log_sf, self.log_cdf, below=0.0, above=-math.inf)
 
     def icdf(self, value: Any) -> Expr:

@@ -14,7 +14,7 @@ from ppl.graph import Expr, Placeholder, as_expr, freeze, is_random
 
 
 def logp(rv: Any, value: Any) -> Expr:
-    """The log-density of a distribution or a random variable at `value`.
+    """The log-density of `rv`, a distribution or random variable, at `value`.
 
     >>> pm.logp(pm.Normal.dist(0, 1), 0.5).eval()
     """
@@ -22,7 +22,7 @@ def logp(rv: Any, value: Any) -> Expr:
 
 
 def logcdf(rv: Any, value: Any) -> Expr:
-    """The log probability that a distribution or a random variable is at most `value`.
+    """The log probability that `rv`, a distribution or random variable, is at most `value`.
 
     >>> pm.logcdf(pm.Normal.dist(0, 1), 0.5).eval()
     """
@@ -30,7 +30,7 @@ def logcdf(rv: Any, value: Any) -> Expr:
 
 
 def logccdf(rv: Any, value: Any) -> Expr:
-    """The log probability that a distribution or a random variable is above `value`.
+    """The log probability that `rv`, a distribution or random variable, is above `value`.
 
     >>> pm.logccdf(pm.Normal.dist(0, 1), 40).eval()
     """
@@ -38,7 +38,7 @@ def logccdf(rv: Any, value: Any) -> Expr:
 
 
 def icdf(rv: Any, value: Any) -> Expr:
-    """The quantile of a distribution or a random variable at the probability `value`.
+    """The quantile of `rv`, a distribution or random variable, at the probability `value`.
 
     >>> pm.icdf(pm.Gamma.dist(2, 1), [0.05, 0.95]).eval()
     """
@@ -46,9 +46,10 @@ def icdf(rv: Any, value: Any) -> Expr:
 
 
 def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
-    """Prior draws of a distribution or an expression, or joint draws of a list of them.
+    """Prior draws of `vars`: a distribution or an expression, or jointly a list of them.
 
-    Draws are along the first axis, which a single draw does not have.
+    There are `draws` of them along a first axis, which a single draw does not have. Without a
+    `random_seed`, they follow `np.random.seed`.
 
     >>> pm.draw(pm.Normal.dist(0, 1), draws=100, random_seed=1)
     """

@@ -26,7 +26,8 @@ class WithDraws(Parametrised):
     ) -> np.ndarray:
         """Draws, of shape `size + shape`.
 
-        Random parameters take their values from `point`, or else are drawn too.
+        Random parameters take their values from `point`, a dict by name, or else are drawn too.
+        Without a `random_seed`, draws follow `np.random.seed`.
         """
         rng, leading = generator(random_seed), drawing.as_size(size)
         with naming(None, family=type(self).__name__):

@@ -61,15 +61,15 @@ class Transform:
     bounds: Any = None  # of the natural values, if it maps each element onto an interval
 
     def forward(self, x: Any) -> Expr:
-        """Constrained to unconstrained."""
+        """The unconstrained value of the natural value `x`."""
         raise NotImplementedError
 
     def backward(self, u: Any) -> Expr:
-        """Unconstrained to constrained."""
+        """The natural value of the unconstrained value `u`."""
         raise NotImplementedError
 
     def jacobian_det(self, u: Any) -> Expr:
-        """log |det d backward / du|, for each element or event."""
+        """The log of the absolute Jacobian determinant of `backward` at `u`, for each event."""
         raise NotImplementedError
 
     def forward_val(self, x: Any, point: Any = None) -> np.ndarray:
@@ -168,7 +168,7 @@ class LogOdds(Transform):
 
 
 class LowerBound(Transform):
-    """x = a + exp(u). The bound may be random.
+    """`x = a + exp(u)`, for values above the bound `a`, which may be random.
 
     >>> pm.Normal("x", transform=pm.transforms.lowerbound(-1))
     """
@@ -193,7 +193,7 @@ class LowerBound(Transform):
 
 
 class UpperBound(Transform):
-    """x = b - exp(u). The bound may be random.
+    """`x = b - exp(u)`, for values below the bound `b`, which may be random.
 
     >>> pm.Normal("x", transform=pm.transforms.upperbound(1))
     """
@@ -218,7 +218,9 @@ class UpperBound(Transform):
 
 
 class Interval(Transform):
-    """x = a + (b - a) sigmoid(u). The bounds may be random, and fixed ones infinite.
+    """`x = a + (b - a) * sigmoid(u)`, for values between `a` (or `lower`) and `b` (or `upper`).
+
+    The bounds may be random, and fixed ones infinite.
 
     >>> pm.Normal("x", transform=pm.transforms.interval(-1, 1))
     """
@@ -263,7 +265,7 @@ class Interval(Transform):
 
 
 class Circular(Transform):
-    """An angle in [-pi, pi], for which the sampler may pass through the cut.
+    """An angle from -pi to pi, for which the sampler may pass through the cut.
 
     On the whole line the density would be periodic, hence improper, and a chain on a diffuse
     angle would wander off and spoil its tuning. So u is held softly to three turns, by a
@@ -365,7 +367,9 @@ class SumTo1(Transform):
 
 
 class Chain(Transform):
-    """Transforms applied in turn, from the natural value on.
+    """The transforms in `transform_list`, applied in turn from the natural value on.
+
+    `name` goes into the name of the unconstrained variable; by default it joins theirs.
 
     >>> pm.Normal("scales", shape=3, transform=Chain([log, ordered]))
     """

@@ -58,7 +58,7 @@ def _seeded_globally(rng: np.random.Generator) -> Iterator[None]:
 
 
 def draw_values(params: Sequence[Any], point: Any = None, size: Any = None) -> list[np.ndarray]:
-    """Numbers for parameters, within a `random` method written in PyMC3's style.
+    """Numbers for the expressions `params`, within a `random` method written in PyMC3's style.
 
     Variables that `point` lacks are drawn, and what depends on them gets `size` as its first
     axes.
@@ -85,6 +85,10 @@ def generate_samples(
     **kwargs: Any,
 ) -> np.ndarray:
     """Call a NumPy or SciPy sampler with the `size` that a `random` method must return.
+
+    `generator` gets `args` and `kwargs`, lined up with that size, and `not_broadcast_kwargs` as
+    they are. The result has the shape `size`, followed by that to which `dist_shape`,
+    `broadcast_shape` and the arguments broadcast.
 
     >>> generate_samples(scipy.stats.norm.rvs, mu, sigma, dist_shape=self.shape, size=size)
     """

@@ -150,6 +150,7 @@ class Resizable(Expr):
 
     @property
     def shape(self) -> Shape:
+        """The lengths of its axes. Those that come from a `pm.Data` follow `set_data`."""
         return _as_seen_by_caller(_SHAPE.__get__(self))
 
     @shape.setter

@@ -47,9 +47,9 @@ class MarkovChain:
     def fit(
         cls, sequence: Any, states: Iterable[Hashable] | None = None, pseudocount: float = 0.0
     ) -> MarkovChain:
-        """The maximum-likelihood chain for one observed sequence of labels.
+        """The maximum-likelihood chain for one observed `sequence` of labels.
 
-        States are the sorted labels unless given. Moves into and out of a gap (None, NaN) are not
+        `states` are by default the sorted labels. Moves into and out of a gap (None, NaN) are not
         counted. `pseudocount` is added to every count: the posterior mean under Dirichlet rows.
         Without it, a state with no move out of it gets the frequencies of all arrivals as its row.
         """
@@ -102,7 +102,10 @@ class MarkovChain:
     def simulate(
         self, n: int, start: Hashable = None, random_seed: RandomSeed = None
     ) -> np.ndarray:
-        """A path of `n` states, the start first. The default start is drawn uniformly."""
+        """A path of `n` states that begins with `start`, by default one drawn uniformly.
+
+        Without a `random_seed`, it follows `np.random.seed`.
+        """
         n = whole_number("n", n)
         if n * (8 + self._labels.itemsize) > MAX_PATH_BYTES:
             raise ValueError(
@@ -174,7 +177,7 @@ class MarkovChain:
         return evolution.mixing_time(self._matrix, limit, epsilon, weights)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the states and transitions; past 12 states, an image of the matrix."""
+        """Draw the states and transitions on `ax`; past 12 states, an image of the matrix."""
         return diagram.draw(self._matrix, self._states, ax)
 
     @cached_property

@@ -25,11 +25,12 @@ def Data(
     mutable: bool = True,
     model: Model | None = None,
 ) -> DataContainer:
-    """A named array that `set_data` can replace, also by one with another number of rows.
+    """An array `value` under a `name`, which `set_data` can replace, also with other lengths.
 
-    Integers stay integers, so it can index. A Series or table is put in the order of its `dims`
-    by label. `coords` labels its `dims`; with
-    `export_index_as_coords`, a pandas object's index and columns do.
+    Integers stay integers, so it can index. `dims` names its axes, and a Series or table is put in
+    their order by label. `coords` labels them; with `export_index_as_coords`, a pandas object's
+    index and columns do. With `mutable=False` it cannot be replaced. `model` is by default the open
+    one.
 
     >>> x = pm.Data("x", [0.5, 1.5, 2.5])
     >>> pm.Normal("y", slope * x, 1, observed=[1, 3, 5])
@@ -87,6 +88,8 @@ def set_data(
     coords: Mapping[str, Any] | None = None,
 ) -> None:
     """Replace the values of `Data` containers: all of them or, after an error, none.
+
+    `new_data` maps their names to the new values, in `model` or else the open model.
 
     Lengths may change, but not the number of axes. Series and tables are matched by label. A
     dimension takes new labels from `coords`, or else from the data that gave it the old ones; if

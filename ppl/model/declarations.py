@@ -163,10 +163,12 @@ class Declarations:
 
     @property
     def observed_RVs(self) -> VariableList:
+        """The variables that have data."""
         return self._where(lambda x: isinstance(x, ObservedVariable))
 
     @property
     def potentials(self) -> VariableList:
+        """The terms that `pm.Potential` has added."""
         return self._where(lambda x: isinstance(x, PotentialTerm))
 
     @property
@@ -176,6 +178,7 @@ class Declarations:
 
     @property
     def basic_RVs(self) -> VariableList:
+        """`free_RVs`, and then `observed_RVs`."""
         return self.free_RVs + self.observed_RVs
 
     @property
@@ -208,11 +211,11 @@ class Declarations:
     def add_coord(
         self, name: str, values: Any = None, *, length: int | None = None, mutable: Any = None
     ) -> None:
-        """Add a dimension, by its labels or its length. All dimensions are `mutable`."""
+        """Add the dimension `name`, by its labels `values` or its `length`. All are `mutable`."""
         self.add_coords({name: range(length) if values is None and length is not None else values})
 
     def add_coords(self, coords: Mapping[str, Any]) -> None:
-        """Add dimensions, given as `{name: labels}`."""
+        """Add dimensions, from a dict `coords` of their names and labels."""
         new = {dim: read_labels(dim, labels) for dim, labels in coords.items()}
         for dim, labels in new.items():
             if dim in self.coords and tuple(self.coords[dim]) != tuple(labels):

@@ -21,7 +21,7 @@ from ppl.model.variables import (
 
 @old_keywords
 def model_to_graphviz(model: Model | None = None) -> Any:
-    """The model as a `graphviz.Digraph`, which Jupyter draws.
+    """`model`, or else the open one, as a `graphviz.Digraph`, which Jupyter draws.
 
     Observed variables are shaded, Deterministics are boxes, and variables with the same shape or
     dims share a plate. It needs the `graphviz` package, and to render, the Graphviz program.

@@ -47,7 +47,8 @@ class Model(Declarations):
     The block may be entered again, and each thread has its own current model. A model made inside
     another (or given `model=`) adds its variables to that one too, and a `name` prefixes them:
     `x` becomes `name_x`. `coords` maps dimension names to labels, for `dims=`. A subclass may
-    declare variables in its `__init__`, after calling `super().__init__()`.
+    declare variables in its `__init__`, after calling `super().__init__()`. `coords_mutable` is
+    the same as `coords`, and `check_bounds` has no effect.
 
     A point is a dict from names to values. It may name a transformed variable either way, as
     `p` or `p_logodds__`; with both, they must agree. No point means the start.
@@ -76,7 +77,7 @@ class Model(Declarations):
         replacement.replace_data(self, values, coords)
 
     def set_dim(self, name: str, new_length: int, coord_values: Any = None) -> None:
-        """Give a dimension another length, and labels; by default it is numbered from 0."""
+        """Give the dimension `name` a `new_length`, with the labels `coord_values` or 0, 1, ..."""
         length = whole_number("new_length", new_length)
         labels = range(length) if coord_values is None else read_labels(name, coord_values)
         if len(labels) != length:
@@ -137,7 +138,11 @@ class Model(Declarations):
         jacobian: bool = True,
         backend: str = "native",
     ) -> Density:
-        """The compiled log-density of `vars` given the other variables, as step methods see it."""
+        """The compiled log-density of `vars` given the other variables, as step methods see it.
+
+        By default `vars` are all the variables, or with `gradient` all the continuous ones.
+        `jacobian` includes the log-Jacobians of the transforms, and `backend` is as in `sample`.
+        """
         chosen = None if vars is None else self.free_variables(vars)
         return self.joint().density(chosen, gradient, jacobian, backend)
 
@@ -154,11 +159,11 @@ class Model(Declarations):
         return self.test_point
 
     def dict_to_array(self, point: Point) -> np.ndarray:
-        """A point as the flat, unconstrained vector."""
+        """`point`, a dict by name, as the flat, unconstrained vector."""
         return self.joint().state(point)
 
     def array_to_dict(self, x: Any) -> dict[str, np.ndarray]:
-        """The flat vector as a point, with both names of each transformed variable."""
+        """The flat vector `x` as a point, with both names of each transformed variable."""
         return self.joint().point(x)
 
     def start_value(self, variable: RandomVariable | TransformedVariable) -> np.ndarray:
@@ -170,15 +175,18 @@ class Model(Declarations):
     # The log-density
 
     def logp(self, point: Point | None = None, /, **values: Any) -> float:
-        """The joint log-density at a point, with the log-Jacobians of the transforms."""
+        """The joint log-density, with the log-Jacobians of the transforms.
+
+        The variables take their values from the dict `point` and from keywords.
+        """
         return reference.logp_at(self.joint(), _merged(point, values), jacobian=True)
 
     def logp_nojac(self, point: Point | None = None, /, **values: Any) -> float:
-        """The joint log-density of the natural values at a point."""
+        """As `logp`, without the log-Jacobians: the density of the natural values."""
         return reference.logp_at(self.joint(), _merged(point, values), jacobian=False)
 
     def logp_array(self, x: Any) -> Any:
-        """`logp` of the flat vector, as a function that `autograd.grad` and `hessian` accept."""
+        """`logp` of the flat vector `x`, as a function that `autograd` can differentiate."""
         return reference.logp_of_array(self.joint(), x)
 
     def dlogp(self, vars: Any = None) -> Callable[..., np.ndarray]:
@@ -220,7 +228,7 @@ class Model(Declarations):
         return np.where(np.isnan(term), -np.inf, term)
 
     def fn(self, outs: Any) -> Callable[..., Any]:
-        """A function from a point to the value of an expression, or to those of a list of them."""
+        """A function from a point to the value of `outs`, an expression or a list of them."""
         several = isinstance(outs, list | tuple)
         expressions = [as_expr(x) for x in (outs if several else [outs])]
 
@@ -233,9 +241,10 @@ class Model(Declarations):
         return function
 
     def check_test_point(self, test_point: Point | None = None, round_vals: int = 2) -> pd.Series:
-        """Each variable's and Potential's share of `logp`, at a point (by default, the start).
+        """Each variable's and Potential's share of `logp`, rounded to `round_vals` decimals.
 
-        An entry of -inf or NaN shows where a model is impossible. A point may be partial.
+        It is taken at `test_point`, which may be partial, or else at the start. An entry of -inf or
+        NaN shows where a model is impossible.
         """
         import pandas as pd
 
@@ -310,9 +319,10 @@ def modelcontext(model: Model | None = None) -> Model:
 def Deterministic(
     name: str, var: TensorLike, model: Model | None = None, dims: DimsLike = None
 ) -> DeterministicVariable:
-    """Name an expression, so that traces and predictions record it.
+    """Give the expression `var` a `name`, so that traces and predictions record it.
 
-    It is computed after sampling and does not slow the sampler.
+    It is computed after sampling and does not slow the sampler. `dims` names its axes, and `model`
+    is by default the open one.
 
     >>> theta = pm.Deterministic("theta", mu + tau * offset)
     """
@@ -322,9 +332,10 @@ def Deterministic(
 def Potential(
     name: str, var: TensorLike, model: Model | None = None, dims: DimsLike = None
 ) -> PotentialTerm:
-    """Add the sum of an expression to the model's log-density.
+    """Add the sum of the expression `var` to the model's log-density, as the term `name`.
 
-    It shapes the posterior; prior and posterior predictive draws ignore it.
+    It shapes the posterior; prior and posterior predictive draws ignore it. `dims` names its axes,
+    and `model` is by default the open one.
 
     >>> pm.Potential("ordered", pm.math.switch(low < high, 0, -np.inf))
     """

@@ -60,7 +60,7 @@ class RandomVariable(Displayed, Placeholder):
         return self.logp_elemwiset.sum()
 
     def logp(self, point: Mapping[Any, Any] | None = None, **values: Any) -> float:
-        """Its own term of the model's log-density, at a point."""
+        """Its own term of the model's log-density, at the values in `point` and in keywords."""
         return float(self.logp_elemwise(point, **values).sum())
 
     def logp_elemwise(self, point: Mapping[Any, Any] | None = None, **values: Any) -> np.ndarray:
@@ -73,7 +73,10 @@ class RandomVariable(Displayed, Placeholder):
         size: Any = None,
         random_seed: RandomSeed = None,
     ) -> np.ndarray:
-        """Draws of shape `size + shape`, given the variables in `point`; the others are drawn."""
+        """Draws of shape `size + shape`, given the variables in `point`; the others are drawn.
+
+        Without a `random_seed`, they follow `np.random.seed`.
+        """
         return self.model.draw_variable(self, point, size, random_seed)
 
     def default_value(self) -> np.ndarray:

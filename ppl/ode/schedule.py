@@ -48,7 +48,7 @@ def common_shape(shapes: dict[str, Shape], meaning: str) -> Shape:
 
 
 class Doses:
-    """Jumps at known times: each of `amounts` is added to the state whose number is `state`.
+    """Jumps at known `times`: each of `amounts` is added to the state numbered `state`, or 0.
 
     The arguments broadcast together. Every subject gets every dose, unless they have a row for
     each subject, or `subject` says whose each one is. The states at a dose's time include it.

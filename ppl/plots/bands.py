@@ -12,6 +12,7 @@ from ppl.common.labels import as_index
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import as_floats
 from ppl.stats import hdi, interval_probability
 from ppl.trace.pairing import are_labels, paired_with
@@ -20,6 +21,7 @@ _MOST_WIDENING = 0.05  # of a band by smoothing, at each edge
 
 
 @old_keywords
+@explain_keywords
 def plot_hdi(
     x: Any,
     y: Any = None,
@@ -40,6 +42,8 @@ def plot_hdi(
     `hdi_data`, (len(x), 2). `x` holds numbers or dates, in any order; labelled inputs are matched
     by label. `smooth` evens out the noise of the edges with a Savitzky-Golay filter, which takes
     `smooth_kwargs`. It only ever widens the band, and by little.
+
+    `color` is that of the band. `plot_kwargs`, if given, also draws its edges.
 
     >>> pm.plot_hdi(x, trace["mu"], hdi_prob=0.89, color="C0")
     """

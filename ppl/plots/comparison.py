@@ -11,10 +11,12 @@ from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.keywords import explain_keywords
 from ppl.stats.criteria import SCALES
 
 
 @old_keywords
+@explain_keywords
 def plot_compare(
     comp_df: Any,
     insample_dev: bool = True,
@@ -28,13 +30,16 @@ def plot_compare(
     textsize: float | None = None,
     ax: Any = None,
 ) -> Axes:
-    """Plot the table that `compare` returns, with the best model on top.
+    """Plot `comp_df`, the table that `compare` returns, with the best model on top.
 
     Open circles are the criterion with its standard error; filled ones (`insample_dev`) are
     the fit before the penalty. Triangles (`plot_ic_diff`) carry the standard error of the
     difference from the best model, which is the one to judge by. `plot_kwargs` may set
     `color_ic`, `marker_ic`, `color_dse`, `marker_dse`, `color_insample_dev` and
     `marker_insample_dev`.
+
+    `plot_standard_error=False` leaves out the bars of the circles, and `order_by_rank=False` keeps
+    the order of the table.
 
     >>> pm.plot_compare(pm.compare({"pooled": pooled, "hierarchical": hierarchical}))
     """

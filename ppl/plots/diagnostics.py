@@ -11,6 +11,7 @@ from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -26,6 +27,7 @@ from ppl.stats import bfmi as missing_information
 
 
 @old_keywords
+@explain_keywords
 def plot_autocorr(
     data: Any,
     var_names: Any = None,
@@ -44,6 +46,8 @@ def plot_autocorr(
 
     `combined` averages over the chains. Independent draws stay within the grey band 95% of
     the time.
+
+    The lags go up to `max_lag`.
 
     >>> pm.plot_autocorr(trace, var_names=["mu"], max_lag=30)
     """
@@ -85,6 +89,7 @@ def plot_autocorr(
 
 
 @old_keywords
+@explain_keywords
 def plot_rank(
     data: Any,
     var_names: Any = None,
@@ -106,6 +111,9 @@ def plot_rank(
     """Plot a histogram, for each chain, of the ranks of its draws among those of all chains.
 
     Chains that explore the same distribution have flat histograms. `kind` is "bars" or "vlines".
+
+    Each has `bins` bars, by default 20. `ref_line` marks the height of a flat one, and
+    `labels=False` leaves out the titles and the labels of the axes.
 
     >>> pm.plot_rank(trace, var_names=["tau"])
     """
@@ -169,6 +177,7 @@ def draw_ranks(
 
 
 @old_keywords
+@explain_keywords
 def plot_energy(
     data: Any,
     kind: str = "kde",
@@ -188,6 +197,9 @@ def plot_energy(
 
     If the changes are much the narrower (a BFMI under 0.3), the sampler explores the tails
     slowly. `kind` is "kde" or "hist".
+
+    `bfmi` puts each chain's BFMI in the legend. `fill_color` and `fill_alpha` are pairs, for the
+    two distributions.
 
     >>> pm.plot_energy(trace)
     """

@@ -11,6 +11,7 @@ from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Keywords, Notes, Options, Size, as_written, scatter_subset
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import (
     Coords,
     Transform,
@@ -26,6 +27,7 @@ _MOST_RUG_MARKS = 2000
 
 
 @old_keywords
+@explain_keywords
 def plot_kde(
     values: Any,
     values2: Any = None,
@@ -56,6 +58,8 @@ def plot_kde(
     `bw` is the kernel's standard deviation, "scott" or "silverman". `quantiles` splits the area
     under the curve. In two dimensions, contours enclose `hdi_probs` of the mass, `fill_last`
     colours the rest too, and `contour=False` draws an image. Other keywords style the line.
+
+    `contour_kwargs`, `contourf_kwargs` and `pcolormesh_kwargs` go to those functions of matplotlib.
 
     >>> pm.plot_kde(trace["mu"], rug=True, label="posterior")
     """
@@ -98,6 +102,7 @@ def plot_kde(
 
 
 @old_keywords
+@explain_keywords
 def plot_dist(
     values: Any,
     values2: Any = None,
@@ -119,6 +124,8 @@ def plot_dist(
 
     `kind` is "auto", "hist" or "kde". `hist_kwargs` (such as `bins`) go to the histogram, and
     other keywords to `plot_kde`.
+
+    It is that of `values`, or jointly of `values` and `values2`, in the colour `color`.
 
     >>> pm.plot_dist(trace["switchpoint"], color="C1")
     """
@@ -151,6 +158,7 @@ def plot_dist(
 
 
 @old_keywords
+@explain_keywords
 def plot_density(
     data: Any,
     group: str = "posterior",
@@ -177,6 +185,9 @@ def plot_density(
 
     `hdi_prob=1` shows them whole. `shade` is the opacity of the area under each. Returns a 2-D
     array of axes.
+
+    `data` may be a list of fits, named by `data_labels`. `outline` draws the curves, and
+    `hdi_markers` is a matplotlib marker for the ends of the intervals.
 
     >>> pm.plot_density([pooled, hierarchical], data_labels=["pooled", "hierarchical"])
     """

@@ -13,6 +13,7 @@ from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Size, as_written
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -34,6 +35,7 @@ class _Interval(NamedTuple):
 
 
 @old_keywords
+@explain_keywords
 def plot_forest(
     data: Any,
     kind: str = "forestplot",
@@ -66,6 +68,10 @@ def plot_forest(
     There is a line for each chain unless `combined`. `data` may be a list of fits, named by
     `model_names`. `kind="ridgeplot"` draws densities, cut to the interval if
     `ridgeplot_truncate`. `ess` and `r_hat` each add a panel. Returns a 1-D array of axes.
+
+    `quartiles=False` leaves out the thick lines, and `rope=(low, high)` shades a region.
+    `linewidth` and `markersize` are in points. `ridgeplot_alpha` is the opacity of the ridges, and
+    `ridgeplot_overlap` their height over the distance between them.
 
     >>> pm.plot_forest([centred, noncentred], var_names=["theta"], combined=True, r_hat=True)
     """

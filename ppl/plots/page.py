@@ -56,11 +56,14 @@ def report(
     random_seed: RandomSeed = 0,
     progressbar: bool = True,
 ) -> Path:
-    """Write one self-contained HTML page about a fit, and return its path.
+    """Write one self-contained HTML page about the fit `trace` to `path`, and return that path.
 
     It has the verdict of the convergence checks, the model, what the sampler did, the summary and
     the main figures. `var_names` choose the variables of the last two; the verdict is on all.
-    `forecast` adds the result of `pm.forecast`. The seed is that of the predictive check.
+
+    `model` is needed if the trace does not hold its own. `title` heads the page, and `forecast`
+    adds the result of `pm.forecast`. `random_seed` is that of the predictive check. `progressbar`
+    shows how many figures are drawn.
 
     >>> pm.report(trace, "fit.html", title="Weekly sales")
     """

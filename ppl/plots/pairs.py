@@ -15,6 +15,7 @@ from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
 from ppl.plots.canvas import Notes, Options, Size, as_written, scatter_subset
 from ppl.plots.distributions import plot_dist
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -31,6 +32,7 @@ _MOST_LINES = 1000
 
 
 @old_keywords
+@explain_keywords
 def plot_pair(
     data: Any,
     group: str = "posterior",
@@ -63,6 +65,10 @@ def plot_pair(
     two-dimensional `plot_kde`. `reference_values` marks a point, given by name.
     For k parameters it returns (k - 1, k - 1) axes, which for two is a single Axes, or (k, k)
     with `marginals` on the diagonal.
+
+    `divergences` marks the divergent draws. `gridsize` is the number of hexagons across. `contour`
+    and `fill_last` are as in `plot_kde`. `scatter_kwargs`, `hexbin_kwargs`, `divergences_kwargs`
+    and `marginal_kwargs` style those parts.
 
     >>> pm.plot_pair(trace, var_names=["mu", "tau"], divergences=True)
     """
@@ -126,6 +132,7 @@ def plot_pair(
 
 
 @old_keywords
+@explain_keywords
 def plot_joint(
     data: Any,
     group: str = "posterior",
@@ -158,6 +165,7 @@ def plot_joint(
 
 
 @old_keywords
+@explain_keywords
 def plot_parallel(
     data: Any,
     var_names: Any = None,

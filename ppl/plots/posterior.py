@@ -16,6 +16,7 @@ from ppl.common.labels import share_labels
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import LITERAL, Keywords, Notes, Size, as_written, indexable_axes
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -34,6 +35,7 @@ Format = Callable[[float], str]
 
 @old_form(indexable_axes)
 @old_keywords
+@explain_keywords
 def plot_posterior(
     data: Any,
     var_names: Any = None,
@@ -69,6 +71,9 @@ def plot_posterior(
 
     `kind` is "kde" or "hist"; whole numbers and `bins` imply the latter. Other keywords go to
     matplotlib. Returns one Axes for one panel, else an array.
+
+    `multimodal` lets the interval have several parts. `ref_val_color` and `rope_color` are the
+    colours of those marks.
 
     >>> pm.plot_posterior(trace, var_names=["effect"], ref_val=0, rope=(-0.1, 0.1))
     """

@@ -14,6 +14,7 @@ from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import RandomSeed, generator
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Size, as_written, indexable_axes, scatter_subset
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import Coords, as_floats, choose, note_left_out
 from ppl.plots.splitting import split_pairs
 from ppl.trace import Draws, groups, select
@@ -26,6 +27,7 @@ _DOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "markeredgewidth": 
 
 @old_form(indexable_axes)
 @old_keywords
+@explain_keywords
 def plot_ppc(
     data: Any,
     kind: str = "kde",
@@ -58,6 +60,10 @@ def plot_ppc(
     adds the average of their curves. `colors` are for the predicted, the observed and the mean.
     `data_pairs` maps an observed name to a predicted one, where they differ. `flatten` lists the
     dimensions to pool, by default all; each label of the others gets a panel.
+
+    `observed` says whether to draw the data: by default, only in a posterior check. `alpha` and
+    `color` are the opacity and colour of the predicted sets, and `random_seed` fixes which are
+    drawn.
 
     >>> pm.plot_ppc(pm.sample_posterior_predictive(trace, model=model), num_pp_samples=50)
     """

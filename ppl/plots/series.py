@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl.common.arguments import between, whole_number
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Size, as_written
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import Coords, Transform, note_not_finite, transformed
 from ppl.plots.series_data import Panel, read_panels
 from ppl.plots.series_times import Stretch
@@ -26,6 +27,7 @@ _MOST_POINTS, _MOST_TICKS = 400, 10
 _BLOCK_VALUES = 2**22
 
 
+@explain_keywords
 def plot_series(
     data: Any,
     var_names: Any = None,

@@ -13,6 +13,7 @@ from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written, envelope, scatter_subset
 from ppl.plots.diagnostics import draw_ranks
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -37,6 +38,7 @@ _MOST_MARKS = 2000
 
 
 @old_keywords
+@explain_keywords
 def plot_trace(
     data: Any,
     var_names: Any = None,
@@ -69,11 +71,14 @@ def plot_trace(
     A scalar has a colour for each chain. A vector has a colour for each element and a dash for
     each chain, or with `compact=False` a row for each element. `combined` pools the chains on
     the left; `kind="rank_bars"` or "rank_vlines" puts rank histograms on the right.
-    Divergences are ticks along the "bottom" or "top"; None hides them.
+    `divergences` are ticks along the "bottom" or "top"; None hides them.
 
     `lines` marks values: `{name: value}` or `[(name, {dim: label}, value)]`. `priors` adds a
     dashed density: a dict by name, or a list by variable, of ppl distributions, frozen SciPy
     distributions or draws. Returns axes of shape (rows, 2), which `axes` or `ax` may supply.
+
+    `prior_alpha` and `prior_style` are the opacity and dashes of the priors, and `trace_kwargs`
+    style the lines on the right. `max_elements` is the most elements in one row.
 
     >>> pm.plot_trace(trace, lines={"theta": 0.3}, priors={"theta": pm.Beta.dist(12, 12)})
     """

@@ -71,7 +71,8 @@ def sample_smc(  # type: ignore[misc]
 
     Parameters
     ----------
-    draws : the particles of each chain. Chains are independent populations; by default four.
+    draws : the particles of each chain.
+    chains : independent populations; by default four.
     kernel : only "metropolis": jumps along differences of particles, Hamiltonian trajectories, and
         steps of single elements where there is no gradient.
     n_steps, tune_steps, p_acc_rate : each stage makes `n_steps` sweeps of those moves. With
@@ -81,7 +82,8 @@ def sample_smc(  # type: ignore[misc]
         give more stages and a better marginal likelihood.
     cores, parallel : threads; by default all cores, or one with `parallel=False` or if the model
         calls a Python function.
-    random_seed, progressbar, compute_convergence_checks, return_inferencedata : as in `sample`.
+    model, random_seed, progressbar, compute_convergence_checks : as in `sample`.
+    return_inferencedata, idata_kwargs : as in `sample`.
 
     >>> first, second = pm.sample_smc(model=one), pm.sample_smc(model=other)
     >>> np.exp(first.report.log_marginal_likelihood - second.report.log_marginal_likelihood).mean()

@@ -148,7 +148,11 @@ class Approximation:
     def sample(
         self, draws: int = 500, include_transformed: bool = True, random_seed: RandomSeed = None
     ) -> Trace:
-        """Independent draws, as a trace of one chain."""
+        """A trace of one chain, with so many independent `draws`.
+
+        With `include_transformed` it has the unconstrained variables too. Without a `random_seed`,
+        the random stream of the fit goes on.
+        """
         joint, draws = self.joint, whole_number("draws", draws, least=1)
         hidden = () if include_transformed else joint.transforms.values()
         names = [name for name in joint.trace_names if name not in hidden]
@@ -164,9 +168,10 @@ class Approximation:
         deterministic: bool = False,
         more_replacements: Mapping[Any, Any] | None = None,
     ) -> Expr:
-        """`size` draws of an expression, or its value at the mean, as a constant to `.eval()`.
+        """`size` draws of the expression `node`, as a constant to `.eval()`.
 
-        `more_replacements` puts other data in it.
+        With `deterministic` it is the value at the approximation's mean. `more_replacements` maps
+        data in it to other data.
         """
         new = {k: read_expression("A replacement", v) for k, v in (more_replacements or {}).items()}
         joint, count = self.joint, 1 if size is None else whole_number("size", size, least=1)
@@ -192,7 +197,9 @@ class _Bijection:
 class MeanField(Approximation):
     """Independent normals with mean `mu` and standard deviation `softplus(rho)`.
 
-    `start_sigma` gives the first standard deviations, on the unconstrained scale.
+    It approximates `model`, by default the open one. The dicts `start` and `start_sigma` give the
+    first means and, on the unconstrained scale, standard deviations. `random_seed` fixes the fit
+    and its draws.
 
     >>> pm.fit(method="advi").std.eval()
     """
@@ -211,6 +218,7 @@ class MeanField(Approximation):
 
     @property
     def cov(self) -> Expr:  # type: ignore[override]
+        """The diagonal covariance matrix, as an expression to `.eval()`."""
         return pmath.diag(self.std**2)
 
     def scale(self) -> np.ndarray:
@@ -219,6 +227,8 @@ class MeanField(Approximation):
 
 class FullRank(Approximation):
     """A normal with mean `mu` and covariance `L @ L.T`, for at most 2,000 elements.
+
+    It takes the arguments of `MeanField`.
 
     >>> pm.fit(method="fullrank_advi").cov.eval()
     """
@@ -263,7 +273,7 @@ class FullRank(Approximation):
 
 
 def sample_approx(approx: Any, draws: int = 100, include_transformed: bool = True) -> Trace:
-    """The same as `approx.sample`; `approx` may also be the `ADVI` that holds it.
+    """`approx.sample(draws, include_transformed)`; `approx` may be the `ADVI` that holds it.
 
     >>> trace = pm.sample_approx(pm.fit(), 1000)
     """

@@ -51,7 +51,9 @@ class CheckParametersConvergence(Callback):
 
 
 class Tracker(Callback):
-    """Record functions after each iteration. Each takes no argument, or `(approx, losses, i)`.
+    """Record the results of `functions` after each iteration, under their keywords.
+
+    Each takes no argument, or `(approx, losses, i)`.
 
     >>> advi = pm.ADVI()
     >>> tracker = pm.callbacks.Tracker(mean=advi.approx.mean.eval, std=advi.approx.std.eval)

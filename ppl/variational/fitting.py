@@ -75,6 +75,7 @@ class Inference:
         ----------
         score : the loss costs nothing, so `hist` records it whatever this is.
         callbacks : each is called as `callback(approx, losses, i)`; see `pm.callbacks`.
+        progressbar : whether to show the progress and the average loss.
         obj_optimizer : such as `pm.adam(learning_rate=0.01)`. The default needs no learning rate:
             it searches with L-BFGS, takes natural-gradient steps, and averages the last half.
         obj_n_mc : pairs of draws for each gradient; by default one.
@@ -306,7 +307,9 @@ def fit(
     `method` is "advi" (independent normals), "fullrank_advi", or an instance of those classes.
     By default, models of up to 1,000 elements get a full covariance. The result is compared with
     the posterior, and if it is off, its draws have `report.ok == False`.
-    `inf_kwargs` go to the class, and `options` to its `fit`, which explains them.
+
+    `model`, `random_seed`, `start`, `start_sigma` and `inf_kwargs` go to `MeanField` or `FullRank`,
+    and `options` to `Inference.fit`, which explain them. `local_rv` must be None.
 
     >>> approx = pm.fit(random_seed=1)
     >>> pm.summary(approx.sample(1000))

@@ -31,7 +31,10 @@ def advi(
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> ADVIFit:
-    """`fit` with independent normals. `accurate_elbo` takes 50 pairs of draws in each iteration.
+    """`fit` with independent normals, returning their means and sds, and each iteration's bound.
+
+    `n`, `start`, `model`, `random_seed` and `progressbar` are as in `fit`. A `learning_rate`
+    chooses `adagrad_window`, and `accurate_elbo` takes 50 pairs of draws in each iteration.
 
     >>> means, stds, elbo = pm.variational.advi(n=20_000)
     """

@@ -16,7 +16,8 @@ class Minibatch(Shared):
 
     The minibatches of one likelihood take the same rows, and it is scaled up to the whole data.
     Everywhere else, as in `pm.sample`, predictions and `pm.loo`, it is the whole data.
-    `random_seed` is mixed into the seed of the fit.
+    `random_seed` is mixed into the seed of the fit. The data are cast to `dtype`, if it is given,
+    and `name` stands for them in messages.
 
     >>> x, y = pm.Minibatch(x_all, 100), pm.Minibatch(y_all, 100)
     >>> pm.Normal("y", slope * x, sigma, observed=y)

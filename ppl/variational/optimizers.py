@@ -52,7 +52,7 @@ def sgd(*, learning_rate: float = 1e-3) -> Optimizer:
 
 
 def momentum(*, learning_rate: float = 1e-3, momentum: float = 0.9) -> Optimizer:
-    """`sgd`, plus `momentum` times the step before.
+    """Steps of `learning_rate` times the gradient, plus `momentum` times the step before.
 
     >>> pm.fit(obj_optimizer=pm.momentum(learning_rate=0.001))
     """
@@ -60,7 +60,7 @@ def momentum(*, learning_rate: float = 1e-3, momentum: float = 0.9) -> Optimizer
 
 
 def nesterov_momentum(*, learning_rate: float = 1e-3, momentum: float = 0.9) -> Optimizer:
-    """`momentum`, with the gradient taken one step ahead.
+    """As `pm.momentum`, with its two arguments, but the gradient is taken one step ahead.
 
     >>> pm.fit(obj_optimizer=pm.nesterov_momentum(learning_rate=0.001))
     """
@@ -69,6 +69,8 @@ def nesterov_momentum(*, learning_rate: float = 1e-3, momentum: float = 0.9) -> 
 
 def adagrad(*, learning_rate: float = 1.0, epsilon: float = 1e-6) -> Optimizer:
     """The gradient over the root of the sum of all its squares so far.
+
+    A step is `learning_rate` times that. `epsilon` keeps the divisor above zero.
 
     >>> pm.fit(obj_optimizer=pm.adagrad(learning_rate=0.1))
     """
@@ -80,6 +82,8 @@ def adagrad_window(
 ) -> Optimizer:
     """`adagrad` over the last `n_win` gradients; PyMC3's default.
 
+    `learning_rate` and `epsilon` are as in `adagrad`.
+
     >>> pm.fit(obj_optimizer=pm.adagrad_window(learning_rate=0.01))
     """
     window = whole_number("n_win", n_win, least=1)
@@ -89,6 +93,8 @@ def adagrad_window(
 def rmsprop(*, learning_rate: float = 1.0, rho: float = 0.9, epsilon: float = 1e-6) -> Optimizer:
     """The gradient over the root of its mean square, which forgets at the rate `1 - rho`.
 
+    A step is `learning_rate` times that. `epsilon` keeps the divisor above zero.
+
     >>> pm.fit(obj_optimizer=pm.rmsprop(learning_rate=0.01))
     """
     return Optimizer(layout.RMSPROP, learning_rate, decay2=rho, epsilon=epsilon)
@@ -96,6 +102,8 @@ def rmsprop(*, learning_rate: float = 1.0, rho: float = 0.9, epsilon: float = 1e
 
 def adadelta(*, learning_rate: float = 1.0, rho: float = 0.95, epsilon: float = 1e-6) -> Optimizer:
     """`rmsprop`, times the root mean square of recent steps.
+
+    `learning_rate`, `rho` and `epsilon` are as in `rmsprop`.
 
     >>> pm.fit(obj_optimizer=pm.adadelta(learning_rate=1.0))
     """
@@ -107,6 +115,8 @@ def adam(
 ) -> Optimizer:
     """The gradient's running mean (`beta1`) over the root of its running mean square (`beta2`).
 
+    A step is `learning_rate` times that. `epsilon` keeps the divisor above zero.
+
     >>> pm.fit(obj_optimizer=pm.adam(learning_rate=0.01))
     """
     return Optimizer(layout.ADAM, learning_rate, beta1, beta2, epsilon)
@@ -116,6 +126,8 @@ def adamax(
     *, learning_rate: float = 2e-3, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8
 ) -> Optimizer:
     """`adam` with a decaying maximum in place of the root mean square.
+
+    `learning_rate`, `beta1`, `beta2` and `epsilon` are as in `adam`.
 
     >>> pm.fit(obj_optimizer=pm.adamax(learning_rate=0.01))
     """

@@ -31,6 +31,8 @@ class AR(DrivenByNoise):
     intercept and the lags follow it. `tau` is the precision of the noise. The first `p` values
     follow `init`, which is flat by default; draws then start at 0, or at the first observations.
 
+    `ar_order`, if given, must be the number of lags.
+
     >>> pm.AR("y", rho=[intercept, slope], sigma=noise, constant=True, observed=y)
     """
 
@@ -144,7 +146,7 @@ class GARCH11(DrivenByNoise):
         return {"omega and beta_1 must not both be 0": omega + beta_1 > 0}
 
     def get_volatility(self, x: Any) -> Expr:
-        """`vol` at each time, given the series: for a `Deterministic`."""
+        """`vol` at each time, given the series `x`: for a `Deterministic`."""
         x = pmath.floatX(x)
         series = self._fitted_to(x)
         params = series.later_params()

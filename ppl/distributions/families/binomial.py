@@ -127,8 +127,8 @@ class UpToN(Discrete):
 class Binomial(UpToN):
     """`Binomial(n, p, logit_p)`: successes in `n` trials, each with probability `p`.
 
-    `n` may be continuous: the gamma function then stands for the factorials. Those terms sum to a
-    little less than 1, and draws are in proportion to them.
+    Give `p` or its log-odds `logit_p`. `n` may be continuous: the gamma function then stands for
+    the factorials. Those terms sum to less than 1, and draws are in proportion to them.
 
     >>> pm.Binomial("heads", n=50, p=theta, observed=10)
     """
@@ -203,7 +203,7 @@ class _SummedTails(Discrete):
 
 
 class BetaBinomial(UpToN, _SummedTails):
-    """`BetaBinomial(alpha, beta, n)`: a Binomial whose probability is `Beta(alpha, beta)`.
+    """`BetaBinomial(alpha, beta, n)`: successes in `n` trials with a `Beta(alpha, beta)` chance.
 
     >>> pm.BetaBinomial("admitted", alpha=2, beta=5, n=applications, observed=admitted)
     """

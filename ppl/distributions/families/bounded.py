@@ -37,9 +37,10 @@ from ppl.math import betaln, xlog1py, xlogy
 
 
 class Beta(Continuous):
-    """`Beta(alpha, beta, mu, sigma)`: by its two shapes, or by mean and standard deviation.
+    """`Beta(alpha, beta, mu, sigma)`: a proportion, with mean `alpha / (alpha + beta)`.
 
-    `mu` may also go with the concentration `nu`, which is alpha + beta.
+    Give the shapes `alpha` and `beta`; or the mean `mu` with either the standard deviation `sigma`
+    or the concentration `nu`, which is `alpha + beta`.
 
     >>> pm.Beta("theta", alpha=12, beta=12)
     """
@@ -91,7 +92,7 @@ class Beta(Continuous):
 
 
 class Kumaraswamy(Continuous):
-    """`Kumaraswamy(a, b)`: like the Beta, with the cdf 1 - (1 - x**a)**b.
+    """`Kumaraswamy(a, b)`: a proportion with shapes `a` and `b`, and the cdf `1 - (1 - x**a)**b`.
 
     >>> pm.Kumaraswamy("fill", a=2, b=5)
     """
@@ -128,7 +129,7 @@ class Kumaraswamy(Continuous):
 
 
 class Triangular(Continuous):
-    """`Triangular(lower=0, upper=1, c=0.5)`: rises in a line to its mode `c`, then falls.
+    """`Triangular(lower=0, upper=1, c=0.5)`: a triangle from `lower` to `upper`, with mode `c`.
 
     >>> pm.Triangular("duration", lower=2, upper=10, c=4)
     """
@@ -208,7 +209,7 @@ class VonMises(Continuous):
 class Interpolated(Continuous):
     """`Interpolated(x_points, pdf_points)`: straight lines through points, normalised.
 
-    The points are plain numbers, with `x_points` increasing.
+    `pdf_points` are the heights at `x_points`, which must increase. Both are plain numbers.
 
     >>> pm.Interpolated("prior", x_points=[0, 1, 3], pdf_points=[0, 2, 0])
     """

@@ -220,10 +220,10 @@ def _edges(cutpoints: Expr) -> tuple[Expr, Expr]:
 
 
 class OrderedLogistic(_Ordinal):
-    """`OrderedLogistic(eta, cutpoints)`: a rating from 0, with P(X <= k) = sigmoid(c[k] - eta).
+    """`OrderedLogistic(eta, cutpoints)`: a rating from 0 that rises with the predictor `eta`.
 
-    K - 1 increasing cutpoints make K categories. `compute_p=True` records their probabilities as
-    `<name>_probs`.
+    `P(X <= k)` is `sigmoid(cutpoints[k] - eta)`, so K - 1 increasing `cutpoints` make K categories.
+    `compute_p=True` records their probabilities as `<name>_probs`.
 
     >>> pm.OrderedLogistic("rating", eta=b * x, cutpoints=cutpoints, observed=rating)
     """
@@ -252,6 +252,9 @@ class OrderedLogistic(_Ordinal):
 
 class OrderedProbit(_Ordinal):
     """`OrderedProbit(eta, cutpoints, sigma=1)`: as `OrderedLogistic`, with normal noise.
+
+    It counts the increasing `cutpoints` that lie below a draw of `Normal(eta, sigma)`.
+    `compute_p=True` records the probabilities of the categories as `<name>_probs`.
 
     >>> pm.OrderedProbit("rating", eta=b * x, cutpoints=cutpoints, observed=rating)
     """

@@ -197,7 +197,8 @@ class DirichletMultinomial(_Counting):
 class OrderedMultinomial(_Counting):
     """`OrderedMultinomial(eta, cutpoints, n)`: the counts of `n` ratings from `OrderedLogistic`.
 
-    It records the categories' probabilities as `<name>_probs`, unless `compute_p=False`.
+    `eta` and `cutpoints` are as there. It records the categories' probabilities as `<name>_probs`,
+    unless `compute_p=False`.
 
     >>> pm.OrderedMultinomial("stars", eta=quality, cutpoints=cuts, n=20, observed=[2, 5, 13])
     """

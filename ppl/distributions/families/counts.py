@@ -67,7 +67,7 @@ class Poisson(Discrete):
 
 
 class NegativeBinomial(Discrete):
-    """`NegativeBinomial(mu, alpha, p, n)`: mean `mu` and variance mu + mu**2 / alpha.
+    """`NegativeBinomial(mu, alpha, p, n)`: mean `mu` and variance `mu + mu**2 / alpha`.
 
     Or: the failures before the `n`th success, in trials that succeed with probability `p`.
 
@@ -113,7 +113,7 @@ class NegativeBinomial(Discrete):
 
 
 class Geometric(Discrete):
-    """`Geometric(p)`: the number of the first trial that succeeds, counting from 1.
+    """`Geometric(p)`: the trials up to the first success, from 1, if each has probability `p`.
 
     >>> pm.Geometric("attempts", p=0.25)
     """
@@ -139,7 +139,9 @@ class Geometric(Discrete):
 
 
 class DiscreteWeibull(Discrete):
-    """`DiscreteWeibull(q, beta)`: a count from 0, with P(X >= x) = q**(x**beta).
+    """`DiscreteWeibull(q, beta)`: a count from 0, with `P(X >= x) = q**(x**beta)`.
+
+    `q` is the probability of a count above 0, and `beta` is the shape.
 
     >>> pm.DiscreteWeibull("cycles", q=0.9, beta=1.3)
     """

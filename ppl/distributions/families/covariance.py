@@ -75,10 +75,12 @@ def _lkj_factors(rng: np.random.Generator, batch: Shape, eta: np.ndarray, n: int
 
 
 class LKJCorr(Continuous):
-    """An `n` by `n` correlation matrix R, with density proportional to det(R) ** (eta - 1).
+    """An `n` by `n` correlation matrix R, with density proportional to `det(R)**(eta - 1)`.
 
     The value is the upper triangle, row by row and without the diagonal: n (n - 1) / 2 numbers.
     `eta = 1` is uniform over the matrices, and larger values favour weak correlations.
+
+    Name the arguments, since later PyMC takes them in another order.
 
         pm.LKJCorr("correlations", eta=2, n=3)
     """
@@ -268,7 +270,8 @@ def WishartBartlett(
     """`Wishart(nu, S)` as a deterministic of the free variables `<name>_c` and `<name>_z`.
 
     With `is_cholesky`, `S` is the Cholesky factor of the scale matrix. With `return_cholesky`,
-    the result is the Cholesky factor of the Wishart matrix. `initval` is a start for that matrix.
+    the result is the Cholesky factor of the Wishart matrix. `initval` (or `testval`) is a
+    start for that matrix.
 
         precision = pm.WishartBartlett("precision", S=np.eye(3), nu=4)
     """

@@ -48,6 +48,9 @@ class CustomDist(Distribution):
     `support_point(rv, size, *params)` is where sampling starts. For vectors, give a `signature`
     such as `"(n),()->(n)"`, or `ndim_supp` and `ndims_params`.
 
+    `dtype="int64"` declares whole numbers; with `dist` alone it must agree with that. `class_name`
+    is accepted for PyMC's sake, and changes nothing.
+
         def shifted(rate, shift, size):
             return pm.Exponential.dist(rate, size=size) + shift
 

@@ -61,7 +61,9 @@ class Exponential(Continuous):
 
 
 class Gamma(Continuous):
-    """`Gamma(alpha, beta, mu, sigma)`: shape `alpha` and rate `beta`, or mean and sd.
+    """`Gamma(alpha, beta, mu, sigma)`: a positive value, with shape `alpha` and rate `beta`.
+
+    Or give the mean `mu` and the standard deviation `sigma`.
 
     >>> pm.Gamma("rate", alpha=2, beta=0.1)
     """
@@ -104,7 +106,10 @@ class Gamma(Continuous):
 
 
 class InverseGamma(Continuous):
-    """`InverseGamma(alpha, beta=1, mu, sigma)`: shape `alpha` and scale `beta`, or mean and sd.
+    """`InverseGamma(alpha, beta=1, mu, sigma)`: the reciprocal of a `Gamma(alpha, beta)`.
+
+    `alpha` is its shape and `beta` its scale. Or give the mean `mu` and the standard deviation
+    `sigma`.
 
     >>> pm.InverseGamma("variance", alpha=3, beta=2)
     """

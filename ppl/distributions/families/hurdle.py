@@ -60,7 +60,9 @@ def _time_left(rng: Generator, shape: Shape, rate: Array) -> Array:
 
 
 class HurdlePoisson(_HurdleCount):
-    """`HurdlePoisson(psi, mu)`: with probability `psi` a Poisson count above 0, or else 0.
+    """`HurdlePoisson(psi, mu)`: with probability `psi` a count above 0, or else 0.
+
+    That count is `Poisson(mu)`, given that it is not 0.
 
     >>> pm.HurdlePoisson("visits", psi=0.4, mu=3)
     """
@@ -77,8 +79,9 @@ class HurdlePoisson(_HurdleCount):
 
 
 class HurdleNegativeBinomial(_HurdleCount):
-    """`HurdleNegativeBinomial(psi, mu, alpha, p, n)`: with probability `psi` that
-    NegativeBinomial, given that it is above 0; or else 0.
+    """`HurdleNegativeBinomial(psi, mu, alpha, p, n)`: with probability `psi` above 0, or else 0.
+
+    A count above 0 is `NegativeBinomial(mu, alpha, p, n)`, given that it is not 0.
 
     >>> pm.HurdleNegativeBinomial("claims", psi=0.4, mu=3, alpha=2)
     """
@@ -167,7 +170,9 @@ class _HurdleAmount(_Hurdle):
 
 
 class HurdleGamma(_HurdleAmount):
-    """`HurdleGamma(psi, alpha, beta, mu, sigma)`: with probability `psi` that Gamma, or else 0.
+    """`HurdleGamma(psi, alpha, beta, mu, sigma)`: with probability `psi` positive, or else 0.
+
+    A positive value is `Gamma(alpha, beta, mu, sigma)`.
 
     Unobserved, it is the product of the variables `<name>_nonzero` and `<name>_amount`.
 
@@ -185,7 +190,9 @@ class HurdleGamma(_HurdleAmount):
 
 
 class HurdleLogNormal(_HurdleAmount):
-    """`HurdleLogNormal(psi, mu=0, sigma=1, tau)`: with probability `psi` that Lognormal, or else 0.
+    """`HurdleLogNormal(psi, mu=0, sigma=1, tau)`: with probability `psi` positive, or else 0.
+
+    A positive value is `Lognormal(mu, sigma, tau)`.
 
     Unobserved, it is the product of the variables `<name>_nonzero` and `<name>_amount`.
 

@@ -39,8 +39,8 @@ def _is_semidefinite(matrix: Expr) -> Expr:
 class KroneckerNormal(Continuous):
     """Normal vectors with the covariance `kron(*covs) + sigma**2 * I`, which is never formed.
 
-    Give one of the lists `covs`, their Cholesky factors `chols`, and `evds`, which holds pairs of
-    eigenvalues and eigenvectors.
+    `mu` is the mean. Give one of three lists: the matrices `covs`, their Cholesky factors `chols`,
+    or `evds`, which holds pairs of eigenvalues and eigenvectors. `sigma` is 0 by default.
 
     >>> pm.KroneckerNormal("grid", mu=0, covs=[over_time, over_space], sigma=0.1)
     """

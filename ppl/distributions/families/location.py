@@ -67,6 +67,8 @@ class AsymmetricLaplace(Continuous):
 
     Or give `q`, the probability below `mu`, in place of `kappa`.
 
+    Name the arguments, since later PyMC takes them in another order.
+
     >>> pm.AsymmetricLaplace("residual", b=1, kappa=2, mu=0)
     """
 
@@ -179,7 +181,7 @@ class Gumbel(Continuous):
 
 
 class Moyal(Continuous):
-    """`Moyal(mu=0, sigma=1)`: Moyal's approximation to the Landau, by location and scale.
+    """`Moyal(mu=0, sigma=1)`: close to the Landau, with location `mu` and scale `sigma`.
 
     >>> pm.Moyal("energy_loss", mu=1, sigma=0.2)
     """

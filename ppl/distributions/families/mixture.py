@@ -189,11 +189,11 @@ class Mixture(Distribution):
         return self._summed(self._weighted(self.component_logps(x)))
 
     def logcdf(self, value: Any) -> Expr:
-        """log P(X <= value)."""
+        """`log P(X <= value)`."""
         return self._tail("logcdf", as_expr(value))
 
     def logsf(self, value: Any) -> Expr:
-        """log P(X > value)."""
+        """`log P(X > value)`."""
         return self._tail("logsf", as_expr(value))
 
     def _tail(self, method: str, x: Expr) -> Expr:
@@ -243,7 +243,8 @@ class Mixture(Distribution):
 class NormalMixture(Mixture):
     """A mixture of normals with weights `w`, means `mu`, and scales `sigma` or precisions `tau`.
 
-    The last axis of each is over the components.
+    The last axis of each is over the components. `comp_shape`, which is seldom needed, is a shape
+    to which the components are broadcast.
 
         pm.NormalMixture("y", w=w, mu=means, sigma=scales, observed=y)
     """

@@ -130,7 +130,8 @@ class MvStudentT(_Elliptical):
     """Student-t vectors with `nu` degrees of freedom and location `mu`.
 
     The scale matrix is `Sigma` (also called `cov` or `scale`), or is given by its inverse `tau`
-    or its Cholesky factor `chol`. The covariance is `nu / (nu - 2)` times that matrix.
+    or its Cholesky factor `chol`, which is lower triangular unless `lower=False`. The covariance
+    is `nu / (nu - 2)` times the scale matrix.
 
         pm.MvStudentT("returns", nu=4, mu=mu, chol=chol, observed=rows)
     """

@@ -78,6 +78,8 @@ class Normal(Continuous):
 class HalfNormal(Continuous):
     """`HalfNormal(sigma=1, tau)`: the absolute value of a normal with mean 0.
 
+    That normal has the standard deviation `sigma`, or the precision `tau`.
+
     >>> pm.HalfNormal("noise", sigma=2)
     """
 
@@ -115,9 +117,10 @@ class HalfNormal(Continuous):
 
 
 class TruncatedNormal(Continuous):
-    """`TruncatedNormal(mu=0, sigma=1, tau, lower, upper)`: a normal held between bounds.
+    """`TruncatedNormal(mu=0, sigma=1, tau, lower, upper)`: a normal from `lower` to `upper`.
 
-    Either bound may be left out. `mu` and `sigma` are those of the normal before truncation.
+    Either bound may be left out. The mean `mu`, and the standard deviation `sigma` or precision
+    `tau`, are those of the normal before truncation.
 
     >>> pm.TruncatedNormal("age", mu=40, sigma=15, lower=18)
     """
@@ -179,7 +182,10 @@ def _log_mass(lower: Expr, upper: Expr, mu: Expr, sigma: Expr) -> Expr:
 
 
 class SkewNormal(Continuous):
-    """`SkewNormal(mu=0, sigma=1, tau, alpha=1)`: location, scale (or `tau`) and skew `alpha`.
+    """`SkewNormal(mu=0, sigma=1, tau, alpha=1)`: location `mu`, scale `sigma` and skew `alpha`.
+
+    `tau` is `1 / sigma**2`. A positive `alpha` makes the right tail the longer. Name the arguments,
+    since later PyMC takes them in another order.
 
     >>> pm.SkewNormal("delay", mu=0, sigma=2, alpha=4)
     """
@@ -208,7 +214,10 @@ class SkewNormal(Continuous):
 
 
 class Lognormal(Continuous):
-    """`Lognormal(mu=0, sigma=1, tau)`: a positive value whose logarithm is that normal.
+    """`Lognormal(mu=0, sigma=1, tau)`: a positive value whose logarithm is normal.
+
+    The mean `mu`, and the standard deviation `sigma` or precision `tau`, are those of the
+    logarithm.
 
     >>> pm.Lognormal("income", mu=10, sigma=0.8)
     """
@@ -244,7 +253,9 @@ class Lognormal(Continuous):
 
 
 class LogitNormal(Continuous):
-    """`LogitNormal(mu=0, sigma=1, tau)`: a proportion whose log-odds are that normal.
+    """`LogitNormal(mu=0, sigma=1, tau)`: a proportion whose log-odds are normal.
+
+    The mean `mu`, and the standard deviation `sigma` or precision `tau`, are those of the log-odds.
 
     >>> pm.LogitNormal("share", mu=0, sigma=1.5)
     """
@@ -275,7 +286,7 @@ class LogitNormal(Continuous):
 
 
 class ExGaussian(Continuous):
-    """`ExGaussian(mu=0, sigma=1, nu)`: that normal plus an exponential with mean `nu`.
+    """`ExGaussian(mu=0, sigma=1, nu)`: `Normal(mu, sigma)` plus an exponential with mean `nu`.
 
     >>> pm.ExGaussian("reaction_time", mu=0.4, sigma=0.05, nu=0.1)
     """

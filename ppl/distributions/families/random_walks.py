@@ -68,8 +68,8 @@ class GaussianRandomWalk(ParametricWalk):
 class MvGaussianRandomWalk(ParametricWalk):
     """`x[t] = x[t - 1] + MvNormal(mu, cov)`, with shape (times, components).
 
-    Give one of `cov`, `tau` and `chol`, as for `MvNormal`. `x[0]` follows `init`, as in
-    `GaussianRandomWalk`.
+    Give one of `cov`, `tau` and `chol` (with `lower`), as for `MvNormal`. `x[0]` follows `init`,
+    as in `GaussianRandomWalk`.
 
     >>> pm.MvGaussianRandomWalk("factors", cov=[[1, 0.5], [0.5, 2]], shape=(100, 2))
     """
@@ -92,6 +92,9 @@ class MvGaussianRandomWalk(ParametricWalk):
 
 class MvStudentTRandomWalk(ParametricWalk):
     """`MvGaussianRandomWalk` with steps from `MvStudentT`, of `nu` degrees of freedom.
+
+    A step has the location `mu`, and the scale matrix `cov`, or `tau` or `chol` (with `lower`) as
+    for `MvStudentT`. `x[0]` follows `init`, which is flat by default.
 
     >>> pm.MvStudentTRandomWalk("factors", nu=4, chol=chol, shape=(100, 2))
     """

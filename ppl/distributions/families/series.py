@@ -193,7 +193,7 @@ class TimeSeries(Continuous):
         return series._guarded(sum(later, first), x)
 
     def pointwise_logp(self, value: Any) -> Expr:
-        """The log-density at each time given the earlier values. These sum to `logp`."""
+        """The log-density of each time of `value`, given the earlier ones. These sum to `logp`."""
         x = as_expr(value) if self.discrete else pmath.floatX(value)
         series = self._fitted_to(x)
         time = x.ndim - series.event_ndim

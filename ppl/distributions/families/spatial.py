@@ -34,10 +34,11 @@ def _for_whole_map(name: str, value: Any, constraint: Constraint, size: int) -> 
 
 
 class CAR(_OnMap):
-    """`CAR(mu, W, alpha, tau)`: normal, with the precision matrix `tau * (D - alpha * W)`.
+    """`CAR(mu, W, alpha, tau)`: normal with mean `mu` and precision `tau * (D - alpha * W)`.
 
     `W` is a symmetric matrix of neighbours' weights, dense or sparse, and the diagonal `D` has its
     row sums. An area without neighbours is independent of the rest, with precision `tau`.
+    `alpha`, strictly between -1 and 1, is the strength of the dependence between neighbours.
 
     >>> pm.CAR("risk", mu=0, W=adjacency, alpha=0.9, tau=2)
     """

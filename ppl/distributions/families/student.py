@@ -29,7 +29,7 @@ from ppl.math import betaln
 class StudentT(Continuous):
     """`StudentT(nu, mu=0, lam, sigma=1)`: `nu` degrees of freedom, location `mu`, scale `sigma`.
 
-    The third positional argument is the precision `lam` (or `tau`), which is 1 / sigma**2.
+    The third positional argument is the precision `lam` (or `tau`), which is `1 / sigma**2`.
 
     >>> pm.StudentT("returns", nu=4, mu=0, sigma=0.01)
     """
@@ -87,6 +87,8 @@ def _standard_log_cdf(z: Expr, nu: Expr) -> Expr:
 class HalfStudentT(Continuous):
     """`HalfStudentT(nu=1, sigma=1, lam)`: the absolute value of a Student's t centred on 0.
 
+    It has `nu` degrees of freedom, and the scale `sigma` or the precision `lam` (or `tau`).
+
     >>> pm.HalfStudentT("noise", nu=3, sigma=10)
     """
 
@@ -124,6 +126,8 @@ class SkewStudentT(Continuous):
     """`SkewStudentT(a, b, *, mu=0, sigma=1, lam)`: Jones and Faddy's skewed t.
 
     Its left tail is that of a t with `2 * a` degrees of freedom, and its right tail has `2 * b`.
+
+    `mu` is the location and `sigma` the scale; `lam` is `1 / sigma**2`.
 
     >>> pm.SkewStudentT("returns", a=2, b=3, sigma=0.01)
     """

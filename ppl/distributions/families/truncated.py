@@ -212,6 +212,8 @@ class Bound(_Cut):
     are themselves random, it favours those that leave more between the bounds, and `Truncated` is
     usually what is meant. As a component of another distribution it is `Truncated`.
 
+    In the form with a name first, `dist` is a `.dist(...)`. Either bound may be left out.
+
         slope = pm.Bound(pm.Normal, lower=0)("slope", mu=0, sigma=1)
         slope = pm.Bound("slope", pm.Normal.dist(0, 1), lower=0)
     """
@@ -336,11 +338,11 @@ class Censored(_Restricted):
         return pmath.clip(self.base.icdf(q), lower, upper)
 
     def logcdf(self, value: Any) -> Expr:
-        """log P(X <= value)."""
+        """`log P(X <= value)`."""
         return self._tail(self.base.logcdf, as_number(value), below=-math.inf, above=0.0)
 
     def logsf(self, value: Any) -> Expr:
-        """log P(X > value)."""
+        """`log P(X > value)`."""
         return self._tail(self.base.logsf, as_number(value), below=0.0, above=-math.inf)
 
     def _tail(self, tail: Callable[[Expr], Expr], x: Expr, below: float, above: float) -> Expr:

@@ -52,7 +52,7 @@ class HalfFlat(Continuous):
 
 
 class Uniform(Continuous):
-    """`Uniform(lower=0, upper=1)`. The bounds may be random.
+    """`Uniform(lower=0, upper=1)`: any value from `lower` to `upper`, which may be random.
 
     >>> pm.Uniform("angle", lower=0, upper=90)
     """

@@ -64,7 +64,7 @@ class ZeroInflatedPoisson(_ZeroInflated):
 
 
 class ZeroInflatedBinomial(UpToN, _ZeroInflated):
-    """`ZeroInflatedBinomial(psi, n, p)`: with probability `psi` that Binomial, or else 0.
+    """`ZeroInflatedBinomial(psi, n, p)`: with probability `psi` a `Binomial(n, p)`, or else 0.
 
     >>> pm.ZeroInflatedBinomial("sightings", psi=0.6, n=5, p=0.3)
     """
@@ -95,8 +95,9 @@ class ZeroInflatedBinomial(UpToN, _ZeroInflated):
 
 
 class ZeroInflatedNegativeBinomial(_ZeroInflated):
-    """`ZeroInflatedNegativeBinomial(psi, mu, alpha, p, n)`: with probability `psi` that
-    NegativeBinomial, or else 0.
+    """`ZeroInflatedNegativeBinomial(psi, mu, alpha, p, n)`: a count with extra zeros.
+
+    With probability `psi` it is `NegativeBinomial(mu, alpha, p, n)`, and else 0.
 
     >>> pm.ZeroInflatedNegativeBinomial("claims", psi=0.4, mu=3, alpha=2)
     """

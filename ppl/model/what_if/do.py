@@ -38,6 +38,8 @@ def do(
 ) -> Model:
     """A copy of `model` in which these variables, or names, are set and no longer modelled.
 
+    `vars_to_interventions` maps each to its new value.
+
     Numbers become a `pm.Data` of the same name, which `set_data` can replace unless
     `make_interventions_shared` is False. An expression becomes a Deterministic, called `do_<name>`
     if it uses the variable itself, and a `.dist(...)` becomes a free variable. `prune_vars` drops

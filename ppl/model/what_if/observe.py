@@ -18,10 +18,11 @@ from ppl.model.what_if.targets import in_order_of, read_targets
 
 
 def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
-    """A copy of `model` in which these random variables, or names, are observed at these values.
+    """A copy of `model` in which some random variables have data.
 
-    A value is read as `observed=` reads it: gaps are imputed and labels are matched. It replaces
-    any data that the variable had. `model` itself is not changed.
+    `vars_to_observations` maps each variable, or its name, to a value that is read as `observed=`
+    reads it: gaps are imputed and labels are matched. It replaces any data that the variable had.
+    `model` itself is not changed.
 
     >>> with pm.observe(model, {"y": [0.1, 0.4, 0.2]}):
     ...     trace = pm.sample()
