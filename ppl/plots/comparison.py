@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size, as_written
-from ppl.stats.settings import check_choice
-
-# What a unit of log predictive density is worth on each scale.
-_SCALE_FACTORS = {"log": 1, "negative_log": -1, "deviance": -2}
+from ppl.plots.keywords import explain_keywords
+from ppl.stats.criteria import SCALES
 
 
 @old_keywords
+@explain_keywords
 def plot_compare(
     comp_df: Any,
     insample_dev: bool = True,
@@ -30,13 +30,16 @@ def plot_compare(
     textsize: float | None = None,
     ax: Any = None,
 ) -> Axes:
-    """Plot the table that `compare` returns, with the best model on top.
+    """Plot `comp_df`, the table that `compare` returns, with the best model on top.
 
     Open circles are the criterion with its standard error; filled ones (`insample_dev`) are
     the fit before the penalty. Triangles (`plot_ic_diff`) carry the standard error of the
     difference from the best model, which is the one to judge by. `plot_kwargs` may set
     `color_ic`, `marker_ic`, `color_dse`, `marker_dse`, `color_insample_dev` and
     `marker_insample_dev`.
+
+    `plot_standard_error=False` leaves out the bars of the circles, and `order_by_rank=False` keeps
+    the order of the table.
 
     >>> pm.plot_compare(pm.compare({"pooled": pooled, "hierarchical": hierarchical}))
     """
@@ -50,13 +53,13 @@ def plot_compare(
     look = {"color_ic": "C0", "color_dse": "0.5", "color_insample_dev": canvas.foreground()}
     look |= {"marker_ic": "o", "marker_dse": "^", "marker_insample_dev": "o"}
     for key in plot_kwargs or ():
-        check_choice("Each key of plot_kwargs", key, list(look))
+        one_of("Each key of plot_kwargs", key, list(look))
     look |= plot_kwargs or {}
 
     table = comp_df.sort_values("rank") if order_by_rank else comp_df
     short = criterion.removeprefix("elpd_")
     scale = next((table[c].iloc[0] for c in (f"{short}_scale", "scale") if c in columns), "log")
-    factor = _SCALE_FACTORS[scale]
+    factor = SCALES[scale]
     score, se, dse, penalty, rank = (
         table[column].to_numpy(float) for column in (criterion, "se", "dse", f"p_{short}", "rank")
     )

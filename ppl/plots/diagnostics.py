@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -22,10 +24,10 @@ from ppl.plots.selection import (
 )
 from ppl.stats import autocorr
 from ppl.stats import bfmi as missing_information
-from ppl.stats.settings import check_choice
 
 
 @old_keywords
+@explain_keywords
 def plot_autocorr(
     data: Any,
     var_names: Any = None,
@@ -44,6 +46,8 @@ def plot_autocorr(
 
     `combined` averages over the chains. Independent draws stay within the grey band 95% of
     the time.
+
+    The lags go up to `max_lag`.
 
     >>> pm.plot_autocorr(trace, var_names=["mu"], max_lag=30)
     """
@@ -85,6 +89,7 @@ def plot_autocorr(
 
 
 @old_keywords
+@explain_keywords
 def plot_rank(
     data: Any,
     var_names: Any = None,
@@ -107,9 +112,12 @@ def plot_rank(
 
     Chains that explore the same distribution have flat histograms. `kind` is "bars" or "vlines".
 
+    Each has `bins` bars, by default 20. `ref_line` marks the height of a flat one, and
+    `labels=False` leaves out the titles and the labels of the axes.
+
     >>> pm.plot_rank(trace, var_names=["tau"])
     """
-    check_choice("kind", kind, ("bars", "vlines"))
+    one_of("kind", kind, ("bars", "vlines"))
     if bins is not None:
         canvas.check_count("bins", bins)
     notes = Notes()
@@ -169,6 +177,7 @@ def draw_ranks(
 
 
 @old_keywords
+@explain_keywords
 def plot_energy(
     data: Any,
     kind: str = "kde",
@@ -189,9 +198,12 @@ def plot_energy(
     If the changes are much the narrower (a BFMI under 0.3), the sampler explores the tails
     slowly. `kind` is "kde" or "hist".
 
+    `bfmi` puts each chain's BFMI in the legend. `fill_color` and `fill_alpha` are pairs, for the
+    two distributions.
+
     >>> pm.plot_energy(trace)
     """
-    check_choice("kind", kind, ("kde", "hist"))
+    one_of("kind", kind, ("kde", "hist"))
     recorded = sampler_statistic(data, "energy")
     if recorded is None or recorded.shape[1] < 2:
         raise ValueError("plot_energy needs the statistic 'energy', which NUTS and HMC record.")

@@ -9,9 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ppl import stats
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Size, as_written
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -21,7 +23,6 @@ from ppl.plots.selection import (
     finite_draws,
     named_datasets,
 )
-from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 
 
@@ -34,6 +35,7 @@ class _Interval(NamedTuple):
 
 
 @old_keywords
+@explain_keywords
 def plot_forest(
     data: Any,
     kind: str = "forestplot",
@@ -67,12 +69,16 @@ def plot_forest(
     `model_names`. `kind="ridgeplot"` draws densities, cut to the interval if
     `ridgeplot_truncate`. `ess` and `r_hat` each add a panel. Returns a 1-D array of axes.
 
+    `quartiles=False` leaves out the thick lines, and `rope=(low, high)` shades a region.
+    `linewidth` and `markersize` are in points. `ridgeplot_alpha` is the opacity of the ridges, and
+    `ridgeplot_overlap` their height over the distance between them.
+
     >>> pm.plot_forest([centred, noncentred], var_names=["theta"], combined=True, r_hat=True)
     """
     if var_names is None and isinstance(kind, list | tuple):
         # Before ArviZ, the names came second.
         kind, var_names = "forestplot", kind
-    check_choice("kind", kind, ("forestplot", "ridgeplot"))
+    one_of("kind", kind, ("forestplot", "ridgeplot"))
     probability = stats.interval_probability(hdi_prob)
     names, datasets = zip(*named_datasets(data, model_names, "model_names"), strict=True)
     palette = canvas.series_colors(colors, len(names))

@@ -9,11 +9,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates
 from ppl.plots import marginals as drawing
 from ppl.plots.canvas import Notes, Options, Size, as_written, scatter_subset
 from ppl.plots.distributions import plot_dist
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.posterior import by_element
 from ppl.plots.selection import (
     Coords,
@@ -24,13 +26,13 @@ from ppl.plots.selection import (
     finite_draws,
     fit_elements,
 )
-from ppl.stats.settings import check_choice
 
 _MOST_POINTS = 5000
 _MOST_LINES = 1000
 
 
 @old_keywords
+@explain_keywords
 def plot_pair(
     data: Any,
     group: str = "posterior",
@@ -64,6 +66,10 @@ def plot_pair(
     For k parameters it returns (k - 1, k - 1) axes, which for two is a single Axes, or (k, k)
     with `marginals` on the diagonal.
 
+    `divergences` marks the divergent draws. `gridsize` is the number of hexagons across. `contour`
+    and `fill_last` are as in `plot_kde`. `scatter_kwargs`, `hexbin_kwargs`, `divergences_kwargs`
+    and `marginal_kwargs` style those parts.
+
     >>> pm.plot_pair(trace, var_names=["mu", "tau"], divergences=True)
     """
     if var_names is None and isinstance(group, list | tuple):
@@ -71,7 +77,7 @@ def plot_pair(
         group, var_names = "posterior", group
     kinds = [kind] if isinstance(kind, str) else list(kind)
     for each in kinds:
-        check_choice("kind", each, ("scatter", "kde", "hexbin"))
+        one_of("kind", each, ("scatter", "kde", "hexbin"))
     estimate = drawing.point_estimate_name(point_estimate)
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords, group)
@@ -126,6 +132,7 @@ def plot_pair(
 
 
 @old_keywords
+@explain_keywords
 def plot_joint(
     data: Any,
     group: str = "posterior",
@@ -143,7 +150,7 @@ def plot_joint(
 
     >>> pm.plot_joint(trace, var_names=["alpha", "beta"], kind="kde")
     """
-    check_choice("kind", kind, ("scatter", "kde", "hexbin"))
+    one_of("kind", kind, ("scatter", "kde", "hexbin"))
     variables = choose(data, var_names, kwargs.get("filter_vars"), kwargs.get("coords"), group)
     if (count := sum(variable.size for variable in variables)) != 2:
         raise ValueError(
@@ -158,6 +165,7 @@ def plot_joint(
 
 
 @old_keywords
+@explain_keywords
 def plot_parallel(
     data: Any,
     var_names: Any = None,
@@ -181,7 +189,7 @@ def plot_parallel(
 
     >>> pm.plot_parallel(trace, var_names=["tau", "theta"], norm_method="normal")
     """
-    check_choice("norm_method", norm_method, (None, "normal", "minmax", "rank"))
+    one_of("norm_method", norm_method, (None, "normal", "minmax", "rank"))
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords)
     elements = fit_elements(variables, ("max_variables", max_variables), notes)

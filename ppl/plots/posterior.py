@@ -11,10 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 
 from ppl.common.arrays import axes_of
+from ppl.common.choices import one_of
 from ppl.common.labels import share_labels
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import LITERAL, Keywords, Notes, Size, as_written, indexable_axes
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -26,7 +28,6 @@ from ppl.plots.selection import (
     for_elements,
 )
 from ppl.stats import hdi, interval_probability
-from ppl.stats.settings import check_choice
 from ppl.trace.pairing import are_labels
 
 Format = Callable[[float], str]
@@ -34,6 +35,7 @@ Format = Callable[[float], str]
 
 @old_form(indexable_axes)
 @old_keywords
+@explain_keywords
 def plot_posterior(
     data: Any,
     var_names: Any = None,
@@ -70,9 +72,12 @@ def plot_posterior(
     `kind` is "kde" or "hist"; whole numbers and `bins` imply the latter. Other keywords go to
     matplotlib. Returns one Axes for one panel, else an array.
 
+    `multimodal` lets the interval have several parts. `ref_val_color` and `rope_color` are the
+    colours of those marks.
+
     >>> pm.plot_posterior(trace, var_names=["effect"], ref_val=0, rope=(-0.1, 0.1))
     """
-    check_choice("kind", kind, (None, "kde", "hist"))
+    one_of("kind", kind, (None, "kde", "hist"))
     if kind == "kde" and bins is not None:
         canvas.logger.warning("No effect with kind='kde': bins.")
     probability = None if hdi_prob == "hide" else interval_probability(hdi_prob)

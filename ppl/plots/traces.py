@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written, envelope, scatter_subset
 from ppl.plots.diagnostics import draw_ranks
+from ppl.plots.keywords import explain_keywords
 from ppl.plots.selection import (
     Coords,
     Element,
@@ -26,7 +28,6 @@ from ppl.plots.selection import (
     for_elements,
     note_left_out,
 )
-from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 from ppl.trace.draws import is_hidden, name_of
 
@@ -37,6 +38,7 @@ _MOST_MARKS = 2000
 
 
 @old_keywords
+@explain_keywords
 def plot_trace(
     data: Any,
     var_names: Any = None,
@@ -69,16 +71,19 @@ def plot_trace(
     A scalar has a colour for each chain. A vector has a colour for each element and a dash for
     each chain, or with `compact=False` a row for each element. `combined` pools the chains on
     the left; `kind="rank_bars"` or "rank_vlines" puts rank histograms on the right.
-    Divergences are ticks along the "bottom" or "top"; None hides them.
+    `divergences` are ticks along the "bottom" or "top"; None hides them.
 
     `lines` marks values: `{name: value}` or `[(name, {dim: label}, value)]`. `priors` adds a
     dashed density: a dict by name, or a list by variable, of ppl distributions, frozen SciPy
     distributions or draws. Returns axes of shape (rows, 2), which `axes` or `ax` may supply.
 
+    `prior_alpha` and `prior_style` are the opacity and dashes of the priors, and `trace_kwargs`
+    style the lines on the right. `max_elements` is the most elements in one row.
+
     >>> pm.plot_trace(trace, lines={"theta": 0.3}, priors={"theta": pm.Beta.dist(12, 12)})
     """
-    check_choice("kind", kind, ("trace", "rank_bars", "rank_vlines"))
-    check_choice("divergences", divergences, ("auto", "bottom", "top", True, False, None))
+    one_of("kind", kind, ("trace", "rank_bars", "rank_vlines"))
+    one_of("divergences", divergences, ("auto", "bottom", "top", True, False, None))
     if axes is not None and ax is not None:
         raise TypeError("Pass either axes or ax, not both.")
     given = ax if axes is None else axes

@@ -16,7 +16,7 @@ from ppl.distributions.constraints import (
     Constraint,
     Integers,
     Interval,
-    Vector,
+    arrays_of,
     real,
     weights,
     whole,
@@ -31,8 +31,8 @@ from ppl.distributions.families.components import (
     joint_shape,
 )
 from ppl.distributions.families.normal import Normal
-from ppl.distributions.special import HALF_LOG_TWO_PI, is_random
-from ppl.graph import Expr, as_expr, ops
+from ppl.distributions.special import HALF_LOG_TWO_PI
+from ppl.graph import Expr, as_expr, is_random, ops
 
 # PyMC3's. It admits the weights of a truncated stick-breaking process.
 WEIGHT_TOLERANCE = 1e-5
@@ -133,8 +133,7 @@ class Mixture(Distribution):
         if all(support is shared for support in supports):
             return shared
         if self.event_ndim:
-            element: Constraint = whole if self.discrete else real
-            return reduce(lambda inner, _: Vector(inner), range(self.event_ndim), element)
+            return arrays_of(whole if self.discrete else real, self.event_ndim)
         lower = self._outermost([s.lower for s in supports], pmath.minimum, pmath.min)
         upper = self._outermost([s.upper for s in supports], pmath.maximum, pmath.max)
         return (Integers if self.discrete else Interval)(lower, upper)
@@ -190,11 +189,11 @@ class Mixture(Distribution):
         return self._summed(self._weighted(self.component_logps(x)))
 
     def logcdf(self, value: Any) -> Expr:
-        """log P(X <= value)."""
+        """`log P(X <= value)`."""
         return self._tail("logcdf", as_expr(value))
 
     def logsf(self, value: Any) -> Expr:
-        """log P(X > value)."""
+        """`log P(X > value)`."""
         return self._tail("logsf", as_expr(value))
 
     def _tail(self, method: str, x: Expr) -> Expr:
@@ -244,7 +243,8 @@ class Mixture(Distribution):
 class NormalMixture(Mixture):
     """A mixture of normals with weights `w`, means `mu`, and scales `sigma` or precisions `tau`.
 
-    The last axis of each is over the components.
+    The last axis of each is over the components. `comp_shape`, which is seldom needed, is a shape
+    to which the components are broadcast.
 
         pm.NormalMixture("y", w=w, mu=means, sigma=scales, observed=y)
     """

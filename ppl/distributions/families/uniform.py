@@ -20,8 +20,7 @@ from ppl.distributions.constraints import (
 )
 from ppl.distributions.context import current_model
 from ppl.distributions.drawing import Array
-from ppl.distributions.special import is_random
-from ppl.graph import Expr, Shape, as_expr, ops
+from ppl.graph import Expr, Shape, as_expr, is_random, ops
 
 
 class Flat(Continuous):
@@ -53,7 +52,7 @@ class HalfFlat(Continuous):
 
 
 class Uniform(Continuous):
-    """`Uniform(lower=0, upper=1)`. The bounds may be random.
+    """`Uniform(lower=0, upper=1)`: any value from `lower` to `upper`, which may be random.
 
     >>> pm.Uniform("angle", lower=0, upper=90)
     """
