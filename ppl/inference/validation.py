@@ -79,6 +79,7 @@ def lfo(
     start: Any,
     horizon: int = 1,
     *,
+    check_lags: bool = True,
     var_name: Any = None,
     scale: str | None = None,
     model: Model | None = None,
@@ -91,8 +92,12 @@ def lfo(
 
     Time runs along the first axis of the observed variables. `start` is an index, which may count
     from the end, or a date. Row `t` is scored by a refit to the rows up to `t - horizon`; later
-    latent values, and what a series does in between, are integrated over. Predictors are taken as
-    known. The result is that of `loo` for those rows, and the other arguments are `kfold`'s.
+    latent values, and what a series does in between, are integrated over. The result is that of
+    `loo` for those rows, and the other arguments are `kfold`'s.
+
+    Predictors are taken as known. One whose values show it to be computed from observations after
+    `t - horizon`, such as `np.log(y[:-1])`, is refused. Pass `check_lags=False` if such a predictor
+    is in fact known in advance.
 
     >>> pm.compare({name: pm.lfo(trace, start=-250) for name, trace in traces.items()})
     """
@@ -111,7 +116,8 @@ def lfo(
     validation.names = names or [x.name for x in timed]
     scored = [validation.rows[name] for name in validation.names]
     first = holdouts.read_start(start, [*scored, *timed], horizon)
-    holdouts.check_no_recent_lags(timed, horizon)
+    if check_lags and horizon > 1:
+        holdouts.check_no_recent_lags(timed, horizon)
     windows = holdouts.Windows(timed, scored, first, horizon)
     if not windows.times:
         raise ValueError(f"'{scored[0].name}' has only missing values from row {first} on.")

@@ -2,35 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ppl.inference.forecasting.axes import Source
 from ppl.inference.forecasting.streams import Run, Stream
-
-# What users do to a lagged series in NumPy, where the graph does not see it.
-_FUNCTIONS: tuple[Callable[..., np.ndarray], ...] = np.asarray, np.square, np.abs, np.log, np.log1p
-_LOG_CHANCE = math.log(1e-6)  # of an accidental match
-_SCREENED_ROWS = 24
-
-
-class Lag(NamedTuple):
-    """A function of one column of an observed variable, some times earlier."""
-
-    source: Source
-    column: int
-    function: Callable[..., np.ndarray]
-
+from ppl.inference.lags import Lag, agree, as_columns
 
 Column = Lag | Callable[[int], float]
-
-
-def as_columns(values: np.ndarray, axis: int) -> np.ndarray:
-    """A matrix with a row for each time."""
-    return np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1).astype(float)
 
 
 class Given(Stream):
@@ -61,6 +41,7 @@ class Columns(Stream):
         row = np.empty((run.draws if self.sources else 1, len(self._columns)))
         for i, column in enumerate(self._columns):
             if isinstance(column, Lag):
+                assert column.function is not None
                 earlier = run.row(column.source, k).reshape(run.draws, -1)[:, column.column]
                 with np.errstate(all="ignore"):
                     row[:, i] = column.function(earlier)
@@ -71,57 +52,6 @@ class Columns(Stream):
         return [
             np.broadcast_to(row.reshape(-1, *self.at.row_shape), (run.draws, *self.at.row_shape))
         ]
-
-
-class Observations:
-    """The observed series, in which lagged copies are recognised by their values.
-
-    `y[:-1]` of a NumPy array reaches the model as new numbers, with no trace of `y`.
-    """
-
-    def __init__(self, series: Sequence[tuple[Source, np.ndarray]]) -> None:
-        self._series = [(source, as_columns(values, source.axis)) for source, values in series]
-
-    def lag_of(self, column: np.ndarray, is_copy: bool = False) -> Lag | None:
-        """The one lag that gives these values. Unless `is_copy`, chance must be ruled out."""
-        for function in _FUNCTIONS:
-            found = []
-            for source, series in self._series:
-                with np.errstate(all="ignore"):
-                    values = np.where(np.isnan(series), np.nan, np.nan_to_num(function(series)))
-                for end, j in _ends(values, column):
-                    count = min(end + 1, len(column))
-                    theirs, ours = values[end + 1 - count : end + 1, j], column[-count:]
-                    ours, theirs = ours[~np.isnan(theirs)], theirs[~np.isnan(theirs)]
-                    is_whole = is_copy and count == len(series)
-                    if _agree(ours, theirs).all() and (is_whole or _is_telling(ours, column)):
-                        found.append(Lag(source._replace(lag=len(series) - 1 - end), j, function))
-            if found:
-                return found[0] if len(found) == 1 else None
-        return None
-
-
-def _agree(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.isclose(a, b, rtol=1e-12, atol=0.0)
-
-
-def _ends(values: np.ndarray, column: np.ndarray) -> list[tuple[int, int]]:
-    """The rows and columns of `values` at which the last rows of `column` may end."""
-    ends, places = np.nonzero(_agree(values, column[-1]) | np.isnan(values))
-    for back in range(1, min(_SCREENED_ROWS, len(column))):
-        theirs = np.where(ends >= back, values[np.maximum(ends - back, 0), places], np.nan)
-        kept = _agree(theirs, column[-1 - back]) | np.isnan(theirs)
-        ends, places = ends[kept], places[kept]
-    return list(zip(ends.tolist(), places.tolist(), strict=True))
-
-
-def _is_telling(matched: np.ndarray, column: np.ndarray) -> bool:
-    """Whether these values are too varied to agree with others by chance."""
-    if len(matched) >= 3 and len(np.unique(matched)) == len(matched) and (matched * 4 % 1).any():
-        return True
-    values, counts = np.unique(column, return_counts=True)
-    shares = counts[np.searchsorted(values, matched).clip(max=len(values) - 1)] / len(column)
-    return bool(np.log(shares).sum() < _LOG_CHANCE)
 
 
 def count_of_time(column: np.ndarray) -> Callable[[int], float] | None:
@@ -150,7 +80,7 @@ def continuation(
         for axis in range(whole.ndim):
             if whole.shape[axis] >= len(column) + count:
                 columns = as_columns(whole, axis)[-len(column) - count :]
-                found = columns[-count:, _agree(columns[:-count], column[:, None]).all(axis=0)]
+                found = columns[-count:, agree(columns[:-count], column[:, None]).all(axis=0)]
                 if found.size and (found == found[:, :1]).all():
                     return name, found[:, 0].__getitem__
     return None

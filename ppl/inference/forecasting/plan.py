@@ -17,6 +17,7 @@ from ppl.inference.forecasting.future import Future
 from ppl.inference.forecasting.history import Data, History, Variable
 from ppl.inference.forecasting.streams import Refused, Run, Stream
 from ppl.inference.forecasting.timeline import Timeline, data_under
+from ppl.inference.lags import Lag, Observations, as_columns
 
 _CHUNK_ELEMENTS = 2**24
 
@@ -36,6 +37,19 @@ class Unsolved(Refused):
             at,
             "it needs a differential equation at later times. Hold the times in a pm.Data, and "
             "call pm.set_data and pm.sample_posterior_predictive",
+        )
+
+
+class Untold(Refused):
+    """A function of earlier observations, of which only the fitted values are known."""
+
+    def __init__(self, at: Source, what: str, lag: Lag) -> None:
+        super().__init__(
+            at,
+            f"{what} is a function of {lag}, and its values do not tell which. Hold the series in "
+            "a pm.Data, observe a slice of that, and compute the predictor from it in the model, "
+            "as in pm.math.tanh(series[:-1]). If the predictor is in fact known in advance, make "
+            "it a pm.Data and give its future rows in `data`",
         )
 
 
@@ -62,7 +76,7 @@ class Plan:
                 stream.owner = source.node.name if isinstance(source.node, Variable) else owner
                 pending += [(x, stream.owner) for x in (*stream.sources, *stream.optional)]
         kinds = set(map(type, self._streams.values()))
-        if Unsolved in kinds:  # its times would be called unused
+        if kinds & {Unsolved, Untold}:  # what was given for them would be called unused
             self._check_needed()
         future.check_used()
         if Lacking not in kinds:
@@ -110,7 +124,8 @@ class Plan:
             return self._plain(at)
         may_be_lag = self._transformed and node not in self._timeline.random
         if may_be_lag and not self._transformed.isdisjoint(data_under(node)):
-            return self._lags(at) or self._operation(at)
+            lags = self._lags(at)
+            return lags if isinstance(lags, arrays.Columns) else self._operation(at)
         return self._operation(at)
 
     def _operation(self, at: Source) -> Stream:
@@ -155,14 +170,14 @@ class Plan:
     # Data
 
     @cached_property
-    def _observations(self) -> arrays.Observations:
+    def _observations(self) -> Observations:
         timeline, found = self._timeline, []
         for x in self._history.variables:
             if (axes := timeline.time_axes(x)) and (
                 values := self._history.observed(x)
             ) is not None:
                 found.append((Source(x, axes[0]), values))
-        return arrays.Observations(found)
+        return Observations(found)
 
     @cached_property
     def _transformed(self) -> set[Data]:
@@ -171,20 +186,23 @@ class Plan:
         nodes = [x for x in toposort(observed) if x.inputs and x.op is not ops.slice_]
         return {leaf for x in nodes for leaf in data_under(x) if self._future.observer_of(leaf)}
 
+    def _lag(self, column: np.ndarray, is_copy: bool = False) -> Lag | None:
+        """The one lag that gives these values, or one without a function that they depend on."""
+        lags = self._observations.lags_of(column, range(1, self._future.steps), is_copy=is_copy)
+        return lags[0] if len(lags) == 1 or (lags and not lags[0].function) else None
+
     def _lags(self, at: Source, is_copy: bool = False) -> Stream | None:
         """Its stream if its columns are lags of observed series, beside any constant ones."""
         values, columns = self._history.known(at.node), list[arrays.Column]()
-        for column in () if values is None else arrays.as_columns(values, at.axis).T:
+        for column in () if values is None else as_columns(values, at.axis).T:
             is_level = (column == column[0]).all()
-            found = (
-                arrays.count_of_time(column)
-                if is_level
-                else self._observations.lag_of(column, is_copy)
-            )
+            found = arrays.count_of_time(column) if is_level else self._lag(column, is_copy)
             if found is None:
                 return None
+            if isinstance(found, Lag) and not found.function:
+                return Untold(at, f"'{at.node!r}'", found)
             columns.append(found)
-        has_lags = any(isinstance(x, arrays.Lag) for x in columns)
+        has_lags = any(isinstance(x, Lag) for x in columns)
         return arrays.Columns(at, columns) if has_lags else None
 
     def _data(self, at: Source, leaf: Data) -> Stream:
@@ -201,21 +219,27 @@ class Plan:
         future, columns = self._future, list[arrays.Column]()
         values = constant_value(at.node)
         assert values is not None
-        for i, column in enumerate(arrays.as_columns(values, at.axis).T):
-            count = arrays.count_of_time(column)
-            lag = None if (column == column[0]).all() else self._observations.lag_of(column)
-            given = None if lag else arrays.continuation(column, future.wholes, future.steps)
+        for i, column in enumerate(as_columns(values, at.axis).T):
+            count, lag = arrays.count_of_time(column), self._lag(column)
+            if lag and count and not lag.function:
+                lag = None
+            # Rows that are given must not stand in for what the forecast has yet to draw.
+            is_drawn = lag is not None and lag.source.lag < future.steps
+            given = None if is_drawn else arrays.continuation(column, future.wholes, future.steps)
             if given is not None:
                 future.used.add(given[0])
             found = given[1] if given else None if lag and count else lag or count
-            if found is None:
+            if found is None or (isinstance(found, Lag) and not found.function):
                 shown = ", ".join(f"{x:.4g}" for x in column[-3:])
                 which = f"column {i} of " if values.ndim > 1 else ""
+                what = f"{which}an array of shape {values.shape} that ends in {shown}"
+                if found is not None:
+                    return Untold(at, what, found)
                 return Refused(
                     at,
-                    f"it needs the future of {which}an array of shape {values.shape} that ends in "
-                    f"{shown}. That is a plain array, so `data` must have its fitted rows followed "
-                    "by its future ones, under any name. Or hold it in a pm.Data",
+                    f"it needs the future of {what}. That is a plain array, so `data` must have "
+                    "its fitted rows followed by its future ones, under any name. Or hold it in a "
+                    "pm.Data",
                 )
             columns.append(found)
         return arrays.Columns(at, columns)

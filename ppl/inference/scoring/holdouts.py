@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ import numpy as np
 from ppl.common.arguments import whole_number
 from ppl.common.labels import as_index
 from ppl.common.rows import along_rows
-from ppl.graph import Expr, Shared, constant_value, toposort
+from ppl.graph import Expr, Shared, constant_value
+from ppl.inference.forecasting.axes import Source, sources_of
 from ppl.inference.forecasting.dates import is_dated
+from ppl.inference.lags import Lag, Observations, as_columns
 from ppl.inference.scoring.rows import Rows, Series
 
 Masks = dict[str, np.ndarray]
@@ -196,38 +199,51 @@ def read_start(start: Any, timed: Sequence[Rows], horizon: int) -> int:
 
 def check_no_recent_lags(timed: Sequence[Rows], horizon: int) -> None:
     """A predictor is taken as known, which an observation short of the horizon is not."""
-    for x in timed if horizon > 1 else ():
-        inputs = x.joint.resolve(x.term.distribution.inputs) if x.term.distribution else []
-        arrays = [a for node in toposort(inputs) if (a := constant_value(node)) is not None]
-        for source in timed:
-            value = None if source.term.value is None else constant_value(source.term.value)
-            if value is not None and any(_is_lag(a, value, horizon) for a in arrays):
+    joint, length = timed[0].joint, timed[0].shape[0]
+    series = [
+        Observations([(Source(x.variable, 0), data)])
+        for x in timed
+        for part in joint.resolve(x.variable.observed_parts.values())
+        if (data := constant_value(part)) is not None and data.shape[:1] == (length,)
+    ]
+    seen = set[tuple[Expr, int]]()
+    imputed = {x.term.value: Source(x.variable, 0) for x in timed if x.term.gaps is not None}
+
+    def recent_lags(node: Expr, delay: int) -> Iterator[Lag]:
+        if node in imputed and delay:
+            yield Lag(imputed[node]._replace(lag=delay), 0)
+        if (array := constant_value(node)) is None:
+            return
+        recent = range(0 if delay else 1, horizon - delay)
+        for axis in (i for i, n in enumerate(array.shape) if n >= max(length - horizon, 2)):
+            for column, observations in itertools.product(as_columns(array, axis).T, series):
+                lags = observations.lags_of(column, recent, deepest=2 * horizon)
+                if lags and all(x.source.lag in recent for x in lags):
+                    yield Lag(lags[0].source._replace(lag=lags[0].source.lag + delay), 0)
+
+    for term in joint.terms:
+        inputs = joint.resolve(term.distribution.inputs) if term.distribution else [term.logp]
+        for node, delay in _delayed(inputs, length - horizon, horizon, seen):
+            for lag in recent_lags(node, delay):
                 raise ValueError(
-                    f"'{x.name}' is predicted from recent values of '{source.name}', which are "
-                    f"not known {horizon} steps ahead. Use horizon=1, or write it as a series, "
-                    "such as pm.AR, whose values in between can be integrated over."
+                    f"'{term.name}' is predicted from recent values, which are not known {horizon} "
+                    f"steps ahead: a predictor is a function of {lag}. Use horizon=1, or write it "
+                    "as a series, such as pm.AR, whose values in between can be integrated over. "
+                    "If the predictor is in fact known in advance, pass check_lags=False."
                 )
 
 
-def _is_lag(array: np.ndarray, data: np.ndarray, horizon: int) -> bool:
-    """Whether a column of `array`, aligned at its end, is a column of `data` delayed or squared.
-
-    It may be centred and scaled too.
-    """
-    count = min(len(array) if array.ndim else 0, len(data) - horizon)
-    if count < 8 or abs(len(array) - len(data)) > horizon:
-        return False
-    columns = array.reshape(len(array), -1)[-count:]
-    for lag in range(1, horizon):
-        for past in data.reshape(len(data), -1)[-count - lag : -lag].T.astype(float):
-            if any(_is_rescaled(columns, x) for x in (past, past**2)):
-                return True
-    return False
-
-
-def _is_rescaled(columns: np.ndarray, values: np.ndarray) -> bool:
-    """Whether one of `columns` is `values` in other units."""
-    with np.errstate(all="ignore"):
-        ours, theirs = (columns - columns[0].astype(float), values - values[0])
-        far = np.argmax(abs(theirs))
-        return bool((abs(ours / ours[far] - theirs[:, None] / theirs[far]) < 1e-9).all(0).any())
+def _delayed(
+    roots: Sequence[Expr], length: int, horizon: int, seen: set[tuple[Expr, int]]
+) -> Iterator[tuple[Expr, int]]:
+    """The nodes under `roots`, each with the delay that slices of at least `length` rows give it."""
+    pending = [(x, 0) for x in roots]
+    while pending:
+        node, delay = pending.pop()
+        if (node, delay) in seen or delay >= horizon:
+            continue
+        seen.add((node, delay))
+        yield node, delay
+        axes = [axis for axis, n in enumerate(node.shape) if n >= length]
+        lags = {i: x.lag for axis in axes[:1] for i, x in (sources_of(node, axis) or {}).items()}
+        pending += [(x, delay + lags.get(i, 0)) for i, x in enumerate(node.inputs)]
