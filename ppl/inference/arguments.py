@@ -12,8 +12,9 @@ import numpy as np
 from ppl.common.arguments import between, whole_number
 from ppl.common.seeds import chain_seeds, is_unseeded, seeds_from_text
 from ppl.graph import Expr, calls_python
-from ppl.inference.starts import last_points, read_init, start_for_each
-from ppl.model import Model, modelcontext
+from ppl.inference.continuing import check_continues, last_points, origin_of_fit
+from ppl.inference.starts import read_init, start_for_each
+from ppl.model import Joint, modelcontext
 from ppl.runner.draw_on import FEWEST_DRAWS, MOST_DRAWS
 from ppl.runner.run import RunOptions
 from ppl.steps.modes.survey import Survey
@@ -51,7 +52,8 @@ class Arguments:
 
         self.decisions: list[str] = []  # the planner's, for the report
         self.joint = joint = model.joint()
-        self.earlier, names = _read_trace(_recorded(given), model)
+        origin = origin_of_fit(model)
+        self.earlier, names = _read_trace(_recorded(given), origin, joint)
         numbers = _chain_numbers(given, self.earlier, start)
         if self.earlier and start is None:
             start = last_points(self.earlier, joint)
@@ -62,7 +64,7 @@ class Arguments:
         in_python = given.backend == "autograd" or calls_python(term.logp for term in joint.terms)
         self.options = RunOptions(
             model,
-            Origin.of(model),
+            origin,
             numbers,
             names,
             progressbar=given.progressbar,
@@ -159,18 +161,12 @@ def _recorded(given: SimpleNamespace) -> Any:
     return names
 
 
-def _read_trace(trace: Any, model: Model) -> tuple[Trace | None, list[str] | None]:
+def _read_trace(trace: Any, origin: Origin, joint: Joint) -> tuple[Trace | None, list[str] | None]:
     """The trace to continue, and the names to record."""
     if trace is None:
         return None, None
     if isinstance(trace, Trace):
-        if difference := trace.origin.difference(Origin.of(model)):
-            raise ValueError(f"The trace cannot be continued, as it was sampled with {difference}.")
-        for name in trace.varnames:
-            if trace.array(name).shape[2:] != model.joint().shapes.get(name):
-                raise ValueError(
-                    f"The trace cannot be continued, as the model has no {name!r} of that shape."
-                )
+        check_continues(trace, origin, joint)
         return trace, trace.varnames
     if not isinstance(trace, list | tuple) or not trace:
         raise TypeError(f"trace must be a trace or a list of variables to record, not {trace!r}")

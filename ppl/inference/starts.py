@@ -1,4 +1,4 @@
-"""Initial values of chains: `init`, `start`, and a trace that is continued."""
+"""Initial values of chains: `init` and `start`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from ppl.graph import without_gradient
 from ppl.model import Joint
 from ppl.model.joint.start import TOLERATED_LOSS
 from ppl.steps.climb import climb
-from ppl.trace import Trace
 
 log = logging.getLogger("ppl")
 
@@ -70,14 +69,6 @@ def start_for_each(start: Any, chains: int) -> list[Point | None]:
                 f"not {type(point).__name__}"
             )
     return starts
-
-
-def last_points(trace: Trace, joint: Joint) -> list[Point]:
-    """The point at which each chain of `trace` ended."""
-    names = [slot.name for slot in joint.layout]
-    if absent := [name for name in names if name not in trace.varnames]:
-        raise ValueError(f"The trace cannot be continued, as it does not hold {absent[0]!r}.")
-    return [{name: trace.array(name)[i, -1] for name in names} for i in range(trace.nchains)]
 
 
 def start_states(

@@ -429,3 +429,43 @@ def test_a_trace_is_not_continued_on_other_predictors():
     assert len(sample(X.copy(), trace=trace)) == 20
     with pytest.raises(ValueError, match="other arrays"):
         sample(2 * X, trace=trace)
+
+
+def line(mean, family=pm.Normal):
+    family("y", mean, 1, observed=X)
+
+
+DENSITIES = {
+    "a level": lambda b, other: line(b * np.full(len(X), 1.0 + other)),
+    "a factor": lambda b, other: line(b * X * (1 + other)),
+    "swapped predictors": lambda b, other: line(b * X + X**2 if other else b * X**2 + X),
+    "a further predictor": lambda b, other: line(b * X + X**2 if other else b * X),
+    "a family": lambda b, other: line(b, pm.Laplace if other else pm.Normal),
+    "a prior": lambda b, other: line(b + pm.HalfNormal("a", 1 + other)),
+    "in a Potential": lambda b, other: pm.Potential("p", -((X - b * (X + other)) ** 2)),
+    "in a scan": lambda b, other: line(pm.scan(lambda x, s: b * x + s / (2 + other), X, 0.0)),
+}
+
+
+@pytest.mark.parametrize("build", DENSITIES.values(), ids=DENSITIES)
+def test_a_trace_is_continued_only_under_its_own_density(build):
+    def sample(other, **options):
+        with pm.Model():
+            build(pm.Normal("b"), other)
+            return pm.sample(5, tune=5, chains=1, compute_convergence_checks=False, **options)
+
+    trace = pickle.loads(pickle.dumps(sample(False)))
+    with pytest.raises(ValueError, match="cannot be continued"):
+        sample(True, trace=trace)
+    assert len(sample(False, trace=trace)) == 10
+
+
+def test_a_saved_trace_knows_its_density(tmp_path):
+    pytest.importorskip("zarr")
+    with pm.Model():
+        line(b := pm.Normal("b"))
+        path = pm.save_trace(pm.sample(5, tune=5, chains=1), tmp_path / "fit")
+        assert len(pm.sample(5, tune=5, trace=pm.load_trace(path))) == 10
+        pm.Potential("penalty", -(b**2))
+        with pytest.raises(ValueError, match=r"under Potentials with other.*'penalty'"):
+            pm.sample(5, tune=5, trace=pm.load_trace(path))
