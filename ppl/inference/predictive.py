@@ -13,7 +13,7 @@ from ppl.common.memory import check_result_size
 from ppl.common.old_keywords import old_keywords
 from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions.arguments import one_of
-from ppl.graph import Expr
+from ppl.graph import Expr, leaves
 from ppl.inference.prediction.alignment import is_numbering
 from ppl.inference.prediction.posterior import Posterior, model_of
 from ppl.inference.prediction.potentials import draw_under_potentials
@@ -21,6 +21,7 @@ from ppl.model import Model, modelcontext
 from ppl.model.coords import Coords
 from ppl.model.joint.ancestral import Simulation
 from ppl.model.joint.layout import as_list
+from ppl.model.missing import MissingValues
 from ppl.trace import Predictive, extend, to_inference_data
 from ppl.trace.extended import Extended
 from ppl.trace.grouped import PREDICTORS, Grouped, has_groups
@@ -59,7 +60,15 @@ def sample_prior_predictive(
     model = modelcontext(model)
     name, count = one_of(samples=500 if samples is None and draws is None else samples, draws=draws)
     samples = whole_number(name, count, least=1)
-    targets = named_targets(model, var_names, model.unobserved_RVs + model.observed_RVs)
+    gone = _without_gaps(model)
+    everything = [x for x in model.unobserved_RVs + model.observed_RVs if x not in gone]
+    targets = named_targets(model, var_names, everything)
+    for target, x in targets.items() if gone else ():
+        if lacking := [y for y in leaves([x]) if y in gone]:
+            raise ValueError(
+                f"Cannot draw '{target}': since set_data, '{gone[lacking[0]]}' has no gaps for "
+                f"'{lacking[0].name}' to fill. Name the variables to draw in `var_names`."
+            )
     values = draw_under_potentials(
         model,
         targets,
@@ -250,6 +259,22 @@ def named_targets(model: Model, var_names: Any, default: Sequence[Any]) -> dict[
             "empty. Name the variables to draw in `var_names`."
         )
     return targets
+
+
+def _without_gaps(model: Model) -> dict[Expr, str]:
+    """The imputed variables whose gaps `set_data` has done away with, and whose gaps those were.
+
+    Either the new data have none, or the observations no longer have the shape that is drawn.
+    """
+    imputing = [x for x in model.observed_RVs if x.missing is not None]
+    resolve, gone = model.contents().resolver(), {}
+    if imputing:
+        Simulation({x.name: x for x in imputing}, {}, resolve)  # binds each to its present shape
+    for x in imputing:
+        gaps = MissingValues.of(resolve(x.observations))
+        if gaps is None or gaps.mask.shape != resolve(x).shape:
+            gone |= {y: x.name for y in (x.missing, x.missing.transformed) if y is not None}
+    return gone
 
 
 def _observed_to_keep(model: Model, names: Any) -> set[Expr]:

@@ -172,3 +172,19 @@ def test_an_observed_predictor_is_simulated_unless_it_is_kept(caplog):
             pm.sample_posterior_predictive([{"b": 2.0}], keep_observed=[x])
         with pytest.raises(ValueError, match="not 'b'"):
             pm.sample_posterior_predictive(points, keep_observed=["b"])
+
+
+@pytest.mark.parametrize("new", [None, [1.0] * 6, [1.0] * 5 + [np.nan]])
+def test_prior_draws_after_set_data_has_moved_the_gaps(new):
+    with pm.Model():
+        rate, data = pm.Data("rate", X), [1.0, np.nan, 2.0, np.nan]
+        pm.Exponential("y", rate, observed=data if new is None else pm.Data("data", data))
+        pm.set_data({"rate": np.full(6, 5.0)} | ({"data": new} if new else {}))
+        prior = pm.sample_prior_predictive(2000, random_seed=1)
+        assert_allclose(prior["y"].mean(axis=0), np.full(6, 0.2), rtol=0.1)
+        if new and np.isnan(new).any():
+            assert_array_equal(prior["y_missing"], prior["y"][:, 5:])
+        else:
+            assert list(prior) == ["y"]
+            with pytest.raises(ValueError, match="'y' has no gaps for 'y_missing' to fill"):
+                pm.sample_prior_predictive(var_names=["y_missing"])
