@@ -1,4 +1,4 @@
-"""Whether a basis can represent the length scales that a fit has found.
+"""Whether a basis can represent the length scales that a fit has found, and its predictions.
 
 The limits are errors in the prior's variance, so they hold for any covariance function. In brackets
 is the most that the rules of Riutort-Mayol et al. (2023) allow.
@@ -6,6 +6,7 @@ is the most that the rules of Riutort-Mayol et al. (2023) allow.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,7 @@ MOST_UNRESOLVED = 0.02  # at frequencies above the basis's, for each column (0.0
 MOST_LOST_AT_END = 0.4  # at the outermost input (0.34, but 0.57 for ExpQuad with c=1.2)
 MOST_ACROSS = 0.012  # the correlation of the centre with the end of the box (0.006)
 NEGLIGIBLE_LOSS = 0.02  # over the range of the inputs; below it that correlation does no harm
+MOST_LOST_BEYOND = 0.1  # at a new point, over what is lost at the outermost input
 MOST_DRAWS = 0.1  # the share that may pass a limit
 _PLACES = (np.arange(16) + 0.5) / 16  # from the centre to the outermost input
 
@@ -80,6 +82,13 @@ def with_series_check(value: Expr, process: str, kernel: Covariance, variances: 
     return _checked(value, process, kernel, size, chooser, 1 - variances.sum())
 
 
+def _correlations(kernel: Covariance, width: int, lags: Expr) -> Expr:
+    """At a row of lags along each of the kernel's active columns, of `width` in all."""
+    origin, axes = np.zeros((1, width)), np.eye(width)[kernel.active_dims]
+    shifted = (lags[:, :, None] * axes[:, None, :]).reshape((-1, width))
+    return kernel(origin, shifted).reshape(lags.shape) / kernel(origin)[0, 0]
+
+
 def with_box_check(
     value: Expr,
     process: str,
@@ -95,14 +104,8 @@ def with_box_check(
     The arrays follow the kernel's active columns, of `width` in all. The ends of the box count as
     an error only in the columns where the process `may_be_open`.
     """
-    origin = np.zeros((1, width))
-    variance, axes = kernel(origin)[0, 0], np.eye(width)[kernel.active_dims]
-
-    def correlations(lags: Expr) -> Expr:
-        """At a row of lags along each column."""
-        shifted = (lags[:, :, None] * axes[:, None, :]).reshape((-1, width))
-        return kernel(origin, shifted).reshape(lags.shape) / variance
-
+    variance = kernel(np.zeros((1, width)))[0, 0]
+    correlations = functools.partial(_correlations, kernel, width)
     # The midpoint rule sums the density up to the highest frequency, less its aliases at 4 L.
     midpoints = np.sqrt(calc_eigenvalues(L, m, "dirichlet-neumann"))
     held = kernel.power_spectral_density(midpoints).sum() / (np.prod(2 * L) * variance)
@@ -114,3 +117,44 @@ def with_box_check(
     box = lost[:, :-1].mean(axis=1), lost[:, -1], correlations(as_expr(L[:, None]))[:, 0]
     size, chooser = f"m={list(m)}", "pm.gp.approx_hsgp_hyperparams"
     return _checked(value, process, kernel, size, chooser, unresolved, *box)
+
+
+@dataclass(frozen=True, eq=False)
+class _EndsJudge:
+    process: str
+    is_of_inputs: bool  # which are new points only after `set_data`
+
+    def __call__(self, *watched: np.ndarray) -> Iterator[str]:
+        return iter(()) if self.is_of_inputs else self.refusals(True, *watched)
+
+    def refusals(self, has_new_data: bool, lost: np.ndarray, room: np.ndarray) -> Iterator[str]:
+        """What is wrong with a prediction. The last axis has the old and the new points."""
+        old, new = lost.mean(axis=0).T
+        column = np.argmax(new - old)
+        if (has_new_data or not self.is_of_inputs) and (new - old)[column] > MOST_LOST_BEYOND:
+            yield (
+                f"The new points of {self.process} are too near an end of its basis, or outside "
+                f"the box: {room[0, column, 1]:.3g} is left, and the end takes {new[column]:.0%} "
+                "of the variance there. A prediction would be pulled to the mean and be too "
+                "certain. Fit again with a `c` or `L` that leaves 1.5 length scales beyond these "
+                "points, and raise `m` in proportion."
+            )
+
+
+def with_ends_check(
+    value: Expr,
+    process: str,
+    kernel: Covariance,
+    room: Expr,
+    may_be_open: np.ndarray,
+    width: int,
+    is_of_inputs: bool,
+) -> Expr:
+    """`value`, with a check of predictions near the ends of the box.
+
+    `room` has a row for each active column, with the distance to the end from the outermost of the
+    first inputs and from that of the new points.
+    """
+    lost = _correlations(kernel, width, 2 * room) * may_be_open[:, None]
+    judge = _EndsJudge(process, is_of_inputs)
+    return checked(value, lost, room, judge=judge, subject=f"the basis of {process}")

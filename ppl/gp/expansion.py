@@ -71,6 +71,14 @@ class Expansion(Process):
         """`value`, with the checks that a fit at the points `X` must pass."""
         raise NotImplementedError
 
+    def _checked_values(self, values: Expr, X: Expr, process: str) -> Expr:
+        """The process at its inputs `X`, with any check of the residuals."""
+        return values
+
+    def _checked_new(self, value: Expr, X: Expr, process: str, is_of_inputs: bool = False) -> Expr:
+        """`value`, with any check that a prediction at the points `X` must pass."""
+        return value
+
     def _read(self, what: str, given: Any) -> tuple[Expr, Expr]:
         """The points and the basis at them."""
         X = points(what, like_columns(given, self._columns))
@@ -102,7 +110,8 @@ class Expansion(Process):
         )
         factor = self._checked(as_expr(1.0) if self._is_centred else scales, X, f"'{name}'")
         weights = beta * factor
-        self.f = Deterministic(name, mean + basis @ weights, dims=dims)
+        values = self._checked_values(basis @ weights, X, f"'{name}'")
+        self.f = Deterministic(name, mean + values, dims=dims)
         self._beta, self._weights = beta, weights
         return self.f
 
@@ -115,4 +124,5 @@ class Expansion(Process):
                     "predict with pm.set_data"
                 )
             Xnew, basis = self._read("Xnew", along_dims(Xnew, {"dims": dims}))
-            return Deterministic(name, self._mean(Xnew) + basis @ self._weights, dims=dims)
+            weights = self._checked_new(self._weights, Xnew, f"'{name}'")
+            return Deterministic(name, self._mean(Xnew) + basis @ weights, dims=dims)

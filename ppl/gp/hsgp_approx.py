@@ -16,13 +16,15 @@ from ppl import math as pmath
 from ppl.common.arguments import between, whole_number
 from ppl.common.memory import require_memory
 from ppl.gp import cov
-from ppl.gp.basis_checks import with_box_check, with_series_check
+from ppl.gp.basis_checks import with_box_check, with_ends_check, with_series_check
 from ppl.gp.expansion import Expansion, all_rows, standard_deviations, with_rows_of
+from ppl.gp.fine_detail import DetailJudge
 from ppl.gp.inputs import numbers, positive, scalar
 from ppl.gp.sine_basis import Boundary, calc_eigenvalues, calc_eigenvectors, read_boundaries
-from ppl.graph import Expr, Shared, leaves
-from ppl.graph.checks import required
+from ppl.graph import Expr, Shared, as_expr, leaves
+from ppl.graph.checks import checked, required
 from ppl.graph.walk import names_under
+from ppl.model.joint.total_size import minibatches_under
 
 __all__ = [
     "HSGP",
@@ -91,8 +93,9 @@ class HSGP(Expansion):
     """A stationary process on `m` sine waves for each active column, for any likelihood.
 
     The waves span a box about the middle of the first inputs. Its half-width is `L`, or `c` times
-    theirs. A point outside it is refused, and a fit whose length scales are too short for `m` or
-    too long for the box ends with a warning. `boundary` says what is zero at the ends of the box:
+    theirs. A point outside it is refused, and so is a prediction too near its ends. A fit ends with
+    a warning if its length scales are too short for `m` or too long for the box, or if its
+    residuals have finer detail than the basis. `boundary` says what is zero at the ends of the box:
     the function ("dirichlet") or its slope ("neumann"), or one at each, as "dirichlet-neumann".
 
     >>> gp = pm.gp.HSGP(m=[50], c=2.0, cov_func=eta**2 * pm.gp.cov.Matern52(1, ls))
@@ -157,6 +160,7 @@ class HSGP(Expansion):
                 column = self.cov_func.active_dims[np.argmax(low == high)]
                 raise ValueError(f"Column {column} of X has one value, so give L in place of c.")
             self._L = self._c * (high - low) / 2
+        self._first_reach = (high - low) / 2
         super()._place(low, high)
 
     def _eigenvalues(self) -> np.ndarray:
@@ -181,16 +185,43 @@ class HSGP(Expansion):
         omega = np.sqrt(self._eigenvalues())
         return standard_deviations(self.cov_func.power_spectral_density(omega))
 
+    def _reach(self, X: Expr) -> Expr:
+        return abs(self._active(all_rows(X)) - self._X_center).max(axis=0)
+
+    @property
+    def _may_be_open(self) -> np.ndarray:
+        # Any other boundary is the user's statement about the function, and no approximation.
+        return np.array(self._boundary) == "dirichlet"
+
     def _checked(self, value: Expr, X: Expr, process: str) -> Expr:
         assert self._L is not None
-        reach = abs(self._active(all_rows(X)) - self._X_center).max(axis=0)
-        # Any other boundary is the user's statement about the function, and no approximation.
-        may_be_open = np.array(self._boundary) == "dirichlet"
+        reach = self._reach(X)
         for kernel in self._kernels:
             own = self.cov_func._places_of(kernel)
-            box = [self._m[i] for i in own], self._L[own], reach[own], may_be_open[own]
+            box = [self._m[i] for i in own], self._L[own], reach[own], self._may_be_open[own]
             value = with_box_check(value, process, kernel, *box, self._width)
+        may_change = any(isinstance(x, Shared) for x in leaves([all_rows(X)]))
+        return self._checked_new(value, X, process, is_of_inputs=True) if may_change else value
+
+    def _checked_new(self, value: Expr, X: Expr, process: str, is_of_inputs: bool = False) -> Expr:
+        assert self._L is not None
+        reaches = pmath.stack([self._first_reach, self._reach(X)], axis=1)
+        room = pmath.maximum(self._L[:, None] - reaches, 0.0)
+        for kernel in self._kernels:
+            own = self.cov_func._places_of(kernel)
+            box = room[own], self._may_be_open[own], self._width
+            value = with_ends_check(value, process, kernel, *box, is_of_inputs)
         return value
+
+    def _checked_values(self, values: Expr, X: Expr, process: str) -> Expr:
+        assert self._L is not None
+        # A length scale that is fixed could not have followed finer detail on any basis.
+        is_fitted = any(names_under(as_expr(getattr(x, "ls", 0.0))) for x in self._kernels)
+        if not is_fitted or names_under(X) or minibatches_under([X]):
+            return values
+        judge = DetailJudge(process, self._m, self._L, self._boundary)
+        centred = self._active(X) - self._X_center
+        return checked(values, centred, judge=judge, subject=f"the basis of {process}")
 
 
 class HSGPPeriodic(Expansion):

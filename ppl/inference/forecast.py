@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from ppl.common.arguments import whole_number
 from ppl.common.memory import check_result_size
 from ppl.common.progress import DELAY, Progress
 from ppl.common.seeds import RandomSeed, generator
+from ppl.graph import leaves
 from ppl.inference.forecasting.axes import Source, with_length
 from ppl.inference.forecasting.future import Future
 from ppl.inference.forecasting.history import Data, History, Variable
 from ppl.inference.forecasting.plan import Plan
 from ppl.inference.forecasting.timeline import Timeline
-from ppl.inference.prediction.posterior import model_of
+from ppl.inference.prediction.checks import prediction_checks, refuse_failed
+from ppl.inference.prediction.posterior import Posterior, model_of
 from ppl.inference.predictive import named_targets, potentials_to_ignore
 from ppl.model import Model
 from ppl.trace import Draws, Predictive
@@ -62,6 +65,7 @@ def forecast(
     check_result_size("The forecast", draws, shapes)
     future = Future(history, timeline, steps, data, coords)
     plan = Plan(history, timeline, future, targets, potentials_to_ignore(model, ignore_potentials))
+    _check_predictors(trace, model, targets, future)
     labels = {name: future.labels(name, x.axis) for name, x in targets.items()}
 
     progress, began = Progress(draws), time.monotonic()
@@ -98,6 +102,15 @@ def _along_time(
         if name not in nodes or not timeline.time_axes(nodes[name]):
             raise ValueError(f"'{name}' does not run along time, so it has no forecast.")
     return {name: Source(nodes[name], timeline.time_axes(nodes[name])[0]) for name in names}
+
+
+def _check_predictors(trace: Any, model: Model, names: Iterable[str], future: Future) -> None:
+    """Run the checks that the model has for predictions, such as an HSGP's, on the future rows."""
+    if checks := prediction_checks(model.root[name] for name in names):
+        posterior, contents, rows = Posterior(trace, model), model.contents(), future.predictors()
+        checks = [x for x in checks if not rows.keys().isdisjoint(leaves(x.inputs[1:]))]
+        later = dataclasses.replace(contents, data=contents.data | rows)
+        refuse_failed(checks, later, posterior.draws, posterior.size, rows)
 
 
 def _labelled(

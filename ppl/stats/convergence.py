@@ -8,6 +8,7 @@ from ppl.model.fit_checks import checks_of, failed_checks
 from ppl.stats import mixing
 from ppl.stats.diagnostics import bfmi
 from ppl.stats.divergences import describe_region, percent
+from ppl.stats.residuals import residual_warnings
 from ppl.trace import Draws, Trace
 from ppl.trace.draws import is_hidden, listing
 from ppl.trace.warmup import after_warmup
@@ -79,8 +80,8 @@ def _variables(trace: Trace) -> tuple[list[Draws], set[str]]:
 def _failed_checks(trace: Trace, variables: list[Draws]) -> list[str]:
     if trace.model is None or not checks_of(trace.model.contents()):
         return []
-    draws = {x.name: x.source for x in variables}
-    return failed_checks(trace.origin.contents_of(trace.model), draws)
+    contents, draws = trace.origin.contents_of(trace.model), {x.name: x.source for x in variables}
+    return failed_checks(contents, draws) or list(residual_warnings(trace, contents))
 
 
 def _flagged(trace: Trace, stat: str) -> np.ndarray:

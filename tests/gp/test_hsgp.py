@@ -141,9 +141,70 @@ def test_points_outside_the_box_are_refused():
         for call in lambda: pm.sample_posterior_predictive(point), pm.sample:
             with pytest.raises(ValueError, match=r"'X', holds 0\.5 at index 0.*outside the box"):
                 call()
-        assert pm.sample_posterior_predictive(point, var_names=["ends"])["ends"] == pytest.approx(0)
+        with pytest.raises(ValueError, match=r"'ends' are too near.*takes 100%"):
+            pm.sample_posterior_predictive(point, var_names=["ends"])
     with pytest.raises(ValueError, match="outside the box"):
         pm.sample_posterior_predictive(point, model=pickle.loads(pickle.dumps(model)))
+
+
+def test_a_prediction_near_an_end_of_the_box_is_refused():
+    """The box is [-3, 17]. At 16.5 its end takes exp(-(2 * 0.5)**2 / 2) of the variance."""
+    model, gp = regression(c=2)
+    trace = pm.Trace({"ls": [[1.0]], "f_hsgp_coeffs": np.ones((1, 1, 30))}, model=model)
+    refusal = pytest.raises(ValueError, match=r"too near an end.*0\.5 is left.*takes 61%")
+    with model:
+        assert pm.forecast(trace, 2, {"X": [13, 15.5]}, samples=1)["f"].shape == (1, 2)
+        with refusal:
+            pm.forecast(trace, 2, {"X": [13, 16.5]})
+        with pytest.raises(ValueError, match="outside the box"):
+            pm.forecast(trace, 2, {"X": [13, 30]})
+        gp.conditional("inside", [-1.5, 15.5]), gp.conditional("near", [-2.5, 5])
+        pm.sample_posterior_predictive(trace, var_names=["inside", "y"])
+        with refusal:
+            pm.sample_posterior_predictive(trace, var_names=["near"])
+        assert "'near'" in basis_warnings(model, ls=[1.0])[0]
+        pm.set_data({"X": [5, 16.5]})
+        with refusal:
+            pm.sample_posterior_predictive(trace)
+
+
+def test_the_fitted_points_and_a_stated_boundary_are_not_refused():
+    point = {"ls": [[1.0]], "f_hsgp_coeffs": np.ones((1, 1, 30))}
+    narrow, stated = regression(c=1.01)[0], regression(c=2, boundary="neumann")[0]
+    for model, new in (narrow, X[::-1]), (stated, X + 5):
+        trace = pm.Trace(point, model=model)
+        pm.set_data({"X": new}, model=model)
+        assert pm.sample_posterior_predictive(trace, model=model)["y"].shape == (1, 60)
+
+
+@pytest.mark.parametrize(
+    ("ripple", "family", "is_marked"),
+    [(1, "Normal", True), (0, "Normal", False), (1, "Poisson", True)],
+)
+def test_detail_wholly_above_the_basis_is_marked(ripple, family, is_marked):
+    rng = np.random.default_rng(2)
+    x = rng.uniform(0, 10, 400)
+    truth = np.sin(x / 2) + 0.6 * ripple * np.sin(12 * x)
+    with pm.Model():
+        gp = pm.gp.HSGP([12], c=2.5, cov_func=cov.ExpQuad(1, pm.Lognormal("ls", 1, 0.3)))
+        f = gp.prior("f", x)
+        if family == "Normal":
+            pm.Normal("y", f, pm.HalfNormal("sigma"), observed=rng.normal(truth, 0.2))
+        else:
+            pm.Poisson("y", 20 * pm.math.exp(f), observed=rng.poisson(20 * np.exp(truth)))
+        report = pm.sample(200, tune=200, chains=2, random_seed=1, progressbar=False).report
+    assert any("finer detail than the basis of 'f'" in x for x in report.warnings) == is_marked
+
+
+def test_residuals_are_judged_in_two_columns_and_only_above_the_basis():
+    points = np.random.default_rng(3).uniform(0, 10, (1500, 2))
+    for wave, is_marked in (4, True), (0.5, False):
+        with pm.Model() as model:
+            gp = pm.gp.HSGP([10, 10], c=2, cov_func=cov.ExpQuad(2, pm.Gamma("ls", 2, 1)))
+            y = np.random.default_rng(4).normal(np.sin(wave * points).sum(axis=1), 0.3)
+            pm.Normal("y", gp.prior("f", points), 1, observed=y)
+        found = basis_warnings(model, ls=[2.0], f_hsgp_coeffs=np.zeros((1, 100)))
+        assert ["finer detail" in x for x in found] == [True] * is_marked
 
 
 def test_linearized_form_keeps_its_box_and_its_check():

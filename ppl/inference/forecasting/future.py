@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.common.arrays import Labelled, first_offender, read_array, read_labelled
 from ppl.common.labels import as_index, label_order, label_positions, mention
+from ppl.graph import Shared
 from ppl.inference.forecasting import dates
 from ppl.inference.forecasting.history import Data, History
 from ppl.inference.forecasting.timeline import Line, Timeline, data_under
@@ -136,6 +137,10 @@ class Future:
         if leaf in self._given and leaf not in self._rows:
             self._rows[leaf] = self._read(leaf, axis)
         return self._rows.get(leaf)
+
+    def predictors(self) -> dict[Shared, np.ndarray]:
+        """The future rows that were given, by the model's own data."""
+        return {leaf.container: rows for leaf, rows in self._rows.items()}
 
     def observer_of(self, leaf: Data) -> str | None:
         return self._observed.get(leaf)

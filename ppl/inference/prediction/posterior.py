@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.graph import Expr, leaves
+from ppl.inference.prediction.checks import prediction_checks, refuse_failed
 from ppl.inference.prediction.potentials import draw_under_potentials
 from ppl.inference.prediction.reuse import Reuse
 from ppl.model import FreeVariable, Model, ObservedVariable, modelcontext
@@ -90,7 +91,10 @@ class Posterior:
 
         chosen = None if rows is None else rows % self.size
         count = self.size if rows is None else len(rows)
-        return draw_under_potentials(self.model, targets, plan, ignored, rng, chosen, count)
+        values = draw_under_potentials(self.model, targets, plan, ignored, rng, chosen, count)
+        checks = prediction_checks(named)
+        refuse_failed(checks, self.model.contents(), reuse.known, self.size, reuse.changed)
+        return values
 
     def _check_drawn(
         self, simulation: Simulation, reuse: Reuse, named: set[Expr], as_data: Collection[Expr]
