@@ -116,7 +116,10 @@ class Expansion(Process):
         return self.f
 
     def conditional(self, name: str, Xnew: Any, dims: Any = None) -> Expr:
-        """Add the values at `Xnew` as a Deterministic, for `sample_posterior_predictive`."""
+        """Add the values at `Xnew` as a Deterministic, for `sample_posterior_predictive`.
+
+        For an `HSGP`, the points must lie about 1.5 length scales inside its box.
+        """
         with naming(name):
             if self._weights is None:
                 raise ValueError(

@@ -47,8 +47,9 @@ def approx_hsgp_hyperparams(
 ) -> tuple[int, float]:
     """The least `m` and `c` of an `HSGP` on one column, for length scales in this range.
 
-    `cov_func` is "expquad", "matern52" or "matern32". `c` is relative to `x_range`, which should
-    span the points to predict as well.
+    `cov_func` is "expquad", "matern52" or "matern32". `x_range` should span the points to predict
+    as well, and `c` is relative to it. If it is wider than the inputs, give the `HSGP`
+    `L=c * (high - low) / 2` in place of `c`.
 
     >>> m, c = pm.gp.approx_hsgp_hyperparams([0, 10], [0.5, 3], "matern52")
     """

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from ppl.common.arguments import whole_number
-from ppl.common.progress import Progress
 from ppl.common.seeds import RandomSeed, branch, fit_seeds, generator
 from ppl.graph import Expr, Placeholder, leaves, own_constant
 from ppl.inference.jobs import (
+    Done,
     Fit,
     Job,
-    dispatching,
     hold_warnings,
     refit_arguments,
-    summarise_warnings,
+    run_unseen,
     why_useless,
 )
 from ppl.inference.predictive import sample_prior_predictive
@@ -88,40 +87,15 @@ def sbc(
         if name in truths and truths[name].shape[1:] != shape:
             raise ValueError(f"'{name}' has another shape in simulate_from than in the model.")
     seeds = fit_seeds(rng, count)
-    tasks = [({name: truths[name][i] for name in names}, seeds[i]) for i in range(count)]
-    outcomes = _simulate(_Simulation(model, ranked, arguments), tasks, executor, progressbar)
-
-    failed = {i: str(x).rstrip(".") for i, x in outcomes.items() if isinstance(x, BaseException)}
-    if len(failed) == count:
-        raise ValueError(f"All {count} fits failed. For the first, {failed[0]}.") from outcomes[0]
-    done = {i: x for i, x in outcomes.items() if i not in failed}
-    summarise_warnings({i: x[1] for i, x in done.items()}, count)
-    result = Calibration({i: x[0] for i, x in done.items()}, failed)
+    tasks = [{i: ({name: truths[name][i] for name in names}, seeds[i])} for i in range(count)]
+    ranks, errors = run_unseen(_Simulation(model, ranked, arguments), tasks, executor, progressbar)
+    failed = {i: str(x).rstrip(".") for i, x in errors.items()}
+    if not ranks:
+        raise ValueError(f"All {count} fits failed. For the first, {failed[0]}.") from errors[0]
+    result = Calibration(ranks, failed)
     if failed or not result.passed:
         log.warning("%s", result.verdict)
     return result
-
-
-def _simulate(job: Job, tasks: list[Any], executor: Any, progressbar: bool) -> dict[int, Any]:
-    outcomes, progress = dict[int, Any](), Progress(len(tasks))
-
-    def report(last: bool = False) -> None:
-        if progressbar:
-            progress.update(len(outcomes), "simulations", last)
-
-    with dispatching(job, executor, len(tasks), "The model") as (dispatcher, _):
-        dispatcher.add(0, *tasks[0], Experience())
-        try:
-            for index, outcome in dispatcher.results(report):
-                outcomes[index] = outcome
-                if index == 0 and isinstance(outcome, TypeError):  # a wrong argument
-                    raise outcome
-                code = Experience() if isinstance(outcome, BaseException) else outcome[2]
-                for later, task in enumerate(tasks[1:] if index == 0 else (), 1):
-                    dispatcher.add(later, *task, code)
-        finally:
-            report(last=True)
-    return dict(sorted(outcomes.items()))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -154,12 +128,16 @@ def _observing(model: Model, data: Mapping[str, np.ndarray]) -> Joint:
 
 
 class _Simulation(Job):
+    unit = "simulations"
+
     def __init__(self, model: Model, names: list[str], arguments: dict[str, Any]) -> None:
         super().__init__(arguments)
         self.model, self.names = model, names
 
-    def run(self, *task: Any) -> tuple[dict[str, float], list[str], Experience]:
-        truth, seed, earlier = task
+    def run(
+        self, index: int, given: Any, earlier: Experience, follows: bool
+    ) -> tuple[Done, Experience]:
+        truth, seed = given
         messages, joint = hold_warnings(), _observing(self.model, truth)
         fit = self.fit(Variant.of(self.model, joint), seed, earlier, trace=free_names(joint))
         if fault := why_useless(fit.trace):
@@ -167,7 +145,7 @@ class _Simulation(Job):
         rng = np.random.default_rng(branch(seed, 2**31))
         quantities = self._quantities(joint, fit, truth)
         ranks = {label: _rank(*pair, rng) for label, pair in quantities.items()}
-        return ranks, messages, fit.reuse.code()
+        return Done(ranks, messages), fit.reuse.code()
 
     def _quantities(
         self, joint: Joint, fit: Fit, truth: Mapping[str, np.ndarray]

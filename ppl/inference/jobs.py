@@ -7,11 +7,12 @@ import contextlib
 import contextvars
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from ppl.common.arguments import whole_number
+from ppl.common.progress import Progress
 from ppl.common.threads import Turn, thread_count
 from ppl.inference.sampling import sample
 from ppl.model import Model
@@ -49,6 +50,15 @@ def hold_warnings() -> list[str]:
     return messages
 
 
+class Done(NamedTuple):
+    result: Any
+    warnings: list[str]
+
+
+Task = Mapping[int, Any]  # what each of its fits is given, by the number of the fit
+Outcomes = dict[int, Done | BaseException]
+
+
 class Fit(NamedTuple):
     trace: Trace
     reuse: Reuse
@@ -61,27 +71,38 @@ class Job:
     of its model, to which the next task may give other data.
     """
 
+    unit = "fits"
+    what = "The model"  # that must reach the workers
     abandoned: threading.Event | None = None
+    lone_cores = 1  # for a fit that runs while no other does
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.arguments, self.turn = arguments, Turn()
 
-    def run(self, *task: Any) -> Any:
+    def run(
+        self, index: int, given: Any, earlier: Experience, follows: bool
+    ) -> tuple[Done, Experience]:
+        """One fit, and what it hands on. It `follows` unless it is the first of its task."""
         raise NotImplementedError
 
-    def __call__(self, *task: Any) -> Any:
+    def __call__(self, task: Task, earlier: Experience) -> tuple[Outcomes, Experience]:
         # An empty context: no model is open in it, even if an earlier task left one open.
         with self.turn:
-            self.check_wanted()
-            return contextvars.Context().run(self._begin, *task)
+            return contextvars.Context().run(self._run_all, task, earlier)
 
-    def _begin(self, *task: Any) -> Any:
-        ABANDONED.set(self.abandoned or threading.Event())
-        return self.run(*task)
-
-    def check_wanted(self) -> None:
-        if self.abandoned is not None and self.abandoned.is_set():
-            raise CancelledError
+    def _run_all(self, task: Task, experience: Experience) -> tuple[Outcomes, Experience]:
+        ABANDONED.set(abandoned := self.abandoned or threading.Event())
+        found: Outcomes = {}
+        for index, given in task.items():
+            if abandoned.is_set():
+                raise CancelledError
+            try:
+                found[index], experience = self.run(index, given, experience, bool(found))
+            except Exception as error:  # a user's function can raise anything
+                if len(task) == 1:
+                    raise  # and the dispatcher adds the worker's traceback
+                found[index] = error
+        return found, experience if 0 in task else Experience()
 
     def fit(self, model: Model, seed: Any, earlier: Experience, **more: Any) -> Fit:
         arguments, reuse = self.arguments | more, Reuse(earlier)
@@ -92,9 +113,60 @@ class Job:
                 return Fit(sample(random_seed=seed, progressbar=False, **arguments), reuse)
 
 
+def run_tasks(
+    job: Job,
+    tasks: Sequence[Task],
+    executor: Any,
+    progressbar: bool,
+    from_scratch: int = 1,
+) -> Generator[tuple[int, Done | BaseException], None, None]:
+    """Each fit's outcome, as it finishes.
+
+    The first `from_scratch` tasks start at once. The others wait for the very first, and take what
+    it hands on.
+    """
+    count, done, failed = sum(map(len, tasks)), 0, 0
+    progress = Progress(count)
+
+    def report(last: bool = False) -> None:
+        if progressbar:
+            progress.update(done, f"{job.unit}, {failed:,} failed" if failed else job.unit, last)
+
+    with _dispatching(job, executor, count) as dispatcher:
+        for key, task in enumerate(tasks[:from_scratch]):
+            dispatcher.add(key, task, Experience())
+        try:
+            for key, answer in dispatcher.results(report):
+                is_error = isinstance(answer, BaseException)
+                found, handed = (dict.fromkeys(tasks[key], answer), None) if is_error else answer
+                for later in range(from_scratch, len(tasks)) if key == 0 else ():
+                    dispatcher.add(later, tasks[later], handed or Experience())
+                done += len(found)
+                failed += sum(isinstance(x, BaseException) for x in found.values())
+                yield from found.items()
+        finally:
+            report(last=True)
+
+
+def run_unseen(
+    job: Job, tasks: Sequence[Task], executor: Any, progressbar: bool
+) -> tuple[dict[int, Any], dict[int, BaseException]]:
+    """The results and the errors of fits that the user never sees. Their warnings are logged."""
+    outcomes: Outcomes = {}
+    with contextlib.closing(run_tasks(job, tasks, executor, progressbar)) as finished:
+        for index, outcome in finished:
+            if index == 0 and isinstance(outcome, TypeError):  # a wrong argument
+                raise outcome
+            outcomes[index] = outcome
+    summarise_warnings(outcomes, job.unit)
+    ordered = sorted(outcomes.items())
+    results = {i: x.result for i, x in ordered if isinstance(x, Done)}
+    return results, {i: x for i, x in ordered if isinstance(x, BaseException)}
+
+
 @contextlib.contextmanager
-def dispatching(job: Job, executor: Any, count: int, what: str) -> Iterator[tuple[Dispatcher, int]]:
-    """For `count` tasks, by default in local threads; and the cores that a lone task may use."""
+def _dispatching(job: Job, executor: Any, count: int) -> Iterator[Dispatcher]:
+    """For `count` fits, by default in local threads."""
     with contextlib.ExitStack() as stack:
         cores = 1
         if executor is None:
@@ -104,13 +176,13 @@ def dispatching(job: Job, executor: Any, count: int, what: str) -> Iterator[tupl
             executor = stack.enter_context(ThreadPoolExecutor(cores))
             job.arguments["cores"] = max(cores // max(count, 1), 1)
         check_executor(executor)
-        cores = max(cores, job.arguments.setdefault("cores", 1) or 1)
-        dispatcher = Dispatcher(executor, job, what)
+        job.lone_cores = max(cores, job.arguments.setdefault("cores", 1) or 1)
+        dispatcher = Dispatcher(executor, job, job.what)
         if isinstance(executor, ThreadPoolExecutor):
             job.abandoned = threading.Event()
             stack.callback(job.abandoned.set)
         stack.callback(dispatcher.close)
-        yield dispatcher, cores
+        yield dispatcher
 
 
 def refit_arguments(caller: str, given: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
@@ -145,13 +217,11 @@ def which(indices: Sequence[int], count: int, kind: str = "fits") -> str:
     return f"{len(indices):,} of {count:,} {kind} ({listing(list(map(str, indices)), 8)})"
 
 
-def summarise_warnings(
-    messages: Mapping[int, Sequence[str]], count: int, kind: str = "fits", advice: str = ""
-) -> None:
+def summarise_warnings(outcomes: Outcomes, kind: str, advice: str = "") -> None:
     """Log the commonest of the fits' warnings, each once."""
-    said = collections.defaultdict(list)
-    for index in sorted(messages):
-        for message in dict.fromkeys(messages[index]):
+    said, count = collections.defaultdict(list), len(outcomes)
+    for index, outcome in sorted(outcomes.items()):
+        for message in dict.fromkeys(outcome.warnings if isinstance(outcome, Done) else ()):
             said[message].append(index)
     ranked = sorted(said, key=lambda message: -len(said[message]))
     for message in ranked[:MOST_MESSAGES]:

@@ -221,7 +221,7 @@ def _is_orderly(
 ) -> bool:
     """Whether `values` rise and fall far more seldom than they do by time, or would by chance."""
     turns, counts = _turns(values) + conflicts, np.unique(values, return_counts=True)[1]
-    if turns > 1 + len(counts) / 8 and not may_turn or _turns(by_time) < 2 * turns + 3:
+    if (turns > 1 + len(counts) / 8 and not may_turn) or _turns(by_time) < 2 * turns + 3:
         return False
     # Each order with so few turns is a way to deal the values into that many monotone runs.
     deals = gammaln(counts + turns + 1) - gammaln(counts + 1) - gammaln(turns + 1)

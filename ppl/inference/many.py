@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from ppl.common.progress import Progress
 from ppl.common.seeds import fit_seeds, is_unseeded
-from ppl.inference.jobs import Job, dispatching, hold_warnings, summarise_warnings, which
+from ppl.inference.jobs import (
+    Done,
+    Job,
+    Outcomes,
+    hold_warnings,
+    run_tasks,
+    summarise_warnings,
+    which,
+)
 from ppl.model import Model
-from ppl.runner.dispatch import Dispatcher
 from ppl.runner.reuse import Experience
 from ppl.store.files import is_vacant, read_path
 from ppl.trace import Trace
@@ -46,14 +53,15 @@ def sample_many(
     Those after the eighth skip their warm-up if the first one's tuning suits them, unless `tune`
     is given.
 
-    Parameters
-    ----------
-    executor : a `dask.distributed.Client` or a `concurrent.futures.Executor`, on which each fit is
-        one task. By default the fits run in local threads, as many as `cores`. Within a
-        process, `build` and all other Python code run in one thread at a time.
-    sample_arguments : those of `sample`, with three differences. `random_seed` gives each fit a
-        stream of its own; a list has one seed for each dataset. `step` is a function without
-        arguments, called inside each model. `store` is a directory, for the stores `0`, `1`, ...
+    `executor` is a `dask.distributed.Client` or a `concurrent.futures.Executor`, on which each fit
+    is one task. By default the fits run in local threads, as many as `cores`. Within a process,
+    `build` and all other Python code run in one thread at a time.
+
+    Other keywords are those of `sample`, with three differences:
+
+    - `random_seed` gives each fit a stream of its own. A list has one seed for each dataset.
+    - `step` is a function without arguments, which is called inside each model.
+    - `store` is a directory, for the stores `0`, `1` and so on.
 
     >>> def build(heads):
     ...     with pm.Model() as model:
@@ -80,40 +88,51 @@ def sample_many(
     store = arguments.pop("store", None)
     if arguments.get("resume") and store is None:
         raise ValueError("resume=True needs the store to resume: pass store=path")
-    job = _Fit(build, arguments, store and read_path(store), is_unseeded(random_seed))
+    tasks = [{i: given} for i, given in enumerate(zip(datasets, seeds, strict=True))]
     # A fit with a seed or a store of its own must not depend on the others.
-    stand_alone = store is not None or _is_listed(random_seed)
-    with dispatching(job, executor, len(datasets), "build and the arguments of sample") as (to, _):
-        tasks = list(zip(range(len(datasets)), datasets, seeds, strict=True))
-        first = len(tasks) if stand_alone else FROM_SCRATCH
-        outcomes = _gather(to, tasks[:first], tasks[first:], shows_progress)
-    _summarise(outcomes)
-    return [x if isinstance(x, BaseException) else x.trace for x in outcomes]
+    first = len(tasks) if store is not None or _is_listed(random_seed) else FROM_SCRATCH
+    job = _Fit(
+        build, arguments, store and read_path(store), is_unseeded(random_seed), len(tasks) > first
+    )
+    outcomes: Outcomes = {}
+    try:
+        with contextlib.closing(run_tasks(job, tasks, executor, shows_progress, first)) as finished:
+            outcomes.update(finished)
+    except KeyboardInterrupt:
+        if not outcomes:
+            raise
+    interrupted = "sample_many was interrupted before this fit had finished"
+    outcomes = {i: outcomes.get(i, CancelledError(interrupted)) for i in range(len(tasks))}
+    if failed := [i for i, x in outcomes.items() if isinstance(x, BaseException)]:
+        those, error = which(failed, len(outcomes)), outcomes[failed[0]]
+        log.warning("%s failed, and have their error in their place: %r", those, error)
+    summarise_warnings(outcomes, job.unit, ": see each trace.report.warnings")
+    return [x.result if isinstance(x, Done) else x for x in outcomes.values()]
 
 
 def _is_listed(random_seed: Any) -> bool:
     return isinstance(random_seed, Sequence) or bool(getattr(random_seed, "ndim", 0))
 
 
-class _Outcome(NamedTuple):
-    trace: Any
-    warnings: list[str]
-    experience: Experience | None  # of the first fit
-
-
 class _Fit(Job):
+    what = "build and the arguments of sample"
+
     def __init__(
         self,
         build: Callable[[Any], Model],
         arguments: dict[str, Any],
         store: Path | None,
         is_unseeded: bool,
+        hands_on: bool,
     ) -> None:
         super().__init__(arguments)
         self.build, self.store, self.is_unseeded = build, store, is_unseeded
+        self.hands_on = hands_on
 
-    def run(self, *task: Any) -> _Outcome:
-        index, dataset, seed, earlier = task
+    def run(
+        self, index: int, given: Any, earlier: Experience, follows: bool
+    ) -> tuple[Done, Experience]:
+        dataset, seed = given
         messages, model, more = hold_warnings(), self.build(dataset), {}
         if not isinstance(model, Model):
             raise TypeError(
@@ -123,49 +142,9 @@ class _Fit(Job):
             more["store"] = self.store / str(index)
             if self.is_unseeded and not is_vacant(more["store"]):
                 seed = None  # the store has its own
-        trace, reuse = self.fit(model, seed, earlier or Experience(), **more)
-        if earlier is not None:
-            return _Outcome(trace, messages, None)
+        trace, reuse = self.fit(model, seed, earlier, **more)
+        if index or not self.hands_on:
+            return Done(trace, messages), Experience()
         is_free = isinstance(trace, Trace) and _WITH_ANY_TUNING.issuperset(self.arguments)
         experience = reuse.experience(trace, for_other_data=True) if is_free else reuse.code()
-        return _Outcome(trace, messages, experience)
-
-
-def _gather(
-    dispatcher: Dispatcher, first: list[Any], later: list[Any], shows_progress: bool
-) -> list[Any]:
-    outcomes: dict[int, Any] = {}
-    count, failed = len(first) + len(later), 0
-    progress = Progress(count)
-
-    def report(last: bool = False) -> None:
-        if shows_progress:
-            progress.update(len(outcomes), f"fits, {failed:,} failed" if failed else "fits", last)
-
-    def results() -> Iterator[tuple[int, Any]]:
-        for task in first:
-            dispatcher.add(task[0], *task, None if later and not task[0] else Experience())
-        for index, outcome in dispatcher.results(report):
-            for task in later if index == 0 else ():
-                dispatcher.add(task[0], *task, getattr(outcome, "experience", Experience()))
-            yield index, outcome
-
-    try:
-        for index, outcome in results():
-            outcomes[index] = outcome
-            failed += isinstance(outcome, BaseException)
-    except KeyboardInterrupt:
-        if not outcomes:
-            raise
-    finally:
-        report(last=True)
-    interrupted = "sample_many was interrupted before this fit had finished"
-    return [outcomes[i] if i in outcomes else CancelledError(interrupted) for i in range(count)]
-
-
-def _summarise(outcomes: list[Any]) -> None:
-    if failed := [i for i, x in enumerate(outcomes) if isinstance(x, BaseException)]:
-        those, first = which(failed, len(outcomes)), outcomes[failed[0]]
-        log.warning("%s failed, and have their error in their place: %r", those, first)
-    said = {i: x.warnings for i, x in enumerate(outcomes) if isinstance(x, _Outcome)}
-    summarise_warnings(said, len(outcomes), advice=": see each trace.report.warnings")
+        return Done(trace, messages), experience

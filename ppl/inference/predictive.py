@@ -14,7 +14,6 @@ from ppl.common.old_keywords import old_keywords
 from ppl.common.seeds import RandomSeed, generator
 from ppl.distributions.arguments import one_of
 from ppl.graph import Expr, leaves
-from ppl.inference.prediction.alignment import is_numbering
 from ppl.inference.prediction.posterior import Posterior, model_of
 from ppl.inference.prediction.potentials import draw_under_potentials
 from ppl.model import Model, modelcontext
@@ -23,6 +22,7 @@ from ppl.model.joint.ancestral import Simulation
 from ppl.model.joint.layout import as_list
 from ppl.model.missing import MissingValues
 from ppl.trace import Predictive, extend, to_inference_data
+from ppl.trace.draws import is_numbering
 from ppl.trace.extended import Extended
 from ppl.trace.grouped import PREDICTORS, Grouped, has_groups
 

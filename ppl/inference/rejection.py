@@ -47,7 +47,7 @@ def rejection_sample(
     acceptance rate, is a ValueError.
 
     >>> coin = lambda p: 21 * np.log(p) + 51 * np.log1p(-p)
-    >>> result = rejection_sample(coin, pm.Beta.dist(2, 4), 1000, random_seed=1)
+    >>> result = pm.rejection_sample(coin, pm.Beta.dist(2, 4), 1000, random_seed=1)
     """
     if not isinstance(draws, numbers.Real) or not 1 <= draws < math.inf or draws % 1:
         raise ValueError(f"draws must be a whole number, 1 or more, but is {draws!r}.")

@@ -100,57 +100,79 @@ def sample(
     backend: str = "native",
     **step_settings: Any,
 ) -> Any:
-    """Draw from the posterior with Markov chains. Ctrl-C returns the draws made so far.
+    """Draw from the posterior with Markov chains, and return a `Trace`.
 
-    Parameters
-    ----------
-    draws, tune : the draws that each chain keeps, and the warm-up draws before them: by default
-        1,000, or 20 where split HMC samples.
-    step : a step method or a list of them. Variables left out are assigned one: NUTS if they
-        are continuous.
-    init : "auto" jitters NUTS's start and lets warm-up choose the metric. "adapt_diag" and
-        "adapt_full" fix the kind of metric, with jitter if prefixed "jitter+", and "map" starts
-        at `find_MAP()`. "advi" starts at draws from a variational fit of at most `n_init`
-        iterations. A point in this place is taken as `start`.
-    start, initvals : two names for a dict of start values, which may be partial and on either
-        scale, or a list with one dict for each chain.
-    trace : a trace to continue in place, or a list of the only variables to record.
-    chain_idx : the number of the first chain.
-    chains : by default four, or as many as `trace`, or a list of starts or seeds, has.
-    cores : threads, or processes if the density calls Python. By default all cores, or one with
-        a callback or a step in Python.
-    random_seed : an int, a list with one for each chain, or a NumPy generator. It fixes the
-        draws, whatever `cores` is.
-    discard_tuned_samples : if False, the trace begins with the warm-up draws.
-    compute_convergence_checks : whether to log divergences, a high R-hat and a low ESS.
-    callback : called as `callback(trace=, draw=)` after each draw; it may raise
-        `KeyboardInterrupt` to stop.
-    target_accept : for NUTS, also among other step methods. Without it or `step`, a run with
-        over 0.1% divergent draws starts again with smaller steps, at most twice.
-    target_ess, max_draws : go on past `draws` until every parameter has this bulk and tail ESS
-        and an R-hat under 1.01, up to `max_draws` (100,000) for each chain.
-    reparameterize : whether a NUTS that `sample` assigns learns how far to centre hierarchical
-        priors and random walks.
-    marginalize : whether discrete variables are summed out where that is possible.
-    collapse : whether conjugate layers, such as a Beta under a Binomial, are integrated out.
-    latent_gaussian : whether Gaussian effects, series and fields are integrated out or
-        standardised as one block. `explain` shows what `sample` would do.
-    find_modes : whether to search for modes first, so that chains start in the mass, jump between
-        the modes that matter, and keep to one labelling of a mixture. Not done with `step`.
-    split_hmc : whether, on many rows, a Gaussian is fitted first, so that an exact draw takes only
-        a pass or two over them. NUTS samples if a trial shows that this does not pay.
-    draw_on : whether a cheap run that is short of effective draws goes on and is thinned.
-    var_names : the only variables to record.
-    quiet : show no progress and log nothing. Warnings are still in `trace.report`.
-    store : a directory to which draws and the sampler's state are written as the run goes, as a
-        Zarr store for `load_trace`. Memory then does not grow with `draws`.
-    resume : go on from `store`, if it exists, to the draws that an unbroken run would have made.
-    executor : a `dask.distributed.Client` or `concurrent.futures.Executor` to run the chains on.
-    return_inferencedata, idata_kwargs : return `to_inference_data(trace, **idata_kwargs)`.
-    backend : "jax" evaluates the density on JAX's devices, for all chains in one call. "autograd"
-        evaluates it without compiling it, as a slow reference.
-    step_settings : arguments of NUTS, such as `max_treedepth=12`, or a dict for an assigned
-        method under its lower-case name, such as `metropolis={"scaling": 0.1}`.
+    By default four chains of NUTS run in threads, and each keeps 1,000 draws after its warm-up.
+    First the model is rewritten where that makes it easier to sample, with the same posterior;
+    `explain` shows how. Afterwards the fit is checked. Reasons not to trust it are logged and kept
+    in `trace.report.warnings`, and `trace.report.ok` is True if there are none. Ctrl-C returns the
+    draws made so far.
+
+    **Length and seed**
+
+    - `draws`: how many draws each chain keeps.
+    - `tune`: the warm-up draws before them. By default 1,000, or 20 where split HMC samples.
+    - `chains`: by default four, or as many as `trace`, or a list of starts or seeds, has.
+      `chain_idx` is the number of the first.
+    - `random_seed`: an int, a list with one for each chain, or a NumPy generator. It fixes the
+      draws, whatever `cores` is.
+    - `target_ess`, `max_draws`: go on past `draws` until every parameter has this bulk and tail ESS
+      and an R-hat under 1.01, up to `max_draws` (100,000) for each chain.
+    - `draw_on`: whether a cheap run that is short of effective draws goes on, and is thinned to
+      `draws`.
+
+    **Step methods and starts**
+
+    - `step`: a step method or a list of them. Variables left out are assigned one: NUTS if they are
+      continuous.
+    - `target_accept`: for NUTS, also among other step methods. Without it or `step`, a run with
+      over 0.1% divergent draws starts again with smaller steps, at most twice.
+    - `step_settings`: any other keyword goes to NUTS, such as `max_treedepth=12`. Another assigned
+      method takes a dict under its lower-case name, such as `metropolis={"scaling": 0.1}`.
+    - `initvals`, or `start`: a dict of start values, which may be partial and on either scale, or a
+      list with one dict for each chain.
+    - `init`: `"auto"` jitters NUTS's start and lets warm-up choose the metric. `"adapt_diag"` and
+      `"adapt_full"` fix the kind of metric, with jitter if prefixed `"jitter+"`. `"map"` starts at
+      `find_MAP()`, and `"advi"` at draws from a variational fit of at most `n_init` iterations. A
+      dict in this place is taken as `start`.
+
+    **Rewrites**, each of which `False` turns off
+
+    - `reparameterize`: a NUTS that `sample` assigns learns how far to centre hierarchical priors
+      and random walks.
+    - `marginalize`: discrete variables are summed out where that is possible.
+    - `collapse`: conjugate layers, such as a Beta under a Binomial, are integrated out.
+    - `latent_gaussian`: Gaussian effects, series and fields are integrated out, or standardised as
+      one block.
+    - `find_modes`: a search for modes comes first, so that chains start in the mass, jump between
+      the modes that matter, and keep to one labelling of a mixture. It is not made with `step`.
+    - `split_hmc`: on many rows a Gaussian is fitted first, so that an exact draw takes only a pass
+      or two over them. NUTS samples if a trial shows that this does not pay.
+
+    **What is kept and shown**
+
+    - `var_names`: the only variables to record.
+    - `trace`: a trace to continue in place, after a new warm-up. One of other data or of another
+      model is refused. A list in this place is taken as `var_names`.
+    - `discard_tuned_samples`: if False, the trace begins with the warm-up draws.
+    - `compute_convergence_checks`: whether to check the fit.
+    - `return_inferencedata`, `idata_kwargs`: return `to_inference_data(trace, **idata_kwargs)`.
+    - `progressbar`: whether to show the progress.
+    - `quiet`: show no progress and log nothing. Warnings are still in `trace.report`.
+    - `callback`: called as `callback(trace=, draw=)` after each draw. It may raise
+      `KeyboardInterrupt` to stop.
+
+    **What runs where**
+
+    - `model`: by default that of the enclosing `with` block.
+    - `cores`: threads, or processes if the density calls Python. By default all cores, or one with
+      a callback or a step in Python.
+    - `executor`: a `dask.distributed.Client` or `concurrent.futures.Executor` to run the chains on.
+    - `store`: a directory to which draws and the sampler's state are written as the run goes, as a
+      Zarr store for `load_trace`. Memory then does not grow with `draws`.
+    - `resume`: go on from `store`, if it exists, to the draws that an unbroken run would have made.
+    - `backend`: `"jax"` evaluates the density on JAX's devices, for all chains in one call.
+      `"autograd"` evaluates it without compiling it, as a slow reference.
 
     >>> with pm.Model():
     ...     theta = pm.Beta("theta", alpha=12, beta=12)

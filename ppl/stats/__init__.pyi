@@ -1,6 +1,5 @@
 from .comparison import compare as compare
 from .convergence import convergence_warnings as convergence_warnings
-from .criteria import loo as loo
 from .criteria import r2_score as r2_score
 from .criteria import waic as waic
 from .diagnostics import bfmi as bfmi

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import softmax
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.common.seeds import generator
 from ppl.model import Model
 from ppl.stats.criteria import SCALES, Rows, score_loo, score_waic
 from ppl.stats.observations import Observed, pair
-from ppl.stats.settings import check_choice, defaults
+from ppl.stats.settings import defaults
 from ppl.trace.datasets import from_data_array
 from ppl.trace.draws import Draws
 from ppl.trace.selection import choose_names
@@ -80,12 +81,12 @@ def compare(
     if not isinstance(compare_dict, Mapping) or not compare_dict:
         raise TypeError("compare takes a dict from each model's name to its trace.")
     method = method.lower()
-    check_choice("method", method, ("stacking", "pseudo-bma", "bb-pseudo-bma"))
+    one_of("method", method, ("stacking", "pseudo-bma", "bb-pseudo-bma"))
     ready = [each for each in compare_dict.values() if isinstance(each, pd.Series)]
     ic = str(ic or (ready[0].index[0].removeprefix("elpd_") if ready else defaults.ic)).lower()
     scale = str(scale or (ready[0]["scale"] if ready else defaults.ic_scale)).lower()
-    check_choice("ic", ic, tuple(CRITERIA))
-    check_choice("scale", scale, tuple(SCALES))
+    one_of("ic", ic, tuple(CRITERIA))
+    one_of("scale", scale, tuple(SCALES))
 
     results = {name: _scored(name, fit, ic, var_name) for name, fit in compare_dict.items()}
     _check_same_task(results)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.model import Model
 from ppl.stats.batches import for_each_element
@@ -18,7 +19,7 @@ from ppl.stats.estimates import Estimate
 from ppl.stats.likelihood import Likelihood, Observations
 from ppl.stats.observations import Observed
 from ppl.stats.psis import leave_one_out, log_sum_exp
-from ppl.stats.settings import check_choice, defaults
+from ppl.stats.settings import defaults
 from ppl.trace import Trace, groups, select
 from ppl.trace.draws import listing
 from ppl.trace.pairing import paired_with
@@ -57,32 +58,6 @@ def with_model_second(criterion: Callable[..., Any], /, *args: Any, **kwargs: An
     return criterion(data, *rest, **kwargs)
 
 
-@old_form(with_model_second)
-@old_keywords
-def loo(
-    data: Any,
-    pointwise: bool = True,
-    var_name: Any = None,
-    reff: float | None = None,
-    scale: str | None = None,
-    *,
-    model: Model | None = None,
-) -> ELPD:
-    """The expected log predictive density, by leave-one-out cross-validation with PSIS.
-
-    Gives a Series of `loo`, `loo_se` and `p_loo`, and with `pointwise` each observation's
-    `loo_i` and `pareto_k`. It warns of observations whose k is too high to trust.
-
-    `scale` is `log` (higher is better), `negative_log` or `deviance` (-2 times the log).
-    All observed variables count, or those in `var_name`. `reff` is the draws' relative
-    efficiency, estimated by default. A trace remembers its model and data; `model` is for draws
-    that do not.
-
-        pm.loo(trace).loo
-    """
-    return score_loo(data, pointwise, var_name, reff, scale, model)
-
-
 def score_loo(
     data: Any,
     pointwise: bool = True,
@@ -92,7 +67,7 @@ def score_loo(
     model: Model | None = None,
     whose: str = "",
 ) -> ELPD:
-    """`loo`, with `whose` at the start of its warning."""
+    """`pm.loo` without refits, with `whose` at the start of its warning."""
     scale, likelihood = checked_scale(scale, pointwise), Likelihood(data, var_name, model)
     return loo_result(likelihood, reweighted(data, likelihood, reff), scale, pointwise, whose)
 
@@ -195,12 +170,18 @@ def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
     """Bayesian R²: the variance of the predictions over that plus the residuals' variance.
 
     `y_pred` has the shape of `y_true`, after any axes of draws. Gives a Series of the mean `r2`
-    and the sd `r2_std` over the draws: `pm.r2_score(y, predictive["y"])`.
+    and the sd `r2_std` over the draws.
 
     >>> pm.r2_score(y, pm.sample_posterior_predictive(trace)["y"])
     """
     import pandas as pd
 
+    scores = r2_samples(y_true, y_pred)
+    return pd.Series({"r2": scores.mean(), "r2_std": scores.std()})
+
+
+def r2_samples(y_true: Any, y_pred: Any) -> Any:
+    """Bayesian R² for each draw. `y_pred` has the shape of `y_true`, after any axes of draws."""
     truth = as_numbers("y_true", y_true).astype(float)
     predictions = paired_with(y_true, "y_pred", y_pred).astype(float, copy=False)
     if truth.size < 2 or predictions.shape[-truth.ndim :] != truth.shape:
@@ -208,11 +189,10 @@ def r2_score(y_true: Any, y_pred: Any) -> pd.Series:
             f"y_pred must end in the shape of y_true, which needs two values or more; got "
             f"{predictions.shape} and {truth.shape}."
         )
-    predictions = predictions.reshape(-1, truth.size)
+    axes = tuple(range(-truth.ndim, 0))
     with np.errstate(invalid="ignore"):
-        explained = predictions.var(axis=1)
-        scores = explained / (explained + (truth.ravel() - predictions).var(axis=1))
-    return pd.Series({"r2": scores.mean(), "r2_std": scores.std()})
+        explained = predictions.var(axis=axes)
+        return explained / (explained + (truth - predictions).var(axis=axes))
 
 
 def checked_scale(scale: str | None, pointwise: object) -> str:
@@ -221,9 +201,7 @@ def checked_scale(scale: str | None, pointwise: object) -> str:
             f"pointwise must be True or False, got a {type(pointwise).__name__}. Pass a model as "
             "`model=`."
         )
-    scale = str(scale or defaults.ic_scale).lower()
-    check_choice("scale", scale, tuple(SCALES))
-    return scale
+    return one_of("scale", str(scale or defaults.ic_scale).lower(), tuple(SCALES))
 
 
 def _relative_efficiency(data: Any, likelihood: Likelihood) -> float:

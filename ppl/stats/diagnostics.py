@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.stats.chains import Chains, plain_ess, plain_rhat
 from ppl.stats.estimates import estimate
-from ppl.stats.settings import check_choice
 from ppl.trace import Trace, select
 from ppl.trace.selection import as_numbers, is_bare_array
 
@@ -65,7 +65,7 @@ def rhat(
 
         pm.rhat(trace)["mu"]
     """
-    check_choice("method", method, tuple(RHAT_METHODS))
+    one_of("method", method, tuple(RHAT_METHODS))
     variables = select(data, var_names, filter_vars=filter_vars, coords=coords)
     return estimate(data, variables, lambda x: where_usable(Chains(x), RHAT_METHODS[method], 2))
 
@@ -89,7 +89,7 @@ def ess(
 
         pm.ess(trace, method="tail")["mu"]
     """
-    check_choice("method", method, tuple(ESS_METHODS))
+    one_of("method", method, tuple(ESS_METHODS))
     probs = _probabilities(method, prob)
 
     def statistic(values: np.ndarray) -> np.ndarray:
@@ -114,11 +114,9 @@ def mcse(
 ) -> Any:
     """The Monte Carlo standard error of the `mean`, `sd`, `median` or `quantile` at `prob`.
 
-    For example, `pm.mcse(trace, method="quantile", prob=0.05)["mu"]`.
-
-    >>> pm.mcse(trace, method="sd")["mu"]
+    >>> pm.mcse(trace, method="quantile", prob=0.05)["mu"]
     """
-    check_choice("method", method, tuple(MCSE_METHODS))
+    one_of("method", method, tuple(MCSE_METHODS))
     probs = _probabilities(method, prob)
 
     def statistic(values: np.ndarray) -> np.ndarray:
@@ -133,7 +131,7 @@ def bfmi(data: Any) -> np.ndarray:
     """Each chain's Bayesian fraction of missing information, from NUTS's energies.
 
     Below 0.3, momentum moves the chain between energy levels too slowly to explore the tails.
-    `data` is a trace, an InferenceData or the energies as `(chains, draws)`: `pm.bfmi(trace)`.
+    `data` is a trace, an InferenceData or the energies as `(chains, draws)`.
 
     >>> pm.bfmi(trace).min()
     """

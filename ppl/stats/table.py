@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_form, old_keywords
 from ppl.stats.batches import for_each_element
 from ppl.stats.chains import Chains, median, quantile
 from ppl.stats.diagnostics import where_usable
 from ppl.stats.intervals import narrowest
-from ppl.stats.settings import check_choice, interval_probability
+from ppl.stats.settings import interval_probability
 from ppl.trace import select
 
 if TYPE_CHECKING:
@@ -63,14 +64,14 @@ def summary(
 
     Numbers are rounded to three decimals, or more where small ones need them to keep two digits.
     `round_to` sets the decimals, and `"none"` turns rounding off. `var_names`, `filter_vars`,
-    `coords` and `group` choose as in `ppl.trace.select`.
+    `coords` and `group` choose what is shown; a name after `~` is left out.
 
         pm.summary(trace, var_names=["~theta"], hdi_prob=0.89)
     """
     import pandas as pd
 
-    check_choice("kind", kind, ("all", "stats", "diagnostics"))
-    check_choice("stat_focus", stat_focus, ("mean", "median"))
+    one_of("kind", kind, ("all", "stats", "diagnostics"))
+    one_of("stat_focus", stat_focus, ("mean", "median"))
     if not (round_to in (None, "none", "None") or isinstance(round_to, int | np.integer)):
         raise ValueError(f"round_to must be a number of decimals or 'none', got {round_to!r}.")
     if not extend and not stat_funcs:

@@ -236,7 +236,7 @@ def check_no_recent_lags(timed: Sequence[Rows], horizon: int) -> None:
 def _delayed(
     roots: Sequence[Expr], length: int, horizon: int, seen: set[tuple[Expr, int]]
 ) -> Iterator[tuple[Expr, int]]:
-    """The nodes under `roots`, each with the delay that slices of at least `length` rows give it."""
+    """The nodes under `roots`, with the delay that slices of at least `length` rows give each."""
     pending = [(x, 0) for x in roots]
     while pending:
         node, delay = pending.pop()

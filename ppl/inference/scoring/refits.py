@@ -5,19 +5,18 @@ from __future__ import annotations
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.common.progress import Progress
 from ppl.common.seeds import fit_seeds
 from ppl.common.threads import others_may_run
 from ppl.compiler import compile_function
 from ppl.compiler.batches import evaluate_rows
 from ppl.graph import Expr, calls_python, stabilise
 from ppl.graph.loop import joined
-from ppl.inference.jobs import Job, dispatching, hold_warnings, summarise_warnings, why_useless
+from ppl.inference.jobs import Done, Job, hold_warnings, run_unseen, why_useless
 from ppl.inference.scoring.densities import Estimate, integrated, noisy_rows
 from ppl.inference.scoring.holdouts import Folds, Holdout, Windows
 from ppl.inference.scoring.rows import Rows, only_rows, rows_of, values_between
@@ -116,31 +115,25 @@ class Scored(NamedTuple):
 
 
 class _Refits(Job):
+    unit = "refits"
+
     def __init__(
         self, validation: Validation, scheme: Folds | Windows, arguments: dict[str, Any]
     ) -> None:
         super().__init__(arguments)
         self.validation, self.scheme = validation, scheme
 
-    def run(self, *task: Any) -> tuple[dict[int, Any], Experience]:
-        """For each refit its scores or its error, and its warnings; and what the last hands on."""
-        seeds, experience, cores = task
-        found: dict[int, Any] = {}
-        for index, seed in seeds.items():
-            self.check_wanted()
-            messages, holdout = hold_warnings(), self.scheme.holdout(index)
-            more: dict[str, Any] = {"cores": cores} if cores else {}
-            if experience.tuning is not None:  # so the planner has left a plain NUTS before
-                more["latent_gaussian"] = False
-                if found:  # within a run, the data of one refit are nearly those of the last
-                    more["find_modes"] = False
-            try:
-                scored, experience = self._refit(holdout, seed, experience, more, messages)
-            except Exception as error:  # a user's function can raise anything
-                found[index] = error, messages
-            else:
-                found[index] = scored, messages
-        return found, experience
+    def run(
+        self, index: int, given: Any, earlier: Experience, follows: bool
+    ) -> tuple[Done, Experience]:
+        messages, holdout = hold_warnings(), self.scheme.holdout(index)
+        more: dict[str, Any] = {} if index else {"cores": self.lone_cores}
+        if earlier.tuning is not None:  # so the planner has left a plain NUTS before
+            more["latent_gaussian"] = False
+            if follows:  # within a run, the data of one refit are nearly those of the last
+                more["find_modes"] = False
+        scored, experience = self._refit(holdout, given, earlier, more, messages)
+        return Done(scored, messages), experience
 
     def _refit(
         self,
@@ -174,19 +167,19 @@ class _Refits(Job):
 class Results:
     """The scores of all rows of the scored variables: NaN without a refit, or if that failed."""
 
-    def __init__(self, size: int, labels: Sequence[str], outcomes: dict[int, Any]) -> None:
+    def __init__(
+        self,
+        size: int,
+        labels: Sequence[str],
+        scores: Iterable[Scored],
+        errors: Mapping[int, BaseException],
+    ) -> None:
         self.logs, self.errors = np.full((2, size), np.nan)
-        self.failed: dict[str, str] = {}
+        self.failed = {f"{labels[i]} (refit {i})": str(x).rstrip(".") for i, x in errors.items()}
         self.count, self.samples, variance = len(labels), 0, 0.0
-        for index, outcome in sorted(outcomes.items()):
-            if isinstance(outcome, Scored):
-                self.logs[outcome.places], self.errors[outcome.places] = (
-                    outcome.logs,
-                    outcome.errors,
-                )
-                self.samples, variance = outcome.samples, variance + outcome.error_of_sum**2
-            else:
-                self.failed[f"{labels[index]} (refit {index})"] = str(outcome).rstrip(".")
+        for scored in scores:
+            self.logs[scored.places], self.errors[scored.places] = scored.logs, scored.errors
+            self.samples, variance = scored.samples, variance + scored.error_of_sum**2
         self.mcse = variance**0.5
 
     def warn(self, consequence: str) -> bool:
@@ -221,32 +214,12 @@ def refit_all(
     """
     count = len(scheme.labels)
     seeds, length = fit_seeds(random_seed, count), min(max(count // FEWEST_TASKS, 1), LONGEST_TASK)
-    tasks = [range(1), *(range(i, min(i + length, count)) for i in range(1, count, length))]
-    outcomes, said, progress = dict[int, Any](), {}, Progress(count)
-
-    def report(last: bool = False) -> None:
-        if progressbar:
-            progress.update(len(outcomes), "refits", last)
-
-    job = _Refits(validation, scheme, arguments)
-    with single_threaded_blas(), dispatching(job, executor, count, "The model") as (to, cores):
-        to.add(0, {0: seeds[0]}, Experience(), cores)
-        try:
-            for number, result in to.results(report):
-                if isinstance(result, BaseException):  # the task was lost
-                    result = dict.fromkeys(tasks[number], (result, [])), Experience()
-                for index, (outcome, messages) in result[0].items():
-                    outcomes[index], said[index] = outcome, messages
-                if number == 0 and isinstance(outcomes[0], TypeError):  # a wrong argument
-                    raise outcomes[0]
-                for later, task in enumerate(tasks[1:] if number == 0 else (), 1):
-                    to.add(later, {i: seeds[i] for i in task}, result[1], None)
-        finally:
-            report(last=True)
-    if needs_one and not any(isinstance(x, Scored) for x in outcomes.values()):
-        cause = f"For {scheme.labels[0]}, {str(outcomes[0]).rstrip('.')}."
-        raise ValueError(f"All {count:,} refits failed. {cause}") from outcomes[0]
-    said = {i: x for i, x in said.items() if isinstance(outcomes[i], Scored)}
-    summarise_warnings(said, count, "refits")
+    runs = [range(1), *(range(i, min(i + length, count)) for i in range(1, count, length))]
+    job, tasks = _Refits(validation, scheme, arguments), [{i: seeds[i] for i in x} for x in runs]
+    with single_threaded_blas():
+        scores, errors = run_unseen(job, tasks, executor, progressbar)
+    if needs_one and not scores:
+        cause = f"For {scheme.labels[0]}, {str(errors[0]).rstrip('.')}."
+        raise ValueError(f"All {count:,} refits failed. {cause}") from errors[0]
     size = sum(validation.rows[name].size for name in validation.names)
-    return Results(size, scheme.labels, outcomes)
+    return Results(size, scheme.labels, scores.values(), errors)
