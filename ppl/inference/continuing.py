@@ -33,8 +33,10 @@ def check_continues(trace: Trace, origin: Origin, joint: Joint) -> None:
     for name in trace.varnames:
         if trace.array(name).shape[2:] != joint.shapes.get(name):
             raise ValueError(f"{refusal} the model has no {name!r} of that shape.")
-    then, now = (dict[str, Any](x.fingerprint or {}).get(_RECORD) for x in (trace.origin, origin))
-    for kind in _KINDS if then and now else ():
+    then, now = (
+        dict[str, Any](x.fingerprint or {}).get(_RECORD, {}) for x in (trace.origin, origin)
+    )
+    for kind in then:
         if then[kind] != now[kind]:
             names = listing([repr(x.name) for x in joint.terms if x.kind == kind], 5) or "none"
             raise ValueError(

@@ -69,6 +69,8 @@ class Observations:
                 for series in self._series:
                     for lag in series.by_formula(column, formula, deepest, is_copy):
                         known.setdefault((lag.function is not formula, rank), []).append(lag)
+                if (False, rank) in known:  # in its own units, which no later formula can better
+                    break
             for _, lags in sorted(known.items()):
                 if certain := [x for x in lags if x.function]:
                     return certain
@@ -85,7 +87,7 @@ class _Series:
         self._mixes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def _lag(self, lag: int, j: int, function: Function | None = None) -> Lag:
-        return Lag(self._source._replace(lag=int(lag)), int(j), function)
+        return Lag(self._source._replace(lag=lag), j, function)
 
     # A known formula, perhaps in other units
 
@@ -123,7 +125,7 @@ class _Series:
         for lag in recent[: max(len(self._values) - _FEWEST_ROWS, 0)]:
             steps = np.diff(backwards[(self._neighbours - lag).clip(-1, len(column))], axis=0)
             zigzags = (steps[1:] * steps[:-1] < 0).sum(axis=0)  # by chance, 2 rows in 3
-            for j in np.flatnonzero(zigzags <= _SCREENED_ROWS / 3):
+            for j in np.flatnonzero(zigzags <= _SCREENED_ROWS / 3).tolist():
                 if _is_function(*_paired(self._values[:, j], column, lag)):
                     yield self._lag(lag, j)
 
@@ -143,7 +145,7 @@ class _Series:
         changes = np.diff(column)[-lags.shape[1] :]  # which are free of any constant term
         weights = inverses @ changes
         errors = abs((lags @ weights[..., None])[..., 0] - changes).max(axis=1)
-        for j in np.flatnonzero(errors < _ROUNDING * abs(changes).max()):
+        for j in np.flatnonzero(errors < _ROUNDING * abs(changes).max()).tolist():
             used = np.flatnonzero(abs(weights[j]) > 1e-6 * abs(weights[j]).max())
             yield from (self._lag(lag, j) for lag in used.tolist() if lag in recent)
 
@@ -161,8 +163,8 @@ def _in_proportion(
 ) -> Iterator[tuple[int, int]]:
     """The lags and columns of `values` whose last rows may be those of `column` in other units."""
     ours, values = column[::-1], values[::-1]
-    lags, places = np.indices(values[:-2][: None if deepest is None else deepest + 1].shape)
-    lags, places = lags.ravel(), places.ravel()
+    searched = values[:-2][: None if deepest is None else deepest + 1]
+    lags, places = np.divmod(np.arange(searched.size), values.shape[1])
 
     def change(back: int) -> np.ndarray:
         rows = np.minimum(lags + back, len(values) - 1)
@@ -207,8 +209,8 @@ def _is_function(x: np.ndarray, y: np.ndarray) -> bool:
         return False
     order = np.argsort(x, kind="stable")
     dx, dy = np.diff(x[order]), _steps(y[order])
-    conflicts = np.count_nonzero(dy[dx == 0])
-    is_table = not conflicts and 2 * np.count_nonzero(dx) < len(x)  # which may turn at every value
+    conflicts = int(np.count_nonzero(dy[dx == 0]))
+    is_table = not conflicts and 2 * len(dx[dx > 0]) < len(x)  # which may turn at every value
     # Where x only grows, as a running total does, its order is that of time. Slopes still tell.
     return (
         _is_orderly(y[order], y, conflicts, is_table)

@@ -267,7 +267,7 @@ def _without_gaps(model: Model) -> dict[Expr, str]:
     Either the new data have none, or the observations no longer have the shape that is drawn.
     """
     imputing = [x for x in model.observed_RVs if x.missing is not None]
-    resolve, gone = model.contents().resolver(), {}
+    resolve, gone = model.contents().resolver(), dict[Expr, str]()
     if imputing:
         Simulation({x.name: x for x in imputing}, {}, resolve)  # binds each to its present shape
     for x in imputing:
