@@ -39,6 +39,16 @@ def check_conversion(conversion: Conversion) -> None:
                     break
 
 
+class _Coordinates:
+    """The graphs of PyMC's transform of a variable that ppl has in other coordinates."""
+
+    def __init__(self, source: Any, rv: Any) -> None:
+        transform, inputs = source.rvs_to_transforms[rv], rv.owner.inputs
+        self.natural = rv.type()
+        self.forward = transform.forward(self.natural, *inputs)
+        self.log_jacobian = transform.log_jac_det(source.rvs_to_values[rv], *inputs)
+
+
 class _Comparison:
     def __init__(self, conversion: Conversion) -> None:
         self.conversion = conversion
@@ -49,6 +59,7 @@ class _Comparison:
             self.terms = dict(zip(variables, source.logp(variables, sum=False), strict=True))
             found = conversion.deterministics
             self.derived = dict(zip(found, source.replace_rvs_by_values(found), strict=True))
+            self.moved = {rv: _Coordinates(source, rv) for rv in conversion.in_own_coordinates}
             # A start that is not finite is for `sample` to report, as the user may give another.
             self.start = np.nan_to_num(self.joint.start_state(), nan=0, posinf=0, neginf=0)
 
@@ -66,11 +77,20 @@ class _Comparison:
                 part[:] = np.where(rng.random(slot.size) < distance, other, part)
         return state
 
+    def _point_at(self, state: np.ndarray) -> dict[Any, np.ndarray]:
+        """The values of PyMC's value variables."""
+        joint, values = self.joint, self.source.rvs_to_values
+        parts = joint.layout.split(state)
+        for rv, theirs in self.moved.items():
+            (natural,) = joint.evaluate([joint.outputs[rv.name]], state)
+            reference = Reference({theirs.natural: np.asarray(natural)}, self.conversion.lowered)
+            with converting(rv.name):
+                parts[values[rv].name] = reference(theirs.forward)
+        return {value: np.array(parts[value.name]) for value in self.source.value_vars}
+
     def is_settled_at(self, state: np.ndarray, is_last: bool) -> bool:
         """Whether the models agree here, at a finite density. Raises if they truly differ."""
-        joint, source = self.joint, self.source
-        parts = joint.layout.split(state)
-        point = {value: np.array(parts[value.name]) for value in source.value_vars}
+        joint, point = self.joint, self._point_at(state)
         reference = Reference(dict(point), self.conversion.lowered)
         theirs = {}
         for variable, graph in (self.terms | self.derived).items():
@@ -85,7 +105,11 @@ class _Comparison:
         terms, is_settled = joint.term_values(state), True
         for variable, graph in self.terms.items():
             name, expected = variable.name, theirs[variable]
-            ours = terms[name] + terms.get(joint.transforms.get(name, ""), 0.0)
+            if variable in self.moved:
+                with converting(name):
+                    ours = terms[name] + reference(self.moved[variable].log_jacobian).sum()
+            else:
+                ours = terms[name] + terms.get(joint.transforms.get(name, ""), 0.0)
             if not _same_density(ours, expected):
                 self._blame_an_operation(name, graph, point)
                 if is_last or np.all(expected > DEEP_TAIL):

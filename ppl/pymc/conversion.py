@@ -87,7 +87,7 @@ class Conversion:
         own_transforms: bool = False,
     ) -> None:
         self.source, self.own_transforms = source, own_transforms
-        self.has_better_transforms = False
+        self.in_own_coordinates: list[Any] = []  # the variables that did not keep PyMC's
         self.families: dict[str, str] = {}  # PyMC's operation, for variables that have ppl's family
         self.lowered: dict[Any, list[Any]] = {}
         self.translate = _ModelTranslator({}, self.lowered)
@@ -193,15 +193,14 @@ class Conversion:
 
         def declare(distribution: Distribution, is_own: bool) -> Expr:
             theirs = self.source.rvs_to_transforms[rv]
-            is_better = is_a(theirs, _BETTER_TRANSFORMS.get(type(distribution).__name__, ""))
-            self.has_better_transforms |= is_better
-            if is_better and self.own_transforms:
+            worse = _BETTER_TRANSFORMS.get(type(distribution).__name__, "")
+            if is_replaced := self.own_transforms and is_a(theirs, worse):
                 transform = distribution.transform
             else:
                 family = distribution if is_own else None
                 transform = transform_for(self.source, rv, shape, family, self.translate)
                 distribution._transform = transform
-            return self.model.add_variable(
+            variable = self.model.add_variable(
                 rv.name,
                 distribution,
                 shape=shape,
@@ -209,6 +208,9 @@ class Conversion:
                 initval=start,
                 transform=transform,
             )
+            if is_replaced:
+                self.in_own_coordinates.append(rv)
+            return variable
 
         if (variable := self._as_family(rv, shape, declare)) is not None:
             return variable

@@ -10,6 +10,8 @@ import pymc
 from pymc.backends.base import IBaseTrace, MultiTrace
 
 from ppl.common.version import __version__
+from ppl.inference.variants import states_of
+from ppl.model import Joint
 from ppl.trace import Trace
 from ppl.trace.warmup import warmup_length
 
@@ -100,15 +102,13 @@ def _joint_density(fit: Trace, recorded: np.ndarray) -> np.ndarray:
     """That of each draw. After a repair, or among other steps, NUTS has recorded another."""
     assert fit.model is not None
     joint = fit.model.joint()
-
-    def states(draws: Any) -> np.ndarray:
-        parts = [fit.array(slot.name)[:, draws] for slot in joint.layout]
-        rows = parts[0].shape[0] * parts[0].shape[1]
-        columns = [x.reshape(rows, slot.size) for x, slot in zip(parts, joint.layout, strict=True)]
-        return np.concatenate(columns, axis=1, dtype=float)
-
-    last = [joint.logp_at(state) for state in states(slice(-1, None))]
+    last = [joint.logp_at(state) for state in _states(fit[-1:], joint)]
     if np.allclose(recorded[:, -1], last, rtol=1e-9):
         return recorded
     density = joint.density(gradient=False)
-    return np.reshape([density.logp(state) for state in states(slice(None))], recorded.shape)
+    return np.reshape([density.logp(state) for state in _states(fit, joint)], recorded.shape)
+
+
+def _states(fit: Trace, joint: Joint) -> np.ndarray:
+    """Chain after chain, with any warm-up."""
+    return np.concatenate(states_of(fit.group("posterior"), joint))

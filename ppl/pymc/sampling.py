@@ -108,13 +108,16 @@ def sample(
     with silenced(quiet):
         settings = _settings(given)
         starts = _starts(source, initvals, rng)
-        options: dict[str, Any] = {"recorded": names, "initvals": starts[0] if starts else None}
-        conversion = Conversion(source, check=check, **options)
         transformed = {x.name for x in source.value_vars} - {x.name for x in source.free_RVs}
         shows_transformed = not return_inferencedata or idata_kwargs.get("include_transformed")
         is_given = any(transformed & set(start) for start in starts)
-        if conversion.has_better_transforms and not (shows_transformed or is_given):
-            conversion = Conversion(source, check=False, own_transforms=True, **options)
+        conversion = Conversion(
+            source,
+            check=check,
+            recorded=names,
+            initvals=starts[0] if starts else None,
+            own_transforms=not (shows_transformed or is_given),
+        )
     joint = conversion.model.joint()
     for x in joint.parameters:
         if has_point_masses(x.distribution):

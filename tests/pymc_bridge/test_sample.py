@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.pymc import ConversionError, FallbackWarning
+from ppl.pymc import FAMILIES, ConversionError, FallbackWarning
+from ppl.pymc.conversion import Conversion
 
 QUIET = {"progressbar": False, "random_seed": 1}
 SHORT = {"draws": 8, "tune": 5, "chains": 2, "cores": 1, "compute_convergence_checks": False}
@@ -83,6 +84,21 @@ def test_a_dirichlet_is_right_in_either_coordinates(pm):
     assert isinstance(trace, pm.backends.base.MultiTrace) and "p_simplex__" in trace.varnames
     for draws in (plain.posterior["p"].values.reshape(-1, 3), trace["p"]):
         np.testing.assert_allclose(draws.mean(0), np.array([1, 3, 5]) / 9, atol=0.015)
+
+
+def test_a_model_in_our_coordinates_is_converted_once_and_checked(pm, monkeypatch):
+    with pm.Model() as model:
+        pm.Dirichlet("p", [[1.0, 2.0, 3.0], [4.0, 1.0, 2.0]])
+        scales = pm.HalfNormal.dist(shape=2)
+        packed = pm.LKJCholeskyCov("cov", n=2, eta=2, sd_dist=scales, compute_corr=False)
+        pm.Normal("y", packed.sum(), observed=1.0)
+    made, make = [], Conversion.__init__
+    monkeypatch.setattr(Conversion, "__init__", lambda *a, **k: made.append(a[0]) or make(*a, **k))
+    ppl.pymc.sample(model=model, **SHORT, **QUIET)
+    assert len(made) == 1 and model["p"] in made[0].in_own_coordinates
+    monkeypatch.setitem(FAMILIES, "DirichletRV", lambda op, shape, a: ppl.Dirichlet.dist(a + 1))
+    with pytest.raises(ConversionError, match="translation of DirichletRV"):
+        ppl.pymc.sample(model=model, **SHORT, **QUIET)
 
 
 def test_arguments(model):
