@@ -12,12 +12,13 @@ import numpy as np
 
 from ppl import distributions
 from ppl.common.extras import import_extra
+from ppl.common.locks import Lock
 from ppl.distributions import Distribution
 from ppl.graph import Expr, Placeholder, Shape, escaped, leaves, substitute
 from ppl.model import Data, Model
 from ppl.pymc.check import check_conversion
 from ppl.pymc.reference import initial_values
-from ppl.pymc.tables import converting, describe, is_a
+from ppl.pymc.tables import ConversionError, converting, describe, is_a
 from ppl.pymc.translator import Translator
 from ppl.pymc.variables import DensityOfData, Families, Template, draw_behind, transform_for
 from ppl.pymc.walker import is_array, stored_value, wide_dtype
@@ -26,6 +27,8 @@ log = logging.getLogger("ppl")
 
 # For these, ppl's own coordinates suit the sampler better, or let it find a conjugate pair.
 _BETTER_TRANSFORMS = {"Dirichlet": "SimplexTransform", "LKJCholeskyCov": "CholeskyCovPacked"}
+# PyTensor's flags belong to the process, so overlapping conversions would restore each other's.
+_CHANGING_FLAGS = Lock()
 
 
 def convert(model: Any = None, *, check: bool = True) -> Model:
@@ -52,8 +55,21 @@ def _without_compilers() -> Iterator[None]:
     """PyMC folds constants while it builds a density, for which it would call a C compiler."""
     import pytensor
 
-    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"), np.errstate(all="ignore"):
+    flags = pytensor.config.change_flags(cxx="", mode="FAST_COMPILE")
+    with _CHANGING_FLAGS, flags, np.errstate(all="ignore"):
         yield
+
+
+def _refuse_own_step(rv: Any) -> None:
+    """BART's density is a stand-in of zero: its prior lies in the step method that it registers."""
+    import pymc
+    from pymc.step_methods.compound import Competence
+
+    # Where `pymc.sample` looks for them, in PyMC 6 and before.
+    for method in getattr(pymc.sampling.mcmc, "STEP_METHODS", None) or pymc.STEP_METHODS:
+        is_foreign = not method.__module__.startswith("pymc.")
+        if is_foreign and Competence.IDEAL in method._competence(rv, True):
+            raise ConversionError(f"it needs its own step method, {method.__name__}")
 
 
 class _ModelTranslator(Translator):
@@ -214,6 +230,8 @@ class Conversion:
 
         if (variable := self._as_family(rv, shape, declare)) is not None:
             return variable
+        if start.dtype.kind == "f":
+            _refuse_own_step(rv)
         value = Placeholder(rv.name, shape, start.dtype)
         density = Template(value, self._density(rv, value))
         return declare(distributions.DensityDist.dist(density, dtype=start.dtype), False)

@@ -1,4 +1,6 @@
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -137,6 +139,48 @@ def test_what_cannot_be_converted_is_named():
         convert()
     with pytest.raises(TypeError, match=r"pymc\.Model, not a ppl"):
         convert(ppl.Model())
+
+
+def test_a_variable_whose_prior_is_in_its_step_method_is_refused(monkeypatch):
+    from pymc.step_methods.compound import BlockedStep, Competence
+
+    class Trees(BlockedStep):
+        @staticmethod
+        def competence(var, has_grad):
+            return Competence.IDEAL if var.name == "forest" else Competence.INCOMPATIBLE
+
+    with pm.Model() as source:
+        for name in "other", "forest":
+            pm.CustomDist(name, logp=pt.zeros_like, shape=3, initval=np.zeros(3))
+    assert "forest" in convert(source)
+    home = pm.sampling.mcmc if hasattr(pm.sampling.mcmc, "STEP_METHODS") else pm
+    monkeypatch.setattr(home, "STEP_METHODS", [*home.STEP_METHODS, Trees])
+    with pytest.raises(ConversionError, match=r"'forest' .* own step method, Trees"):
+        convert(source)
+
+
+def test_conversions_in_two_threads_leave_the_flags_of_pytensor(monkeypatch):
+    first_began, second_began, first_ended = (threading.Event() for _ in range(3))
+
+    def rule(op, x):
+        if first_began.is_set():
+            second_began.set()
+            first_ended.wait(10)
+        else:
+            first_began.set()
+            second_began.wait(0.5)  # in vain, unless the two overlap
+        return x**3
+
+    monkeypatch.setitem(OPERATIONS, Cube, rule)
+    models = cubic(), cubic()
+    with pytensor.config.change_flags(mode="FAST_RUN"), ThreadPoolExecutor(2) as pool:
+        first = pool.submit(convert, models[0], check=False)
+        first_began.wait(10)
+        second = pool.submit(convert, models[1], check=False)
+        first.result()
+        first_ended.set()
+        second.result()
+        assert pytensor.config.mode == "FAST_RUN"
 
 
 def test_a_translated_density_pickles_and_follows_an_intervention():
