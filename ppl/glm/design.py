@@ -20,7 +20,7 @@ from ppl.glm.factors import Factor, as_rows, unwrapped
 from ppl.glm.formula import parse
 from ppl.glm.frame import Frame
 from ppl.glm.grouping import Grouping, Membership
-from ppl.glm.table import read_table
+from ppl.glm.table import read_table, text_as_objects
 
 log = logging.getLogger("ppl")
 
@@ -175,6 +175,7 @@ class Columns:
         """formulaic's matrix."""
         values = {x.label: frame.value(x, table) for x in self.factors}
         values = {x.label: x.as_number(0, values[x.label]) for x in self.factors}
+        values = {label: text_as_objects(x, table.index) for label, x in values.items()}
         for label, known in self._levels.items():
             if unknown := [x for x in _distinct(values[label]) if x not in known]:
                 raise ValueError(

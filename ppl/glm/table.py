@@ -42,6 +42,8 @@ def as_column(name: str, value: Any, rows: Any) -> Any:
     if type(value).__module__.startswith("polars"):
         if type(value.dtype).__name__ == "Enum":
             return pd.Categorical(value.to_list(), value.dtype.categories.to_list())
+        if zone := getattr(value.dtype, "time_zone", None):  # NumPy gets them in UTC
+            return pd.to_datetime(value.to_numpy(), utc=True).tz_convert(zone).array
         return pd.array(value.to_list()) if value.dtype.is_integer() else value.to_numpy()
     value = along_rows(f"The column {name!r}", value, rows, "the table", is_column=True)
     if isinstance(value, pd.Series):
@@ -78,6 +80,18 @@ def plain(name: str, column: Any) -> Any:
             "the other, as pd.to_numeric(column, errors='coerce') or column.astype(str) does."
         )
     return column
+
+
+def text_as_objects(value: Any, rows: Any) -> Any:
+    """Text in the one type that formulaic always takes for categories, and never for numbers."""
+    import pandas as pd
+
+    dtype = getattr(value, "dtype", None)
+    if hasattr(value, "__formulaic_metadata__") or dtype is None or np.ndim(value) != 1:
+        return value
+    if len(value) != len(rows) or not pd.api.types.is_string_dtype(dtype):
+        return value
+    return pd.Series(np.asarray(value, object), getattr(value, "index", rows), object)
 
 
 def _holds_numbers(column: Any, kind: str) -> bool:

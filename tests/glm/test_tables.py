@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -38,6 +39,29 @@ def test_types_of_column(table):
     design = read_design(FORMULA, table, {})
     assert design.labels == LABELS
     assert_allclose(design.x, MATRIX)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(kind.astype('string'))",
+        "I(kind.astype('string[pyarrow]'))",
+        "I(kind.astype(pd.ArrowDtype(pa.string())))",
+        "I(kind.astype(str))",
+        "np.asarray(kind, str)",
+    ],
+)
+def test_text_that_a_term_makes_is_categories(term):
+    design = read_design(f"score ~ {term}", TABLE, {"pd": pd, "pa": pa})
+    assert_allclose(design.x, MATRIX[:, [0, 3, 4]])
+    assert_allclose(design.at(TABLE[2:4], ()).x, MATRIX[2:4, [0, 3, 4]])
+
+
+def test_times_of_polars_keep_their_zone():
+    noon_in_london = [datetime.datetime(2024, 1, day, 12, tzinfo=datetime.UTC) for day in (1, 2)]
+    times = pl.Series(noon_in_london).dt.convert_time_zone("Asia/Tokyo")
+    design = read_design("y ~ 0 + I(t.dt.hour)", pl.DataFrame({"y": [1.0, 2.0], "t": times}), {})
+    assert_allclose(design.x, [[21], [21]])
     assert_allclose(design.y, TABLE.score)
 
 
