@@ -10,6 +10,7 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
 from ppl.common.arguments import whole_number
+from ppl.trace import select
 
 
 def plot_posterior_predictive_glm(
@@ -30,10 +31,7 @@ def plot_posterior_predictive_glm(
     import matplotlib.pyplot as plt
 
     x = np.linspace(0, 1, 100) if eval is None else np.asarray(eval)
-    if hasattr(trace, "varnames"):
-        arrays = {name: trace.array(name) for name in trace.varnames}
-    else:
-        arrays = {name: values.to_numpy() for name, values in trace.posterior.items()}
+    arrays = {name: x.values for name, x in select(trace, include_transformed=True).items()}
     if lm is None and not {"Intercept", "x"} <= set(arrays):
         raise ValueError(
             "The default line needs the variables 'Intercept' and 'x', but the trace has "

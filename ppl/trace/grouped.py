@@ -16,6 +16,7 @@ from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import Draws, is_hidden, missing
 from ppl.trace.origin import Origin
 from ppl.trace.pickling import from_plain, to_plain
+from ppl.trace.warmup import after_warmup
 
 Group = dict[str, Draws]
 
@@ -114,6 +115,8 @@ class Grouped:
                 "extend takes a predictive result, a trace or an InferenceData, got "
                 f"{type(other).__name__}."
             )
+        if hasattr(type(other), "stat_arrays"):
+            other = after_warmup(other)
         replaced = {None: _PREDICTIVE_GROUPS, "left": (), "right": self.groups()}[join]
         taken = [x for x in group_names(other) if x in replaced or x not in self.groups()]
         if "posterior" in taken and "posterior" in self.groups():

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ppl as pm
+from ppl.compat.arviz import InferenceData
 from ppl.trace import groups, select
 
 QUIET = {"progressbar": False, "random_seed": 1}
@@ -36,6 +38,19 @@ def test_kept_warmup_is_not_posterior(step):
     trace.posterior = trace.posterior.assign(less=trace.posterior["mu"] - 1)
     assert_array_equal(trace.array("mu"), draws)
     assert_array_equal(trace.posterior["twice"], 2 * draws[:, 100:])
+
+
+def test_kept_warmup_reaches_no_other_result_and_no_regression_line():
+    is_warmup = np.tile(np.arange(10) < 4, (2, 1))
+    values = np.where(is_warmup, 99.0, 1.0)
+    trace = pm.Trace({"Intercept": values, "x": values}, {"tune": is_warmup})
+    data = InferenceData()
+    data.extend(trace)
+    assert_array_equal(data.posterior["x"], values[:, 4:])
+    assert not data.sample_stats["tune"].any()
+    for draws in trace, pm.to_inference_data(trace):
+        ax = pm.plot_posterior_predictive_glm(draws, eval=[0, 1], ax=Figure().subplots())
+        assert_array_equal([line.get_ydata() for line in ax.lines], [[1, 2]] * 12)
 
 
 def test_an_exported_fit_is_extended_and_scored():
