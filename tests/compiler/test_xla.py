@@ -119,6 +119,13 @@ def test_given_values_are_read_from_their_places():
     assert function([2.0], [0, 0, 0, 600])[0] == -np.inf
 
 
+def test_the_debugging_flags_of_the_user_do_not_stop_at_a_density_of_zero():
+    x = Placeholder("x")
+    with jax.debug_nans(True), jax.debug_infs(True):
+        logs = Points([x], [ops.log(x)])(np.array([[0.0], [-1.0]]))
+    assert_array_equal(logs, [[-np.inf], [np.nan]])
+
+
 def test_a_failed_factorisation_gives_a_density_of_zero():
     s, column = Placeholder("s", (3,)), np.ones((2, 1))
     a, b, c = (s[i] * np.eye(2) for i in range(3))

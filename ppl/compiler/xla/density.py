@@ -41,7 +41,8 @@ class Points:
             self.placed = place(list(tables.values()), batch)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
+        # A density is often -inf or NaN, at which a user's debugging flags would stop the run.
+        with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
             return self.placed(points)
 
 

@@ -9,21 +9,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax.scipy import special
 
-from ppl.compiler.xla.incomplete import INCOMPLETE
+from ppl.compiler.xla.incomplete import INCOMPLETE, series
 from ppl.graph.ops.special import ASYMPTOTIC_FROM, DIGAMMA_SERIES, LGAMMA_SERIES
 
 _ROOT_HALF = math.sqrt(0.5)
 # erfcx(x) = P(1/x²) / x, to rounding from here upwards, where erfc is about to underflow.
 _ERFCX_FROM = 25.0
 _ERFCX_SERIES = [math.prod(0.5 - j for j in range(1, k + 1)) / math.sqrt(math.pi) for k in range(8)]
-
-
-def _series(coefficients: list[float], x: Any) -> Any:
-    """A polynomial in 1/x², with the lowest power first."""
-    total, small = 0.0, 1 / (x * x)
-    for coefficient in reversed(coefficients):
-        total = total * small + coefficient
-    return total
 
 
 def _sigmoid(x: Any) -> Any:
@@ -33,7 +25,7 @@ def _sigmoid(x: Any) -> Any:
 
 def _erfcx(x: Any) -> Any:
     near = jnp.exp(x * x) * special.erfc(x)
-    return jnp.where(x < _ERFCX_FROM, near, _series(_ERFCX_SERIES, x) / x)
+    return jnp.where(x < _ERFCX_FROM, near, series(_ERFCX_SERIES, x) / x)
 
 
 def _log_ndtr(x: Any) -> Any:
@@ -44,7 +36,7 @@ def _log_ndtr(x: Any) -> Any:
 
 def _log_rising(a: Any, n: Any) -> Any:
     b = a + n
-    correction = _series(LGAMMA_SERIES, b) / b - _series(LGAMMA_SERIES, a) / a
+    correction = series(LGAMMA_SERIES, b) / b - series(LGAMMA_SERIES, a) / a
     large = (b - 0.5) * jnp.log1p(n / a) + n * (jnp.log(a) - 1) + correction
     small = special.gammaln(b) - special.gammaln(a)
     return jnp.where(jnp.minimum(a, b) >= ASYMPTOTIC_FROM, large, small)
@@ -56,7 +48,7 @@ def _digamma(x: Any) -> Any:
 
 def _digamma_gap(a: Any, n: Any) -> Any:
     b = a + n
-    correction = _series(DIGAMMA_SERIES, a) / a / a - _series(DIGAMMA_SERIES, b) / b / b
+    correction = series(DIGAMMA_SERIES, a) / a / a - series(DIGAMMA_SERIES, b) / b / b
     large = jnp.log1p(n / a) + 0.5 * n / a / b + correction
     return jnp.where(jnp.minimum(a, b) >= ASYMPTOTIC_FROM, large, _digamma(b) - _digamma(a))
 

@@ -21,6 +21,14 @@ _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LARGE = 15
 
 
+def series(coefficients: list[float], x: Any) -> Any:
+    """A polynomial in 1/x², with the lowest power first."""
+    total, small = 0.0, 1 / (x * x)
+    for coefficient in reversed(coefficients):
+        total = total * small + coefficient
+    return total
+
+
 def _divide(p: Any, q: Any) -> Any:
     """p / q, where both imaginary parts are tiny."""
     value = jnp.real(p) / q.real
@@ -48,11 +56,11 @@ def _sum_terms(first: Any, is_wanted: Any, advance: Callable[..., Any]) -> Any:
 
 def _stirling_error(a: Any) -> Any:
     small = special.gammaln(a) - (a - 0.5) * jnp.log(a) + a - _HALF_LOG_TWO_PI
-    return jnp.where(a < _LARGE, small, jnp.polyval(jnp.array(LGAMMA_SERIES[::-1]), a**-2) / a)
+    return jnp.where(a < _LARGE, small, series(LGAMMA_SERIES, a) / a)
 
 
 def _log_less_digamma(a: Any) -> Any:
-    large = 0.5 / a + jnp.polyval(jnp.array(DIGAMMA_SERIES[::-1]), a**-2) / a / a
+    large = 0.5 / a + series(DIGAMMA_SERIES, a) / a / a
     return jnp.where(a < _LARGE, jnp.log(a) - special.digamma(a), large)
 
 
