@@ -1,4 +1,7 @@
-"""Telling code for PyMC3's `logsumexp`, which keeps the summed axes, from code for later PyMC's."""
+"""Refusing code that counts on later PyMC's default axes, where a model shows that it does.
+
+There `logsumexp` drops the summed axes, and `softmax` runs over all elements.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,24 @@ from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from ppl.graph import Expr, ops
+from ppl.graph.expr import Axes
 from ppl.graph.named import ALIAS
 
 _kept: WeakValueDictionary[int, Expr] = WeakValueDictionary()
+_by_rows: WeakValueDictionary[int, Expr] = WeakValueDictionary()
+
+
+class DefaultAxis(int):
+    """An axis that the caller did not give."""
+
+
+def noted_softmax(result: Expr, axis: Axes) -> Expr:
+    """A softmax, which is watched if it has several rows and its axis was left to the default."""
+    if isinstance(axis, DefaultAxis) and result.inputs and result.size > result.shape[-1]:
+        _by_rows[result.serial] = result
+    else:
+        _by_rows.pop(result.serial, None)  # equal expressions are one node
+    return result
 
 
 def noted(result: Expr) -> Expr:
@@ -19,19 +37,47 @@ def noted(result: Expr) -> Expr:
 
 
 def check_kept_axes(nodes: Iterable[Expr]) -> None:
-    """Refuse a kept axis that pairs each row with every other. `nodes` come inputs first."""
-    for node in nodes if _kept else ():
-        columns = [x for x in node.inputs if x.serial in _kept]
-        if not columns or not (node.op.is_elementwise or node.op is ALIAS or _adds_axes(node)):
-            continue
-        if node.size == columns[0].size:
+    """Refuse the uses that make sense only in later PyMC. `nodes` come inputs first."""
+    for node in nodes if _kept or _by_rows else ():
+        if columns := [x for x in node.inputs if x.serial in _kept]:
+            _check_column(node, columns[0])
+        if node.op.is_elementwise or node.op in (ALIAS, ops.sum_):  # a gather flattens too
+            for x in node.inputs:
+                _check_not_flattened(x)
+
+
+def _check_column(node: Expr, column: Expr) -> None:
+    if node.op.is_elementwise or node.op is ALIAS or _adds_axes(node):
+        if node.size == column.size:
             noted(node)
-        elif any(_is_doubled(n, node) for n in columns[0].shape if n > 1):
+        elif any(_is_doubled(n, node) for n in column.shape if n > 1):
             shapes = " and ".join(str(x.shape) for x in node.inputs if x.shape)
             raise ValueError(
                 "pm.math.logsumexp keeps the summed axis, as in PyMC3, so here the shapes "
                 f"{shapes} broadcast to {node.shape}. For later PyMC's meaning, pass "
                 "keepdims=False; if you do mean all pairs, reshape the result"
+            )
+    # Every softmax and logsumexp begins with a maximum.
+    elif (node.op is ops.max_ and node.size == column.size) or (
+        node.op is ops.cumsum and column.shape[-1] == 1
+    ):
+        raise ValueError(
+            "pm.math.logsumexp keeps the summed axis, as in PyMC3, so here a softmax, logsumexp, "
+            f"extreme or running sum of the shape {column.shape} runs along an axis of length 1. "
+            "For later PyMC's meaning, pass keepdims=False"
+        )
+
+
+def _check_not_flattened(x: Expr) -> None:
+    if x.op is ops.reshape and x.ndim == 1:
+        (table,) = x.inputs
+        while table.op is ALIAS:
+            (table,) = table.inputs
+        if table.serial in _by_rows:
+            raise ValueError(
+                f"it flattens a softmax of shape {table.shape} that was given no axis. Write "
+                "axis=-1 for rows that each sum to 1, or axis=None for one sum over all elements, "
+                "as in later PyMC"
             )
 
 

@@ -12,10 +12,12 @@ from ppl.graph.expr import TensorLike
 from ppl.math.axes import Axes, along, count, fixed_number, one_axis, positions, some_axes
 from ppl.math.casts import whole_like
 from ppl.math.indexing import take_along_axis
-from ppl.math.kept_axes import noted
+from ppl.math.kept_axes import DefaultAxis, noted, noted_softmax
 from ppl.math.shapes import concatenate, flatten, swapaxes
 
 Reducer = Callable[[Expr, tuple[int, ...]], Expr]
+
+_LAST = DefaultAxis(-1)
 
 
 def _reduce(reducer: Reducer, x: Any, axis: Axes, keepdims: bool) -> Expr:
@@ -168,24 +170,27 @@ def _below_largest(x: Any, axis: Axes) -> Expr:
     return x - ops.restore_axes(ops.where(ops.isfinite(largest), largest, 0.0), axes)
 
 
-def softmax(x: TensorLike, axis: Axes = -1) -> Expr:
-    """exp(x), scaled to sum to 1 along `axis`.
+def softmax(x: TensorLike, axis: Axes = _LAST) -> Expr:
+    """`exp(x)`, scaled to sum to 1 along `axis`, by default the last.
+
+    PyMC 6's default is `axis=None`, all elements. So a model that flattens the softmax of a matrix
+    must give the axis.
 
     >>> pm.math.softmax([0, np.log(3)]).eval()
     array([0.25, 0.75])
     """
     weights = ops.exp(_below_largest(x, axis))
-    return weights / sum(weights, axis, keepdims=True)
+    return noted_softmax(weights / sum(weights, axis, keepdims=True), axis)
 
 
-def log_softmax(x: TensorLike, axis: Axes = -1) -> Expr:
+def log_softmax(x: TensorLike, axis: Axes = _LAST) -> Expr:
     """log(softmax(x)), without underflow.
 
     >>> pm.math.log_softmax([0, 0]).eval()
     array([-0.69314718, -0.69314718])
     """
     shifted = _below_largest(x, axis)
-    return shifted - ops.log(sum(ops.exp(shifted), axis, keepdims=True))
+    return noted_softmax(shifted - ops.log(sum(ops.exp(shifted), axis, keepdims=True)), axis)
 
 
 def _along(function: Callable[[Expr], Expr], x: Any, axis: int | None) -> Expr:

@@ -149,6 +149,9 @@ def test_pytensors_modules_and_their_defaults():
         np.testing.assert_allclose(tt.as_tensor(got).eval(), expected)
     with pytest.raises(ValueError, match="shape"):
         tt.specify_shape(m, (None, 3))
+    with pytest.raises(TypeError, match="needs an axis"):
+        tt.take_along_axis(m, [[1, 0], [0, 1]])
+    assert tt.take_along_axis(m, [[1, 0]], axis=0).eval().tolist() == [[0, 1]]
 
 
 def test_scan_as_pytensor_calls_it():

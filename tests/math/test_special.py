@@ -105,3 +105,36 @@ def test_code_for_a_logsumexp_that_drops_its_axis_is_refused():
         pm.Deterministic("shares", x - total + (total + x[0]))
         pm.Deterministic("moves", square - pm.math.logsumexp(square, axis=1))
         pm.Potential("p", pm.math.logsumexp(x, axis=1, keepdims=False) + x[:, 0])
+
+
+@pytest.mark.parametrize("name", ["softmax", "logsumexp", "min", "cumsum"])
+def test_a_function_along_the_axis_that_logsumexp_kept_is_refused(name):
+    function = getattr(pm.math, name)
+    with pm.Model():
+        x = pm.Normal("x", shape=(2, 4, 3))
+        total = pm.math.logsumexp(x, axis=-1) - 1
+        with pytest.raises(ValueError, match=r"length 1.* keepdims=False"):
+            pm.Potential("p", function(total, axis=-1))
+        pm.Potential("along_rows", function(total, axis=1))
+        pm.Potential("dropped", function(pm.math.logsumexp(x, -1, keepdims=False), axis=-1))
+
+
+def test_a_flattened_softmax_needs_its_axis():
+    logits, cells = np.arange(6.0).reshape(2, 3), [0, 5, 5]
+    with pm.Model():
+        x = pm.Normal("x", shape=(2, 3))
+        rows = pm.Deterministic("rows", pm.math.softmax(x))
+        for wrong in {"p": rows.flatten()}, {"logit_p": pm.math.log_softmax(x).reshape(-1)}:
+            with pytest.raises(ValueError, match=r"axis=-1 .* axis=None"):
+                pm.Categorical("cell", observed=cells, **wrong)
+        each = pm.Categorical("each", rows, observed=[0, 2])
+        pm.Multinomial("counts", 3, rows, observed=[[1, 1, 1], [0, 0, 3]])
+        pm.Mixture("mixed", rows, pm.Normal.dist([0, 1, 2]), observed=[0.5, 1.0])
+        pm.Potential("picked", rows[[0, 1], [2, 0]] + rows.flatten()[[0, 1]])
+        pm.HiddenMarkov(
+            "series", P=pm.math.softmax(x[:, :2]), emission=pm.Normal.dist([0, 1]), observed=[0, 1]
+        )
+        pm.Potential("meant", pm.math.softmax(x, axis=-1).flatten() ** 2)
+        cell = pm.Categorical("cell", pm.math.softmax(x, axis=None).flatten(), observed=cells)
+    assert_allclose(each.logp(x=logits), special.log_softmax(logits, 1)[[0, 1], [0, 2]].sum())
+    assert_allclose(cell.logp(x=logits), special.log_softmax(logits).ravel()[cells].sum())

@@ -15,7 +15,7 @@ from ppl.math import convolve1d, convolve2d, inc_subtensor, set_subtensor
 
 from . import extra_ops, linalg, nlinalg, nnet, slinalg, special  # noqa: F401
 
-from ppl.compat.theano.tensor.basic import arange, as_tensor, constant, eye  # type: ignore[assignment]  # isort: skip  # noqa: F401
+from ppl.compat.theano.tensor.basic import arange, as_tensor, constant, eye, take_along_axis  # type: ignore[assignment]  # isort: skip  # noqa: F401
 
 Variable = TensorVariable
 math = sys.modules[f"{__name__}.math"] = sys.modules[__name__]

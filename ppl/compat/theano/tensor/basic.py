@@ -70,6 +70,13 @@ def eye(n: Any, m: Any = None, k: int = 0, dtype: Any = None) -> Expr:
     return constant(math.eye(n, m, k), dtype=dtype)
 
 
+def take_along_axis(x: Any, indices: Any, axis: Any = ...) -> Expr:
+    """As `pm.math`'s, whose default axis is the last while PyTensor's is the first."""
+    if axis is ... and as_expr(x).ndim > 1:
+        raise TypeError("take_along_axis needs an axis: PyTensor's default is 0, and NumPy's -1.")
+    return math.take_along_axis(x, indices, 0 if axis is ... else axis)
+
+
 def identity_like(x: Any) -> Expr:
     return math.eye(*as_expr(x).shape)
 
