@@ -14,9 +14,9 @@ from typing import Any
 
 from ppl import math as pmath
 from ppl.graph import Expr, as_expr, ops, single_value
+from ppl.graph.ops.hypergeometric import hyp2f1
 from ppl.pymc import arrays
 from ppl.pymc.arrays import lengths, whole
-from ppl.pymc.hypergeometric import hyp2f1
 
 Rule = Callable[..., Any]
 

@@ -6,7 +6,7 @@ from scipy import sparse, special
 
 import ppl
 from ppl.graph import Placeholder, evaluate, gradient
-from ppl.pymc.hypergeometric import hyp2f1
+from ppl.graph.ops.hypergeometric import hyp2f1
 from tests.pymc_bridge.agreement import assert_same_density
 
 SPD = np.array([[2.0, 0.5, 0.2], [0.5, 1.0, 0.3], [0.2, 0.3, 1.5]])

@@ -67,7 +67,7 @@ def hyp2f1_dc(a: float, b: float, c: float, z: float) -> float:
 
 
 @export
-def apply_to_rows(routine: int, rows: Doubles, count: int, out: Doubles) -> None:
+def apply_to_rows(routine: int, width: int, rows: Doubles, count: int, out: Doubles) -> None:
     for i in range(count):
-        row = rows + 4 * i
+        row = rows + i * width
         out[i] = call_double(routine, (row[0], row[1], row[2], row[3]))
