@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.common.extras import import_extra
 from ppl.common.labels import same_labels
-from ppl.trace.draws import SAMPLE_DIMS, Draws
+from ppl.trace.draws import SAMPLE_DIMS, STACKED_DIMS, Draws
 from ppl.trace.netcdf import labels_of
 
 DATA_GROUPS = ("observed_data", "constant_data")
@@ -81,7 +81,7 @@ def _index(labels: Any) -> Any:
 
 def from_data_array(name: str, array: Any) -> Draws:
     """Read a DataArray, whose chain and draw axes may be anywhere, stacked or absent."""
-    stacked = [d for d in array.dims if d in ("sample", "__sample__")]
+    stacked = [d for d in array.dims if d in STACKED_DIMS]
     if stacked and not set(SAMPLE_DIMS) & set(array.dims):
         array = _unstacked(array, stacked[0])
     own = [dim for dim in array.dims if dim not in SAMPLE_DIMS]

@@ -14,6 +14,7 @@ from ppl.common.labels import permutation, same_labels
 from ppl.trace.netcdf import as_known
 
 SAMPLE_DIMS = ("chain", "draw")
+STACKED_DIMS = ("sample", "__sample__")  # ArviZ's names for both in one axis
 
 
 class MissingError(KeyError, ValueError):

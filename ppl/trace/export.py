@@ -59,9 +59,7 @@ def to_inference_data(
         trace, prior, posterior_predictive, log_likelihood, coords, dims, model, include_transformed
     )
     if arviz.__name__.startswith("ppl."):  # our stand-in, which needs no xarray
-        data = arviz.InferenceData.of(found)
-        data.origin = Origin(fingerprint=source.origin.fingerprint)
-        return data
+        return arviz.InferenceData.of(found, source.origin.fingerprint)
     datasets = {
         name: storable(source.as_dataset(name.removeprefix("warmup_"), group))
         for name, group in found.items()
@@ -261,7 +259,7 @@ def extend(target: Any, result: Grouped) -> None:
 
     The observed data stay those that the target was fitted to.
     """
-    names = [name for name in result.groups() if name not in ("observed_data", "constant_data")]
+    names = [name for name in result.groups() if name not in DATA_GROUPS]
     if isinstance(target, Grouped):
         target.add_groups({name: result.group(name) for name in names})
     elif not has_groups(target):

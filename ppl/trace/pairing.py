@@ -8,10 +8,8 @@ import numpy as np
 
 from ppl.common.arrays import axes_of
 from ppl.common.labels import as_index, label_order, share_labels
-from ppl.trace.draws import SAMPLE_DIMS, is_numbering
+from ppl.trace.draws import SAMPLE_DIMS, STACKED_DIMS, is_numbering
 from ppl.trace.selection import as_numbers
-
-_OF_DRAWS = (*SAMPLE_DIMS, "sample", "__sample__")
 
 
 def paired_with(reference: Any, name: str, values: Any, axis: int | None = None) -> np.ndarray:
@@ -22,7 +20,7 @@ def paired_with(reference: Any, name: str, values: Any, axis: int | None = None)
     """
     wanted, wanted_names = axes_of(reference)
     if hasattr(type(values), "dims") and hasattr(type(values), "transpose") and axis is None:
-        first = [dim for dim in _OF_DRAWS if dim in values.dims]
+        first = [dim for dim in SAMPLE_DIMS + STACKED_DIMS if dim in values.dims]
         last = [dim for dim in wanted_names if dim in values.dims and dim not in first]
         values = values.transpose(*first, ..., *(last if len(last) == len(wanted) else []))
     array, given = as_numbers(name, values), axes_of(values)[0]

@@ -100,7 +100,7 @@ def from_plain(state: dict[str, Any]) -> dict[str, Any]:
     if state["version"] > VERSION:
         raise pickle.UnpicklingError(
             f"This result was pickled by a later ppl, in version {state['version']} of the format. "
-            f"This one reads up to version {VERSION}: upgrade ppl."
+            f"This one reads up to version {VERSION}: upgrade ppl-bayes."
         )
     origin = state["origin"]
     attributes = state["attributes"] | {

@@ -12,7 +12,7 @@ import numpy as np
 from ppl.common.arrays import read_array
 from ppl.model import Model
 from ppl.trace.datasets import from_data_array
-from ppl.trace.draws import SAMPLE_DIMS, Draws, is_hidden, missing, name_of
+from ppl.trace.draws import SAMPLE_DIMS, STACKED_DIMS, Draws, is_hidden, missing, name_of
 from ppl.trace.grouped import Group, group_names, has_groups, read_dataset, read_group
 from ppl.trace.origin import origin_of_points
 from ppl.trace.trace import Trace
@@ -131,7 +131,7 @@ def _stack_points(points: Any) -> Group:
 def _as_draws(name: str, values: Any) -> Draws:
     if isinstance(values, Draws):
         return Draws(name, values.source, values.dims, values.coords)
-    if {*SAMPLE_DIMS, "sample", "__sample__"} & set(getattr(values, "dims", ())):
+    if {*SAMPLE_DIMS, *STACKED_DIMS} & set(getattr(values, "dims", ())):
         return from_data_array(name, values)
     return Draws(name, with_chain_axis(as_numbers(name, values)))
 

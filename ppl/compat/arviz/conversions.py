@@ -15,7 +15,6 @@ from ppl.trace.datasets import DATA_GROUPS, from_data_array, to_dataset
 from ppl.trace.draws import SAMPLE_DIMS, is_numbering, name_of
 from ppl.trace.export import collect_groups
 from ppl.trace.grouped import Group, Grouped, has_groups, read_group
-from ppl.trace.origin import Origin
 from ppl.trace.selection import as_numbers, with_chain_axis
 from ppl.trace.warmup import after_warmup
 
@@ -25,9 +24,7 @@ Labels = Mapping[str, Any] | None
 def from_pymc3(trace: Any = None, **options: Any) -> InferenceData:
     """A trace, `prior` and `posterior_predictive` as one object; see `pm.to_inference_data`."""
     source, found = collect_groups(trace, **options)
-    data = InferenceData.of(found)
-    data.origin = Origin(fingerprint=source.origin.fingerprint)
-    return data
+    return InferenceData.of(found, source.origin.fingerprint)
 
 
 def from_dict(

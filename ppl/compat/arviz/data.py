@@ -10,6 +10,7 @@ from typing import Any
 
 from ppl.common.files import replacing
 from ppl.common.spellings import MISSING
+from ppl.model.fingerprint import Fingerprint
 from ppl.trace.datasets import without_slashes
 from ppl.trace.grouped import Group, Grouped
 from ppl.trace.netcdf import storable
@@ -24,9 +25,10 @@ class InferenceData(Grouped):
         self.add_groups(datasets)
 
     @classmethod
-    def of(cls, groups: Mapping[str, Group]) -> InferenceData:
-        """One with these groups of variables."""
+    def of(cls, groups: Mapping[str, Group], fitted: Fingerprint | None = None) -> InferenceData:
+        """One with these groups of variables, and the fingerprint of their model."""
         data = cls()
+        data.origin = Origin(fingerprint=fitted)
         data.add_groups(groups)
         return data
 

@@ -21,7 +21,7 @@ from ppl.stats.likelihood import Likelihood
 from ppl.stats.psis import _smooth, log_sum_exp, tail_size
 from ppl.trace import Draws, groups, select
 from ppl.trace.datasets import to_dataset
-from ppl.trace.draws import SAMPLE_DIMS
+from ppl.trace.draws import SAMPLE_DIMS, STACKED_DIMS
 from ppl.trace.pairing import paired_with
 
 
@@ -33,7 +33,7 @@ def psislw(log_weights: Any, reff: float = 1.0, normalize: bool = True) -> tuple
     reff, dims = between("reff", reff), getattr(log_weights, "dims", ())
     if set(SAMPLE_DIMS) <= set(dims):
         log_weights = log_weights.stack(__sample__=SAMPLE_DIMS)
-    elif along := [dim for dim in dims if dim in ("__sample__", "sample")]:
+    elif along := [dim for dim in dims if dim in STACKED_DIMS]:
         log_weights = log_weights.transpose(..., along[0])
     given = as_floats(log_weights, "log_weights")
     if not given.ndim or given.shape[-1] < 2 or not np.isfinite(given).all():
