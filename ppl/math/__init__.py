@@ -10,3 +10,5 @@ Importing these functions also makes indexing, methods and NumPy's functions wor
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+from ppl.math import choice  # noqa: E402, F401  # a pickle may name its operation

@@ -7,6 +7,7 @@ from scipy import special
 from ppl.graph import FLOAT, Expr, as_expr, constant_value, implements, ops
 from ppl.graph.expr import TensorLike
 from ppl.graph.ops import bessel
+from ppl.graph.ops.hypergeometric import hyp2f1
 from ppl.graph.ops.incomplete import log_betainc, log_gammainc, log_gammaincc
 from ppl.graph.ops.special import side
 from ppl.math.elementwise import gamma, logit
@@ -185,3 +186,6 @@ def tri_gamma(x: TensorLike) -> Expr:
     array(1.64493407)
     """
     return polygamma(1, x)
+
+
+implements(special.hyp2f1)(hyp2f1)

@@ -4,14 +4,18 @@ import copy
 import dataclasses
 import pickle
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import ppl as pm
+from ppl.compat.theano import ifelse, shared
+from ppl.graph import Placeholder
 from tests.trace.pickles.write import X, Y, readings, regression
 
 FOLDER = Path(__file__).with_name("pickles")
@@ -77,3 +81,10 @@ def test_predictive_draws_pickle_in_any_protocol(protocol):
     again = pickle.loads(pickle.dumps(drawn, protocol))
     np.testing.assert_array_equal(again["y"], drawn["y"])
     assert again.prior["b"].equals(drawn.prior["b"])
+
+
+def test_a_new_process_knows_the_operations_of_the_bridge_and_the_stand_ins():
+    z = Placeholder("z")
+    data = pickle.dumps([special.hyp2f1(1, 1, 2, z), ifelse(shared(True), z, 2 * z)])
+    code = "import pickle, sys; pickle.load(sys.stdin.buffer)"
+    subprocess.run([sys.executable, "-c", code], input=data, check=True)
