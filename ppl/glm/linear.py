@@ -245,7 +245,7 @@ class GLM(LinearComponent):
         offset: Any = 0.0,
         eval_env: int = 0,
     ) -> Self:
-        """The GLM of a formula such as "y ~ x * C(group)" over a DataFrame or a dict of columns.
+        """The GLM of a formula such as `y ~ x * C(group)` over a DataFrame or a dict of columns.
 
         Coefficients are named as the columns of the design matrix: `x`, `C(group)[T.b]`. A group
         term `(1 + x | g)` adds `1|g` and `x|g`, with `1|g_sd`, `x|g_sd` and `g_corr`, and

@@ -42,14 +42,14 @@ abs_ = _unary("abs_", ops.abs_, "The absolute value.")
 sgn = _unary("sgn", ops.sign, "-1, 0 or 1, by the sign of `x`.")
 floor = _unary("floor", ops.floor, "The largest whole number up to `x`, as a float.")
 ceil = _unary("ceil", ops.ceil, "The smallest whole number from `x` on, as a float.")
-sqr = _unary("sqr", ops.square, "x * x.")
+sqr = _unary("sqr", ops.square, "The square, `x * x`.")
 sqrt = _unary("sqrt", ops.sqrt, "The square root.")
 exp = _unary("exp", ops.exp, "e to the power `x`.")
-expm1 = _unary("expm1", ops.expm1, "exp(x) - 1, accurate near 0.")
+expm1 = _unary("expm1", ops.expm1, "`exp(x) - 1`, accurate near 0.")
 log = _unary("log", ops.log, "The natural logarithm.")
-log1p = _unary("log1p", ops.log1p, "log(1 + x), accurate near 0.")
-sigmoid = _unary("sigmoid", ops.sigmoid, "1 / (1 + exp(-x)).")
-softplus = _unary("softplus", ops.softplus, "log(1 + exp(x)), without overflow.")
+log1p = _unary("log1p", ops.log1p, "`log(1 + x)`, accurate near 0.")
+sigmoid = _unary("sigmoid", ops.sigmoid, "The logistic function, `1 / (1 + exp(-x))`.")
+softplus = _unary("softplus", ops.softplus, "`log(1 + exp(x))`, without overflow.")
 sin = _unary("sin", ops.sin, "The sine of an angle in radians.")
 cos = _unary("cos", ops.cos, "The cosine of an angle in radians.")
 tan = _unary("tan", ops.tan, "The tangent of an angle in radians.")
@@ -63,28 +63,30 @@ arcsinh = _unary("arcsinh", ops.arcsinh, "The inverse of `sinh`.")
 arccosh = _unary("arccosh", ops.arccosh, "The inverse of `cosh`.")
 arctanh = _unary("arctanh", ops.arctanh, "The inverse of `tanh`.")
 erf = _unary("erf", ops.erf, "The error function.")
-erfc = _unary("erfc", ops.erfc, "1 - erf(x), accurate for large `x`.")
-erfcx = _unary("erfcx", ops.erfcx, "exp(x**2) * erfc(x).")
+erfc = _unary("erfc", ops.erfc, "`1 - erf(x)`, accurate for large `x`.")
+erfcx = _unary("erfcx", ops.erfcx, "`exp(x**2) * erfc(x)`, without overflow for large `x`.")
 erfinv = _unary("erfinv", ops.erfinv, "The inverse of `erf`.")
 erfcinv = _unary("erfcinv", ops.erfcinv, "The inverse of `erfc`.")
 invprobit = _unary("invprobit", ops.ndtr, "The standard normal distribution function.")
 probit = _unary("probit", ops.ndtri, "The standard normal quantile of a probability.")
-gammaln = _unary("gammaln", ops.gammaln, "log |gamma(x)|.")
+gammaln = _unary("gammaln", ops.gammaln, "The logarithm of `abs(gamma(x))`.")
 digamma = _unary("digamma", ops.digamma, "The derivative of `gammaln`.")
 isnan = _unary("isnan", ops.isnan, "Whether `x` is NaN.")
 isfinite = _unary("isfinite", ops.isfinite, "Whether `x` is neither infinite nor NaN.")
 not_ = _unary("not_", ops.logical_not, "Logical not: whether `x` is zero.")
 
-power = _binary("power", ops.power, "a ** b, as a float.")
-arctan2 = _binary("arctan2", ops.arctan2, "The angle of the point with y = a and x = b.")
+power = _binary("power", ops.power, "`a ** b`, as a float.")
+arctan2 = _binary(
+    "arctan2", ops.arctan2, "The angle in radians of the point with `y = a` and `x = b`."
+)
 maximum = _binary("maximum", ops.maximum, "The larger of each pair.")
 minimum = _binary("minimum", ops.minimum, "The smaller of each pair.")
-eq = _binary("eq", ops.equal, "a == b.")
-neq = _binary("neq", ops.not_equal, "a != b.")
-lt = _binary("lt", ops.less, "a < b.")
-le = _binary("le", ops.less_equal, "a <= b.")
-gt = _binary("gt", ops.greater, "a > b.")
-ge = _binary("ge", ops.greater_equal, "a >= b.")
+eq = _binary("eq", ops.equal, "Whether `a == b`, for each pair.")
+neq = _binary("neq", ops.not_equal, "Whether `a != b`, for each pair.")
+lt = _binary("lt", ops.less, "Whether `a < b`, for each pair.")
+le = _binary("le", ops.less_equal, "Whether `a <= b`, for each pair.")
+gt = _binary("gt", ops.greater, "Whether `a > b`, for each pair.")
+ge = _binary("ge", ops.greater_equal, "Whether `a >= b`, for each pair.")
 
 
 @implements(np.where)
@@ -142,7 +144,7 @@ def isinf(x: TensorLike) -> Expr:
 
 @implements(np.isclose)
 def isclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8) -> Expr:
-    """Whether |a - b| <= atol + rtol |b|.
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`.
 
     >>> pm.math.isclose([1, 2], 1 + 1e-9).eval()
     array([ True, False])
@@ -151,7 +153,7 @@ def isclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8
 
 
 def invlogit(x: TensorLike, eps: float = 0.0) -> Expr:
-    """1 / (1 + exp(-x)): log-odds to a probability, squeezed into (eps, 1 - eps).
+    """`1 / (1 + exp(-x))`: log-odds to a probability, squeezed between `eps` and `1 - eps`.
 
     >>> pm.math.invlogit(0).eval()
     array(0.5)
@@ -161,7 +163,7 @@ def invlogit(x: TensorLike, eps: float = 0.0) -> Expr:
 
 @implements(special.logit)
 def logit(p: TensorLike) -> Expr:
-    """log(p / (1 - p)): a probability to log-odds.
+    """`log(p / (1 - p))`: a probability to log-odds.
 
     >>> pm.math.logit(0.5).eval()
     array(0.)
@@ -191,7 +193,7 @@ def log10(x: TensorLike) -> Expr:
 
 @implements(special.xlogy)
 def xlogy(x: TensorLike, y: TensorLike) -> Expr:
-    """x log(y), which is 0 where `x` is 0.
+    """`x * log(y)`, which is 0 where `x` is 0.
 
     >>> pm.math.xlogy(0, 0).eval()
     array(0.)
@@ -201,7 +203,7 @@ def xlogy(x: TensorLike, y: TensorLike) -> Expr:
 
 @implements(special.xlog1py)
 def xlog1py(x: TensorLike, y: TensorLike) -> Expr:
-    """x log(1 + y), which is 0 where `x` is 0.
+    """`x * log(1 + y)`, which is 0 where `x` is 0.
 
     >>> pm.math.xlog1py(0, -1).eval()
     array(0.)
@@ -210,9 +212,9 @@ def xlog1py(x: TensorLike, y: TensorLike) -> Expr:
 
 
 def log1mexp(x: TensorLike, *, negative_input: bool = False) -> Expr:
-    """log(1 - exp(-x)) for x >= 0, accurate at both ends. The sign is PyMC3's.
+    """`log(1 - exp(-x))` for `x >= 0`, accurate at both ends. The sign is PyMC3's.
 
-    With `negative_input` it is later PyMC's: log(1 - exp(x)) for x <= 0.
+    With `negative_input` it is later PyMC's: `log(1 - exp(x))` for `x <= 0`.
 
     >>> pm.math.log1mexp(np.log(2)).eval()
     array(-0.69314718)
@@ -223,7 +225,7 @@ def log1mexp(x: TensorLike, *, negative_input: bool = False) -> Expr:
 
 @implements(np.logaddexp)
 def logaddexp(a: TensorLike, b: TensorLike) -> Expr:
-    """log(exp(a) + exp(b)), without overflow.
+    """`log(exp(a) + exp(b))`, without overflow.
 
     >>> pm.math.logaddexp(0, 0).eval()
     array(0.69314718)
@@ -234,7 +236,7 @@ def logaddexp(a: TensorLike, b: TensorLike) -> Expr:
 
 
 def logdiffexp(a: TensorLike, b: TensorLike) -> Expr:
-    """log(exp(a) - exp(b)) for a >= b, without overflow.
+    """`log(exp(a) - exp(b))` for `a >= b`, without overflow.
 
     >>> pm.math.logdiffexp(np.log(3), 0).eval()
     array(0.69314718)
@@ -256,7 +258,7 @@ def betaln(a: TensorLike, b: TensorLike) -> Expr:
 
 @implements(special.gamma)
 def gamma(x: TensorLike) -> Expr:
-    """The gamma function: (x - 1)! for whole numbers.
+    """The gamma function: the factorial of `x - 1`, for whole numbers.
 
     >>> pm.math.gamma(5).eval()
     array(24.)

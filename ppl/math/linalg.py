@@ -169,7 +169,7 @@ def matrix_inverse(a: TensorLike) -> Expr:
 
 
 def logdet(a: TensorLike) -> Expr:
-    """log |det a|, without overflow.
+    """`log(abs(det(a)))`, without overflow.
 
     >>> pm.math.logdet([[2, 0], [1, 1]]).eval()
     array(0.69314718)

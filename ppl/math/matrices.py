@@ -140,7 +140,7 @@ def triu(x: TensorLike, k: int = 0) -> Expr:
 def expand_packed_triangular(
     n: int, packed: TensorLike, lower: bool = True, diagonal_only: bool = False
 ) -> Expr:
-    """The `n` by `n` triangle whose rows lie end to end in `packed`: [1, 2, 3] to [[1, 0], [2, 3]].
+    """The `n` by `n` triangle whose rows lie end to end in `packed`.
 
     Leading axes of `packed` give a stack of triangles.
 

@@ -149,7 +149,9 @@ def prod(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Expr:
 
 
 def logsumexp(x: TensorLike, axis: Axes = None, keepdims: bool = True) -> Expr:
-    """log(sum(exp(x))), without overflow. As in PyMC3, it keeps the summed axes by default.
+    """`log(sum(exp(x)))`, without overflow. As in PyMC3, it keeps the summed axes by default.
+
+    PyMC 6 drops them: pass `keepdims=False` for that.
 
     >>> pm.math.logsumexp([[0, 0]], axis=1).eval()
     array([[0.69314718]])
@@ -184,7 +186,7 @@ def softmax(x: TensorLike, axis: Axes = _LAST) -> Expr:
 
 
 def log_softmax(x: TensorLike, axis: Axes = _LAST) -> Expr:
-    """log(softmax(x)), without underflow.
+    """`log(softmax(x, axis))`, without underflow.
 
     >>> pm.math.log_softmax([0, 0]).eval()
     array([-0.69314718, -0.69314718])

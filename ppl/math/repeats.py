@@ -23,7 +23,7 @@ def _copies(x: Expr, n: int) -> Expr:
 
 @implements(np.tile)
 def tile(x: TensorLike, reps: Any) -> Expr:
-    """The whole of `x`, repeated `reps` times along its last axes: [1, 2] to [1, 2, 1, 2].
+    """The whole of `x`, repeated `reps` times along its last axes.
 
     >>> pm.math.tile([1, 2], 2).eval()
     array([1, 2, 1, 2])
@@ -38,7 +38,7 @@ def tile(x: TensorLike, reps: Any) -> Expr:
 
 @implements(np.repeat)
 def repeat(x: TensorLike, repeats: Any, axis: int | None = None) -> Expr:
-    """Each element of `x`, repeated along `axis` or in the flat `x`: [1, 2] to [1, 1, 2, 2].
+    """Each element of `x`, repeated along `axis` or in the flat `x`.
 
     >>> pm.math.repeat([1, 2], 2).eval()
     array([1, 1, 2, 2])

@@ -50,7 +50,7 @@ def kv(v: TensorLike, x: TensorLike) -> Expr:
 
 
 def ive(v: TensorLike, x: TensorLike) -> Expr:
-    """iv(v, x) exp(-|x|).
+    """The scaled Bessel function `iv(v, x) * exp(-abs(x))`.
 
     >>> pm.math.ive(0, 0).eval()
     array(1.)
@@ -59,7 +59,7 @@ def ive(v: TensorLike, x: TensorLike) -> Expr:
 
 
 def kve(v: TensorLike, x: TensorLike) -> Expr:
-    """kv(v, x) exp(x).
+    """The scaled Bessel function `kv(v, x) * exp(x)`.
 
     >>> pm.math.kve(0.5, np.pi / 2).eval()
     array(1.)
@@ -68,7 +68,7 @@ def kve(v: TensorLike, x: TensorLike) -> Expr:
 
 
 def j0(x: TensorLike) -> Expr:
-    """jv(0, x).
+    """The Bessel function `jv(0, x)`.
 
     >>> pm.math.j0(0).eval()
     array(1.)
@@ -77,7 +77,7 @@ def j0(x: TensorLike) -> Expr:
 
 
 def j1(x: TensorLike) -> Expr:
-    """jv(1, x).
+    """The Bessel function `jv(1, x)`.
 
     >>> pm.math.j1(0).eval()
     array(0.)
@@ -87,7 +87,7 @@ def j1(x: TensorLike) -> Expr:
 
 @implements(special.i0)
 def i0(x: TensorLike) -> Expr:
-    """iv(0, x).
+    """The modified Bessel function `iv(0, x)`.
 
     >>> pm.math.i0(0).eval()
     array(1.)
@@ -98,7 +98,7 @@ def i0(x: TensorLike) -> Expr:
 
 @implements(special.i1)
 def i1(x: TensorLike) -> Expr:
-    """iv(1, x).
+    """The modified Bessel function `iv(1, x)`.
 
     >>> pm.math.i1(0).eval()
     array(0.)
@@ -109,7 +109,7 @@ def i1(x: TensorLike) -> Expr:
 
 @implements(special.gammainc)
 def gammainc(k: TensorLike, x: TensorLike) -> Expr:
-    """The regularised lower incomplete gamma function: the cdf of Gamma(k, 1) at `x`.
+    """The regularised lower incomplete gamma function: the cdf of `Gamma(k, 1)` at `x`.
 
     >>> pm.math.gammainc(1, np.log(4)).eval()
     array(0.75)
@@ -119,7 +119,7 @@ def gammainc(k: TensorLike, x: TensorLike) -> Expr:
 
 @implements(special.gammaincc)
 def gammaincc(k: TensorLike, x: TensorLike) -> Expr:
-    """1 - gammainc(k, x), accurate where that is small.
+    """`1 - gammainc(k, x)`, accurate where that is small.
 
     >>> pm.math.gammaincc(1, np.log(4)).eval()
     array(0.25)
@@ -128,7 +128,7 @@ def gammaincc(k: TensorLike, x: TensorLike) -> Expr:
 
 
 def gammal(k: TensorLike, x: TensorLike) -> Expr:
-    """gammainc(k, x) gamma(k).
+    """The lower incomplete gamma function, `gammainc(k, x) * gamma(k)`.
 
     >>> pm.math.gammal(3, np.inf).eval()
     array(2.)
@@ -137,7 +137,7 @@ def gammal(k: TensorLike, x: TensorLike) -> Expr:
 
 
 def gammau(k: TensorLike, x: TensorLike) -> Expr:
-    """gammaincc(k, x) gamma(k).
+    """The upper incomplete gamma function, `gammaincc(k, x) * gamma(k)`.
 
     >>> pm.math.gammau(3, 0).eval()
     array(2.)
@@ -147,7 +147,7 @@ def gammau(k: TensorLike, x: TensorLike) -> Expr:
 
 @implements(special.betainc)
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Expr:
-    """The regularised incomplete beta function: the cdf of Beta(a, b) at `x`.
+    """The regularised incomplete beta function: the cdf of `Beta(a, b)` at `x`.
 
     >>> pm.math.betainc(2, 1, 0.5).eval()
     array(0.25)
@@ -157,7 +157,7 @@ def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Expr:
 
 @implements(special.betaincc)
 def betaincc(a: TensorLike, b: TensorLike, x: TensorLike) -> Expr:
-    """1 - betainc(a, b, x), accurate where that is small.
+    """`1 - betainc(a, b, x)`, accurate where that is small.
 
     >>> pm.math.betaincc(2, 1, 0.5).eval()
     array(0.75)
@@ -180,7 +180,7 @@ def polygamma(n: TensorLike, x: TensorLike) -> Expr:
 
 
 def tri_gamma(x: TensorLike) -> Expr:
-    """polygamma(1, x).
+    """The derivative of `digamma`, which is `polygamma(1, x)`.
 
     >>> pm.math.tri_gamma(1).eval()
     array(1.64493407)

@@ -47,9 +47,11 @@ def to_inference_data(
     It has `posterior`, `sample_stats`, `log_likelihood`, `observed_data` and `constant_data`,
     and whatever `prior`, `posterior_predictive` or `trace.extend` added. `log_likelihood` takes
     chains x draws x observations numbers: pass `False`, or the names that you want.
+
     Kept warm-up draws go to `warmup_posterior` and `warmup_sample_stats`. Beside ArviZ 1 the result
     is its container, an `xarray.DataTree`, and `trace` may be either. Labels take types that netCDF
     can hold: periods and dates become timestamps, and tuples and the like become text.
+
     `coords` and `dims` add to the model's labels. `model` replaces what the trace recorded.
 
         idata = pm.to_inference_data(trace, prior=pm.sample_prior_predictive())

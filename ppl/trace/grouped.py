@@ -159,9 +159,11 @@ class Grouped:
 class Predictive(Grouped, dict):
     """Predictive draws: a dict of arrays that also has an InferenceData's groups.
 
-    draws = pm.sample_posterior_predictive(trace)
-    draws["y"]                       # (samples, *shape)
-    draws.posterior_predictive["y"]  # (chain, draw, *shape), an xarray view
+    A variable's name gives all of its draws, and a group gives them by chain and with labels:
+
+        draws = pm.sample_posterior_predictive(trace)
+        draws["y"]                       # (samples, *shape)
+        draws.posterior_predictive["y"]  # (chain, draw, *shape), an xarray view
     """
 
     def __init__(

@@ -16,10 +16,13 @@ class Report:
     `n_tune` and `n_draws` count for each chain, and `n_gradients` for all chains, warm-up
     included. `t_sampling` and `t_compile` are in seconds. `thin` is above 1 if `sample` drew on
     and kept one draw in so many.
+
     `log_marginal_likelihood` has one estimate for each chain, where the method gives one. If the
     model has none, `why_no_evidence` says why, and reading it raises a `ValueError`.
+
     If `sample` found several modes, `modes` has the `weight` of each, which is its share of the
     draws, and the variables `at` its centre. The statistic `mode` gives each draw's place in it.
+
     `plan` has a line for the step methods, and one for each repair that was made or declined.
 
     >>> trace.report.ok, trace.report.warnings

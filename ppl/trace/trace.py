@@ -38,6 +38,8 @@ _DERIVED_GROUPS = ("posterior", "sample_stats", "log_likelihood")
 class Trace(Grouped):
     """The draws of all chains, the sampler's statistics, and a report on the run.
 
+    It is indexed as PyMC3's `MultiTrace` is, and has an InferenceData's groups:
+
         trace["mu"]          # all chains end to end: (chains * draws, *shape)
         trace[500::2]        # a Trace: each chain from draw 500, every second draw
         trace[-1]            # the last point of the last chain, a dict
@@ -78,6 +80,7 @@ class Trace(Grouped):
 
     @property
     def nchains(self) -> int:
+        """The number of chains."""
         return len(self.chains)
 
     @property
@@ -106,10 +109,12 @@ class Trace(Grouped):
 
     @property
     def dims(self) -> dict[str, tuple[str | None, ...]]:
+        """The names of each variable's dimensions, as they were at the fit."""
         return self.origin.dims
 
     @property
     def coords(self) -> dict[str, Any]:
+        """The labels along each dimension, as they were at the fit."""
         return self.origin.coords
 
     def array(self, variable: object) -> np.ndarray:
@@ -154,7 +159,7 @@ class Trace(Grouped):
         chains: int | Iterable[int] | None = None,
         squeeze: bool = True,
     ) -> Any:
-        """Like `get_values`. A statistic of several step methods has a column for each."""
+        """A statistic, with the arguments of `get_values`. It has a column for each step."""
         return self._extract(self.stat_array(stat_name), burn, thin, combine, chains, squeeze)
 
     def point(self, idx: int, chain: int | None = None) -> Point:

@@ -1,7 +1,7 @@
 """The calls of ArviZ that PyMC3 code made, on ppl's statistics and plots.
 
-import ppl.compat.arviz as az
-az.summary(trace)
+>>> import ppl.compat.arviz as az
+>>> az.summary(trace)
 """
 
 import sys

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -72,6 +71,7 @@ class InferenceData(Grouped):
         return "\n\t> ".join(["Inference data with groups:", *self.groups()])
 
     def copy(self) -> InferenceData:
+        """A copy that shares no draws with this one."""
         return copy.deepcopy(self)
 
     def to_netcdf(self, filename: Any) -> Any:
@@ -117,5 +117,14 @@ class InferenceData(Grouped):
             raise ValueError(f"{method}: no group has the dimensions for {sorted(unknown)}.")
         return self.map(lambda data: getattr(data, method)(fitting(data)), groups, inplace)
 
-    sel = functools.partialmethod(_where_it_applies, "sel")
-    stack = functools.partialmethod(_where_it_applies, "stack")
+    def sel(
+        self, given: Any = None, *, groups: Any = None, inplace: bool = False, **more: Any
+    ) -> InferenceData | None:
+        """`Dataset.sel`, on each group that has the dimensions named."""
+        return self._where_it_applies("sel", given, groups=groups, inplace=inplace, **more)
+
+    def stack(
+        self, given: Any = None, *, groups: Any = None, inplace: bool = False, **more: Any
+    ) -> InferenceData | None:
+        """`Dataset.stack`, on each group that has the dimensions named."""
+        return self._where_it_applies("stack", given, groups=groups, inplace=inplace, **more)

@@ -1,7 +1,7 @@
 """The part of Theano and PyTensor that models use, on ppl's expressions.
 
-import ppl.compat.theano as theano
-import ppl.compat.theano.tensor as tt
+>>> import ppl.compat.theano as theano
+>>> import ppl.compat.theano.tensor as tt
 """
 
 from functools import partial

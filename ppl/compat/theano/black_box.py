@@ -21,6 +21,7 @@ class Op:
     otypes: Sequence[Any] | None = None
 
     def perform(self, node: None, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+        """Store the result for the arrays `inputs` in `outputs[0][0]`, and so on for others."""
         raise NotImplementedError(f"{type(self).__name__} defines no perform.")
 
     def __call__(self, *inputs: Any) -> Expr:
