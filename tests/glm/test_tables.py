@@ -39,6 +39,7 @@ def test_types_of_column(table):
     design = read_design(FORMULA, table, {})
     assert design.labels == LABELS
     assert_allclose(design.x, MATRIX)
+    assert_allclose(design.y, TABLE.score)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,6 @@ def test_times_of_polars_keep_their_zone():
     times = pl.Series(noon_in_london).dt.convert_time_zone("Asia/Tokyo")
     design = read_design("y ~ 0 + I(t.dt.hour)", pl.DataFrame({"y": [1.0, 2.0], "t": times}), {})
     assert_allclose(design.x, [[21], [21]])
-    assert_allclose(design.y, TABLE.score)
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, dict])
