@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +79,12 @@ class InferenceData(Grouped):
         """Write a netCDF file that ArviZ reads too, and return its name."""
         if not self.groups():
             raise ValueError(f"There is no group to write to {filename}.")
+        # Older xarray prefers SciPy's writer, which has no groups.
+        engine = "h5netcdf" if find_spec("h5netcdf") else None
         with replacing(Path(filename).expanduser().resolve()) as partial:
             for index, name in enumerate(self.groups()):
                 dataset = without_slashes(storable(self[name]))
-                dataset.to_netcdf(partial, mode="a" if index else "w", group=name)
+                dataset.to_netcdf(partial, mode="a" if index else "w", group=name, engine=engine)
         return filename
 
     def map(
