@@ -320,7 +320,7 @@ class Trace(Grouped):
         for stat in sorted(self.stat_names):
             values, label = self.stat_array(stat), ARVIZ_STAT_NAMES.get(stat, stat)
             if stat in ("diverging", "tune") and values.ndim == 3:
-                values = values.any(axis=2)  # ArviZ expects one flag for each draw
+                values = np.asarray(values.any(axis=2))  # ArviZ expects one flag for each draw
             group[label] = Draws(label, values)
         return group
 
