@@ -12,12 +12,13 @@ import numpy as np
 
 from ppl import distributions
 from ppl.common.extras import import_extra
+from ppl.common.locks import Lock
 from ppl.distributions import Distribution
 from ppl.graph import Expr, Placeholder, Shape, escaped, leaves, substitute
 from ppl.model import Data, Model
 from ppl.pymc.check import check_conversion
 from ppl.pymc.reference import initial_values
-from ppl.pymc.tables import converting, describe, is_a
+from ppl.pymc.tables import ConversionError, converting, describe, is_a
 from ppl.pymc.translator import Translator
 from ppl.pymc.variables import DensityOfData, Families, Template, draw_behind, transform_for
 from ppl.pymc.walker import is_array, stored_value, wide_dtype
@@ -26,6 +27,8 @@ log = logging.getLogger("ppl")
 
 # For these, ppl's own coordinates suit the sampler better, or let it find a conjugate pair.
 _BETTER_TRANSFORMS = {"Dirichlet": "SimplexTransform", "LKJCholeskyCov": "CholeskyCovPacked"}
+# PyTensor's flags belong to the process, so overlapping conversions would restore each other's.
+_CHANGING_FLAGS = Lock()
 
 
 def convert(model: Any = None, *, check: bool = True) -> Model:
@@ -52,8 +55,21 @@ def _without_compilers() -> Iterator[None]:
     """PyMC folds constants while it builds a density, for which it would call a C compiler."""
     import pytensor
 
-    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"), np.errstate(all="ignore"):
+    flags = pytensor.config.change_flags(cxx="", mode="FAST_COMPILE")
+    with _CHANGING_FLAGS, flags, np.errstate(all="ignore"):
         yield
+
+
+def _refuse_own_step(rv: Any) -> None:
+    """BART's density is a stand-in of zero: its prior lies in the step method that it registers."""
+    import pymc
+    from pymc.step_methods.compound import Competence
+
+    # Where `pymc.sample` looks for them, in PyMC 6 and before.
+    for method in getattr(pymc.sampling.mcmc, "STEP_METHODS", None) or pymc.STEP_METHODS:
+        is_foreign = not method.__module__.startswith("pymc.")
+        if is_foreign and Competence.IDEAL in method._competence(rv, True):
+            raise ConversionError(f"it needs its own step method, {method.__name__}")
 
 
 class _ModelTranslator(Translator):
@@ -87,7 +103,7 @@ class Conversion:
         own_transforms: bool = False,
     ) -> None:
         self.source, self.own_transforms = source, own_transforms
-        self.has_better_transforms = False
+        self.in_own_coordinates: list[Any] = []  # the variables that did not keep PyMC's
         self.families: dict[str, str] = {}  # PyMC's operation, for variables that have ppl's family
         self.lowered: dict[Any, list[Any]] = {}
         self.translate = _ModelTranslator({}, self.lowered)
@@ -193,15 +209,14 @@ class Conversion:
 
         def declare(distribution: Distribution, is_own: bool) -> Expr:
             theirs = self.source.rvs_to_transforms[rv]
-            is_better = is_a(theirs, _BETTER_TRANSFORMS.get(type(distribution).__name__, ""))
-            self.has_better_transforms |= is_better
-            if is_better and self.own_transforms:
+            worse = _BETTER_TRANSFORMS.get(type(distribution).__name__, "")
+            if is_replaced := self.own_transforms and is_a(theirs, worse):
                 transform = distribution.transform
             else:
                 family = distribution if is_own else None
                 transform = transform_for(self.source, rv, shape, family, self.translate)
                 distribution._transform = transform
-            return self.model.add_variable(
+            variable = self.model.add_variable(
                 rv.name,
                 distribution,
                 shape=shape,
@@ -209,9 +224,14 @@ class Conversion:
                 initval=start,
                 transform=transform,
             )
+            if is_replaced:
+                self.in_own_coordinates.append(rv)
+            return variable
 
         if (variable := self._as_family(rv, shape, declare)) is not None:
             return variable
+        if start.dtype.kind == "f":
+            _refuse_own_step(rv)
         value = Placeholder(rv.name, shape, start.dtype)
         density = Template(value, self._density(rv, value))
         return declare(distributions.DensityDist.dist(density, dtype=start.dtype), False)

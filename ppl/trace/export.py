@@ -47,9 +47,11 @@ def to_inference_data(
     It has `posterior`, `sample_stats`, `log_likelihood`, `observed_data` and `constant_data`,
     and whatever `prior`, `posterior_predictive` or `trace.extend` added. `log_likelihood` takes
     chains x draws x observations numbers: pass `False`, or the names that you want.
+
     Kept warm-up draws go to `warmup_posterior` and `warmup_sample_stats`. Beside ArviZ 1 the result
     is its container, an `xarray.DataTree`, and `trace` may be either. Labels take types that netCDF
     can hold: periods and dates become timestamps, and tuples and the like become text.
+
     `coords` and `dims` add to the model's labels. `model` replaces what the trace recorded.
 
         idata = pm.to_inference_data(trace, prior=pm.sample_prior_predictive())
@@ -59,9 +61,7 @@ def to_inference_data(
         trace, prior, posterior_predictive, log_likelihood, coords, dims, model, include_transformed
     )
     if arviz.__name__.startswith("ppl."):  # our stand-in, which needs no xarray
-        data = arviz.InferenceData.of(found)
-        data.origin = Origin(fingerprint=source.origin.fingerprint)
-        return data
+        return arviz.InferenceData.of(found, source.origin.fingerprint)
     datasets = {
         name: storable(source.as_dataset(name.removeprefix("warmup_"), group))
         for name, group in found.items()
@@ -261,7 +261,7 @@ def extend(target: Any, result: Grouped) -> None:
 
     The observed data stay those that the target was fitted to.
     """
-    names = [name for name in result.groups() if name not in ("observed_data", "constant_data")]
+    names = [name for name in result.groups() if name not in DATA_GROUPS]
     if isinstance(target, Grouped):
         target.add_groups({name: result.group(name) for name in names})
     elif not has_groups(target):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ppl.common.files import replacing
 from ppl.common.spellings import MISSING
+from ppl.model.fingerprint import Fingerprint
 from ppl.trace.datasets import without_slashes
 from ppl.trace.grouped import Group, Grouped
 from ppl.trace.netcdf import storable
@@ -24,9 +25,10 @@ class InferenceData(Grouped):
         self.add_groups(datasets)
 
     @classmethod
-    def of(cls, groups: Mapping[str, Group]) -> InferenceData:
-        """One with these groups of variables."""
+    def of(cls, groups: Mapping[str, Group], fitted: Fingerprint | None = None) -> InferenceData:
+        """One with these groups of variables, and the fingerprint of their model."""
         data = cls()
+        data.origin = Origin(fingerprint=fitted)
         data.add_groups(groups)
         return data
 
@@ -70,16 +72,19 @@ class InferenceData(Grouped):
         return "\n\t> ".join(["Inference data with groups:", *self.groups()])
 
     def copy(self) -> InferenceData:
+        """A copy that shares no draws with this one."""
         return copy.deepcopy(self)
 
     def to_netcdf(self, filename: Any) -> Any:
         """Write a netCDF file that ArviZ reads too, and return its name."""
         if not self.groups():
             raise ValueError(f"There is no group to write to {filename}.")
+        # Older xarray prefers SciPy's writer, which has no groups.
+        engine = "h5netcdf" if find_spec("h5netcdf") else None
         with replacing(Path(filename).expanduser().resolve()) as partial:
             for index, name in enumerate(self.groups()):
                 dataset = without_slashes(storable(self[name]))
-                dataset.to_netcdf(partial, mode="a" if index else "w", group=name)
+                dataset.to_netcdf(partial, mode="a" if index else "w", group=name, engine=engine)
         return filename
 
     def map(
@@ -115,5 +120,14 @@ class InferenceData(Grouped):
             raise ValueError(f"{method}: no group has the dimensions for {sorted(unknown)}.")
         return self.map(lambda data: getattr(data, method)(fitting(data)), groups, inplace)
 
-    sel = functools.partialmethod(_where_it_applies, "sel")
-    stack = functools.partialmethod(_where_it_applies, "stack")
+    def sel(
+        self, given: Any = None, *, groups: Any = None, inplace: bool = False, **more: Any
+    ) -> InferenceData | None:
+        """`Dataset.sel`, on each group that has the dimensions named."""
+        return self._where_it_applies("sel", given, groups=groups, inplace=inplace, **more)
+
+    def stack(
+        self, given: Any = None, *, groups: Any = None, inplace: bool = False, **more: Any
+    ) -> InferenceData | None:
+        """`Dataset.stack`, on each group that has the dimensions named."""
+        return self._where_it_applies("stack", given, groups=groups, inplace=inplace, **more)
