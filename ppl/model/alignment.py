@@ -62,7 +62,7 @@ class Alignment:
         if self.dims:
             parameters = _mapped(parameters, lambda x: self._placed(x, is_scalar))
         roots = self._roots([observed, parameters], made)
-        self._check_row_numbers(roots, list(_flat([observed, parameters])))
+        self._check_row_numbers(roots, list(flat_items([observed, parameters])))
         new = dict(zip(roots, self.expressions(roots), strict=True))
         if self._moved:
             self._check_nothing_unlabelled(list(_plain_arrays([observed, parameters])))
@@ -134,7 +134,7 @@ class Alignment:
 
     def _roots(self, values: Any, made: dict[int, Expr]) -> list[Expr]:
         roots = []
-        for value in _flat(values):
+        for value in flat_items(values):
             if isinstance(value, Distribution):
                 roots += value.inputs
             elif isinstance(value, Expr):
@@ -300,7 +300,7 @@ def _as_node(value: Any) -> Expr | None:
 
 
 def _plain_arrays(values: Any) -> Iterator[Expr]:
-    for value in _flat(values):
+    for value in flat_items(values):
         is_array = hasattr(value, "__len__") and not isinstance(value, Expr | Distribution | str)
         if is_array and not is_labelled(value) and (node := _as_node(value)) is not None:
             yield node
@@ -312,10 +312,11 @@ def _is_nested(value: Any) -> bool:
     return isinstance(value, dict) or not all(isinstance(x, int | float | np.number) for x in value)
 
 
-def _flat(value: Any) -> Iterator[Any]:
+def flat_items(value: Any) -> Iterator[Any]:
+    """What nested lists and dicts of parameters hold."""
     if _is_nested(value):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _flat(item)
+            yield from flat_items(item)
     else:
         yield value
 

@@ -10,7 +10,7 @@ from ppl.common.errors import naming
 from ppl.common.labels import permutation
 from ppl.graph.expr import TensorLike
 from ppl.model.coords import Dims, DimsLike, read_dims
-from ppl.model.labels import arranged, reordered, transposed_to
+from ppl.model.labels import arranged, check_numbering, reordered, transposed_to
 from ppl.model.model import Model, modelcontext
 from ppl.model.variables import DataContainer
 
@@ -49,6 +49,7 @@ def Data(
     before = dict(model.coords)
     try:
         model.add_coords(labelled)
+        check_numbering(what, value, dims, model.coords)
         data = transposed_to(data, dims, model.coords)
         ordered = _like_others(arranged(what, data, dims, model.coords), dims, model)
         container = DataContainer(name, ordered.values)

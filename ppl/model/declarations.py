@@ -14,12 +14,12 @@ from ppl.distributions.context import open_models, pop_model, push_model
 from ppl.distributions.transforms import Transform
 from ppl.graph import Expr, as_expr, substitute
 from ppl.graph.labelled import any_labelled_constants
-from ppl.model.alignment import Alignment, is_labelled
+from ppl.model.alignment import Alignment, flat_items, is_labelled
 from ppl.model.checks import check_no_nan_data, holds_nan
 from ppl.model.coords import Coords, Dims, new_dimensions, read_dims, read_labels, shape_from_dims
 from ppl.model.declare import free_variable, observed_variable
 from ppl.model.errors import check_elements
-from ppl.model.labels import Axis, Pairing, read_for
+from ppl.model.labels import Axis, Pairing, check_numbering, read_for
 from ppl.model.regions import Regions, data_axes
 from ppl.model.registry import GraphRegistry
 from ppl.model.variables import (
@@ -224,6 +224,8 @@ class Declarations:
 
     def _alignment(self, name: str, dims: Any, values: Any) -> Alignment | None:
         """What matches the labels in a declaration; None if there can be none."""
+        for value in flat_items(values) if dims is not None else ():
+            check_numbering("a Series or table in it", value, read_dims(name, dims), self.coords)
         if not (any_labelled_constants() or self.root._has_labelled_data or is_labelled(values)):
             return None
         regions = Regions(self._graph.nodes, vars(self.root).setdefault("_summaries", {}))

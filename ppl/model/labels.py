@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.arrays import Labelled, read_labelled
+from ppl.common.arrays import Labelled, is_numbered, read_labelled
 from ppl.common.labels import (
     as_index,
     comparable,
     is_row_numbers,
+    is_shuffled_numbering,
     label_order,
     permutation,
     same_labels,
@@ -172,11 +173,27 @@ def arranged(what: str, data: Labelled, dims: Dims | None, coords: Mapping[str, 
     return data
 
 
+def check_numbering(what: str, value: Any, dims: Dims | None, coords: Mapping[str, Any]) -> None:
+    """Refuse pandas' default index along a dimension that has the same numbers in another order.
+
+    pandas 3 makes that index of the keys 0, 1, 2, ... too, so it may well be meant as labels.
+    """
+    if not dims or not is_numbered(value) or value.ndim > len(dims):
+        return
+    labels = coords.get((dim := dims[-value.ndim]) or "", ())
+    if len(labels) == value.shape[0] and is_shuffled_numbering(as_index(labels).rename(None)):
+        raise ValueError(
+            f"{what} has the index 0, 1, 2, ... and dimension '{dim}' has those numbers in another "
+            f"order. To match them by label, name the index with .rename_axis({dim!r}). {BY_POSITION}"
+        )
+
+
 def read_for(
     what: str, value: Any, dims: Dims | None, axes: Sequence[Axis], coords: Mapping[str, Any]
 ) -> np.ndarray:
     """A user's value for a variable, in the order of its `dims` or else of its own data."""
     data = read_labelled(what, value)
+    check_numbering(what, value, dims, coords)
     if not any(x is not None for x in data.labels + data.names):
         return data.values
     return arranged_for(what, data, dims, axes, coords).values

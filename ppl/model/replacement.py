@@ -124,6 +124,7 @@ def _read(container: DataContainer, value: Any, coords: Coords) -> Labelled:
             f"'{container.name}' has shape {container.shape}, so its new value needs "
             f"{container.ndim} axes, but it has shape {data.values.shape}."
         )
+    rules.check_numbering(_what(container), value, container.dims, coords)
     return rules.transposed_to(data, container.dims, coords)
 
 

@@ -153,6 +153,10 @@ CALENDARS = {
         pd.date_range("2024-03-30 22:00", periods=4, freq="h", tz="Europe/Oslo"),
         pd.date_range("2024-03-31 03:00", periods=2, freq="h", tz="Europe/Oslo"),
     ),
+    "days over a change of clocks": (
+        pd.date_range("2024-10-20", periods=7, tz="Europe/Oslo"),
+        pd.date_range("2024-10-27", periods=2, tz="Europe/Oslo"),
+    ),
     "quarters": (
         pd.period_range("2023Q1", periods=4, freq="Q"),
         pd.period_range("2024Q1", periods=2, freq="Q"),

@@ -408,6 +408,24 @@ def test_a_shuffled_index_beside_the_default_one_is_refused(declare):
             declare(*pair)
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: pm.Data("x", x, dims="g").eval(),
+        lambda x: pm.Normal("x", x, dims="g").distribution.params["mu"].eval(),
+        lambda x: pm.Normal("x", observed=x, dims="g").eval(),
+        lambda x: (pm.Data("x", np.ones(3), dims="g"), pm.set_data({"x": x}))[0].eval(),
+    ],
+)
+def test_the_default_index_along_the_same_numbers_in_another_order_is_refused(read):
+    x, coords = pd.Series([0.0, 10.0, 20.0]), {"g": [2, 0, 1]}
+    with pm.Model(coords=coords), pytest.raises(ValueError, match="rename_axis"):
+        read(x)
+    for given, wanted in (x.rename_axis("g"), [20, 0, 10]), (x.to_numpy(), [0, 10, 20]):
+        with pm.Model(coords=coords):
+            assert list(read(given)) == wanted
+
+
 def test_new_data_with_a_shuffled_index_beside_the_default_one_are_refused():
     x = pd.Series([1.0, 2.0, 4.0, 8.0])
     with pm.Model():

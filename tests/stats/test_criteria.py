@@ -223,3 +223,7 @@ def test_a_constant_likelihood_is_exact_and_raises_no_doubt():
     terms[..., 0] = -3.0
     result = pm.loo(pm.compat.arviz.from_dict(log_likelihood={"y": terms}))
     assert result.loo_i[0] == pytest.approx(-3) and result.pareto_k[0] == 0 and not result.warning
+
+
+def test_loo_is_also_where_pymc3_has_it():
+    assert pm.stats.loo is pm.loo

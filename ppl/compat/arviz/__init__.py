@@ -27,7 +27,7 @@ from ppl.compat.arviz.datasets import convert_to_dataset, dict_to_dataset
 from ppl.compat.arviz.densities import _fast_kde, hpd, kde
 from ppl.compat.arviz.precision_plots import plot_ess, plot_mcse
 from ppl.compat.arviz.score_plots import plot_bf, plot_elpd, plot_khat
-from ppl.compat.arviz.scores import bayes_factor, loo_pit, psislw, r2_samples, weight_predictions
+from ppl.compat.arviz.scores import bayes_factor, loo_pit, psislw, weight_predictions
 from ppl.compat.arviz.settings import add_styles, rc_context, rcParams
 from ppl.compat.arviz.shape_plots import plot_dist_comparison, plot_ecdf, plot_violin
 from ppl.inference import loo
@@ -46,6 +46,7 @@ from ppl.stats import (
     summary,
     waic,
 )
+from ppl.stats.criteria import r2_samples
 
 extract_dataset = extract
 __version__ = ppl.__version__

@@ -22,7 +22,6 @@ from ppl.stats.psis import _smooth, log_sum_exp, tail_size
 from ppl.trace import Draws, groups, select
 from ppl.trace.datasets import to_dataset
 from ppl.trace.draws import SAMPLE_DIMS, STACKED_DIMS
-from ppl.trace.pairing import paired_with
 
 
 def psislw(log_weights: Any, reff: float = 1.0, normalize: bool = True) -> tuple[Any, Any]:
@@ -113,17 +112,6 @@ def _only_one(keyword: str, variables: Mapping[str, Draws]) -> tuple[str, Draws]
     if len(variables) != 1:
         raise ValueError(f"{keyword} must name one of {list(variables)}.")
     return next(iter(variables.items()))
-
-
-def r2_samples(y_true: Any, y_pred: Any) -> Any:
-    """Bayesian R² for each draw. `y_pred` has the shape of `y_true`, after any axes of draws."""
-    truth = as_floats(y_true, "y_true")
-    predicted = paired_with(y_true, "y_pred", y_pred).astype(float)
-    if truth.size < 2 or predicted.shape[-truth.ndim :] != truth.shape:
-        raise ValueError(f"y_pred has shape {predicted.shape}, which must end in {truth.shape}.")
-    axes = tuple(range(-truth.ndim, 0))
-    explained = predicted.var(axis=axes)
-    return explained / (explained + (truth - predicted).var(axis=axes))
 
 
 def prior_and_posterior(idata: Any, var_name: Any, prior: Any) -> tuple[np.ndarray, np.ndarray]:

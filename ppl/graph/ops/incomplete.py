@@ -7,13 +7,9 @@ apart, and make the upper tail `log_betainc(b, a, -z)`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ppl.graph.ops.elementwise import (
-    Elementwise,
     exp,
     log,
     maximum,
@@ -23,38 +19,11 @@ from ppl.graph.ops.elementwise import (
     softplus,
     subtract,
 )
+from ppl.graph.ops.kernel_op import derivative_op, kernel_op
 from ppl.graph.ops.special import gammaln, log_rising
 from ppl.native import Library
 
 _KERNELS = Library("ppl.graph.ops.incomplete_kernels")
-# The relative step of the differences that give second derivatives in the shape parameters.
-_STEP = 1e-5
-
-
-def _kernel_op(name: str, *rules: Callable[..., Any]) -> Elementwise:
-    def compute(*arguments: np.ndarray) -> np.ndarray:
-        rows = np.ascontiguousarray(np.stack(np.broadcast_arrays(*arguments), axis=-1))
-        out = np.empty(rows.shape[:-1])
-        apply_to_rows = _KERNELS.function("apply_to_rows")
-        apply_to_rows(_KERNELS.address(name), len(arguments), rows, out.size, out)
-        return out
-
-    return Elementwise(name, compute, *rules, routine=lambda: _KERNELS.address(name))
-
-
-def _derivative_op(name: str, *inputs: str) -> Elementwise:
-    """A derivative in a shape parameter. Only Hessians differentiate it, by differences."""
-
-    def difference(position: int) -> Callable[..., Any]:
-        def derivative(result: Any, *values: Any) -> Any:
-            before, x, after = values[:position], values[position], values[position + 1 :]
-            step = _STEP if inputs[position] == "z" else _STEP * x
-            return (op(*before, x + step, *after) - op(*before, x - step, *after)) / (2 * step)
-
-        return slope(derivative)
-
-    op = _kernel_op(name, *map(difference, range(len(inputs))))
-    return op
 
 
 def _log_gamma_density(a: Any, x: Any) -> Any:
@@ -67,22 +36,25 @@ def _log_odds_density(a: Any, b: Any, z: Any) -> Any:
     return log_rising(maximum(a, b), fewer) - gammaln(fewer) - a * softplus(-z) - b * softplus(z)
 
 
-_gammainc_da = _derivative_op("log_gammainc_da", "a", "x")
-_gammaincc_da = _derivative_op("log_gammaincc_da", "a", "x")
-_betainc_da = _derivative_op("log_betainc_da", "a", "b", "z")
-_betainc_db = _derivative_op("log_betainc_db", "a", "b", "z")
+_gammainc_da = derivative_op(_KERNELS, "log_gammainc_da", [True, True])
+_gammaincc_da = derivative_op(_KERNELS, "log_gammaincc_da", [True, True])
+_betainc_da = derivative_op(_KERNELS, "log_betainc_da", [True, True, False])
+_betainc_db = derivative_op(_KERNELS, "log_betainc_db", [True, True, False])
 
-log_gammainc = _kernel_op(
+log_gammainc = kernel_op(
+    _KERNELS,
     "log_gammainc",
     slope(lambda result, a, x: _gammainc_da(a, x)),
     slope(lambda result, a, x: exp(_log_gamma_density(a, x) - result)),
 )
-log_gammaincc = _kernel_op(
+log_gammaincc = kernel_op(
+    _KERNELS,
     "log_gammaincc",
     slope(lambda result, a, x: _gammaincc_da(a, x)),
     slope(lambda result, a, x: -exp(_log_gamma_density(a, x) - result)),
 )
-log_betainc = _kernel_op(
+log_betainc = kernel_op(
+    _KERNELS,
     "log_betainc",
     slope(lambda result, a, b, z: _betainc_da(a, b, z)),
     slope(lambda result, a, b, z: _betainc_db(a, b, z)),

@@ -91,6 +91,8 @@ def _frequency(dates: Any) -> tuple[Any, bool]:
     import pandas as pd
 
     if len(dates) > 2 and (offset := pd.DatetimeIndex(dates, freq="infer").freq) is not None:
+        if isinstance(offset, pd.offsets.Day):  # before pandas 3 that is 24 hours
+            return pd.DateOffset(days=offset.n), True
         return offset, offset.rule_code[0] not in "BCb"
     gaps = np.diff(dates.tz_localize(None).to_numpy())
     day = np.timedelta64(1, "D")
