@@ -44,7 +44,7 @@ class Gibbs(StepMethod):
     conditionals : a dict from a variable or its name to `f(point, rng)`, which returns a draw on
         the natural scale; `point` has every free variable by name. The other variables get an
         exact conditional that is found in the graph and runs as machine code: Beta, Gamma,
-        inverse-Gamma, Dirichlet, Normal, or any on a small finite support.
+        inverse-Gamma, Dirichlet, Normal, multivariate Normal, or any on a small finite support.
 
     >>> trace = pm.sample(step=pm.Gibbs())
     """

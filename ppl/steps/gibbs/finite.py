@@ -138,10 +138,15 @@ class _FiniteStep(StepMethod):
 
 
 class BinaryGibbsMetropolis(_FiniteStep):
-    """Flips two-valued elements one at a time. `sample` chooses it for Bernoulli variables.
+    """Flips two-valued elements one at a time.
 
-    `order` is "random" or a permutation of the elements. `transit_p` is the chance that a flip is
-    proposed; at 1 the chain can be periodic.
+    `sample` chooses it for Bernoulli variables that are not summed out.
+
+    Parameters
+    ----------
+    vars : the variables to sample; by default all whose elements have two values.
+    order : "random", or a permutation of the elements.
+    transit_p : the chance that a flip is proposed. At 1 the chain can be periodic.
 
     >>> trace = pm.sample(step=pm.BinaryGibbsMetropolis([included]))
     """
@@ -168,10 +173,16 @@ class BinaryGibbsMetropolis(_FiniteStep):
 
 
 class CategoricalGibbsMetropolis(_FiniteStep):
-    """Moves elements with finitely many values one at a time. `sample` chooses it for labels.
+    """Moves elements with finitely many values one at a time.
 
-    `proposal="uniform"` proposes any other value; "proportional" evaluates all the values and
-    proposes another by its conditional probability. `order` is "random" or a permutation.
+    `sample` chooses it for labels that are not summed out.
+
+    Parameters
+    ----------
+    vars : the variables to sample; by default all whose values are a fixed, finite range.
+    proposal : "uniform" proposes any other value. "proportional" evaluates all the values, and
+        proposes another by its conditional probability.
+    order : "random", or a permutation of the elements.
 
     >>> trace = pm.sample(step=pm.CategoricalGibbsMetropolis([label], "proportional"))
     """
@@ -199,7 +210,12 @@ class CategoricalGibbsMetropolis(_FiniteStep):
 
 
 class ElemwiseCategorical(_FiniteStep):
-    """Draws each element from its exact conditional. `values`, if given, must cover its support.
+    """Draws each element with finitely many values from its exact conditional distribution.
+
+    Parameters
+    ----------
+    vars : the variables to sample; by default all whose values are a fixed, finite range.
+    values : if given, they must include every value that the variables can take.
 
     >>> trace = pm.sample(step=pm.ElemwiseCategorical([label], values=range(3)))
     """
@@ -240,9 +256,13 @@ class ElemwiseCategorical(_FiniteStep):
 
 
 class BinaryMetropolis(_FiniteStep):
-    """Proposes to flip several two-valued elements at once, each with chance 1 - 0.5**scaling.
+    """Proposes to flip several two-valued elements at once.
 
-    With `tune`, warm-up adapts `scaling` every `tune_interval` draws.
+    Parameters
+    ----------
+    vars : the variables to sample; by default all whose elements have two values.
+    scaling : each element is flipped with the chance `1 - 0.5**scaling`.
+    tune, tune_interval : whether to adapt `scaling` in warm-up, and after how many draws.
 
     >>> trace = pm.sample(step=pm.BinaryMetropolis([included]))
     """

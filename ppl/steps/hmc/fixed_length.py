@@ -18,10 +18,15 @@ KERNELS = Library("ppl.steps.hmc.fixed_length_kernel")
 class HamiltonianMC(HamiltonianStep):
     """Hamiltonian Monte Carlo, for continuous variables.
 
-    Each trajectory runs for between 0.5 and 1.5 times `path_length`, in at most `max_steps`
-    leapfrog steps. Length is measured under the metric, so after warm-up its unit is about one
-    posterior standard deviation. The other arguments, such as `step_scale`, `scaling` and
-    `adapt_step_size`, are those of `NUTS`.
+    Parameters
+    ----------
+    vars : the variables to sample; by default all continuous ones.
+    path_length : each trajectory runs for between 0.5 and 1.5 times this. It is measured under
+        the metric, so after warm-up its unit is about one posterior standard deviation.
+    max_steps : the most leapfrog steps in a trajectory.
+    target_accept : the mean acceptance that the step size is tuned to.
+    settings : the arguments of `NUTS` for the metric and the step size, such as `scaling`,
+        `step_scale` and `adapt_step_size`.
 
     >>> trace = pm.sample(step=pm.HamiltonianMC(path_length=2.0, step_scale=0.25))
     """

@@ -32,9 +32,10 @@ class DEMetropolisZ(StepMethod):
     vars : the variables to sample; by default all continuous ones.
     S, proposal_dist, scaling : the noise is `scaling` times a draw from `proposal_dist(S)`,
         which is one of the built-in univariate proposals, uniform by default.
-    lamb : by default 2.38 / sqrt(2 d), for d elements.
+    lamb : the factor of the difference; by default `2.38 / sqrt(2 * d)`, for `d` elements.
     tune : what warm-up adapts: "lambda", "scaling" or None. Unless it is None, the first half
         of warm-up also walks in each element, to give the history every element's scale.
+    tune_interval : the draws between two adaptations.
     tune_drop_fraction : the share of the warm-up's history that is forgotten when it ends.
 
     >>> trace = pm.sample(20_000, tune=5000, step=pm.DEMetropolisZ())

@@ -32,8 +32,8 @@ class ParallelTempering(StepMethod):
     ----------
     vars : the variables to sample; by default all continuous ones. Their density must not depend
         on other free variables.
-    temperatures : the rungs of the ladder; by default 12, and more for many elements. Raise it if
-        the statistic `swap_rate` is under 0.5, or `round_trips` is nearly always 0.
+    temperatures : the rungs of the ladder; by default 12 to 64, by the number of elements. Raise
+        it if the statistic `swap_rate` is under 0.5, or `round_trips` is nearly always 0.
     max_steps : the most leapfrog steps in a move. A draw makes two moves on each rung.
 
     >>> trace = pm.sample(step=pm.ParallelTempering())
