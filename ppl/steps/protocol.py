@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import ctypes
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +38,14 @@ _STEP_COST, _ELEMENT_COST = 400, 30
 class StepMethod:
     """A Markov transition for some of a model's variables. Subclass it and write `step`.
 
-    The object holds settings only. What a chain learns belongs in `context.state`.
+    The object holds settings only. What a chain learns belongs in `context.state`. A subclass
+    may set `stats`, the name and type of each number that it reports with a draw;
+    `needs_gradient`, to use `context.logp_and_gradient`; and `continuous_only`.
+
+    Parameters
+    ----------
+    vars : the variables to sample; by default all free ones that the method can move. An
+        expression among them, such as a `Deterministic`, means the free variables in it.
 
     >>> class RandomWalk(pm.StepMethod):
     ...     stats = {"accepted": bool}
@@ -53,15 +61,9 @@ class StepMethod:
     needs_gradient = False
     continuous_only = False
     walks = False  # whether it takes small blind steps, and so needs a start near the posterior
-    libraries: tuple[
-        Library, ...
-    ] = ()  # of a native step, so that a first run builds them together
+    libraries: tuple[Library, ...] = ()  # of a native step, which a run loads together
 
     def __init__(self, vars: Any = None, model: Model | None = None) -> None:
-        """`vars` defaults to all free variables that the method can move.
-
-        An expression among them, such as a Deterministic, means the free variables in it.
-        """
         self.model = modelcontext(model)
         self.vars = self.model.free_variables(None if vars is None else _variables_in(vars))
         if self.needs_gradient or self.continuous_only:
@@ -190,8 +192,31 @@ class Transition:
         self.state.restore(snapshot)
 
 
+def snapshot_parts(parts: Sequence[Transition | Struct]) -> dict[str, np.ndarray]:
+    """The snapshots of several parts as one, with each name after its part's number."""
+    return {
+        f"{number}.{name}": value
+        for number, part in enumerate(parts)
+        for name, value in part.snapshot().items()
+    }
+
+
+def restore_parts(parts: Sequence[Transition | Struct], snapshot: Mapping[str, np.ndarray]) -> None:
+    """The reverse of `snapshot_parts`. Names without a number are passed over."""
+    grouped: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for key, value in snapshot.items():
+        number, _, name = key.partition(".")
+        grouped[number][name] = value
+    for index, part in enumerate(parts):
+        part.restore(grouped[str(index)])
+
+
 class StepContext:
-    """What a step written in Python knows of its chain."""
+    """What a step written in Python knows of its chain.
+
+    `rng` is the chain's NumPy generator. `state` is a dict of the numbers and arrays that the step
+    keeps between draws, which starts as `initial_state` gives it.
+    """
 
     def __init__(self, density: Density, chain: Chain, state: Mapping[str, Any]) -> None:
         self.rng: np.random.Generator = chain.generator

@@ -29,6 +29,19 @@ def add_noise(
 
 
 @kernel
+def whiten(row: Doubles, d: int, x: Doubles, white: Doubles) -> float:
+    """Put x's standard scores under a component in `white`, and return their sum of squares."""
+    factor, squares = row + (CENTRE + d), 0.0
+    for i in range(d):
+        rest = x[i] - row[CENTRE + i]
+        for j in range(i):
+            rest -= factor[i * d + j] * white[j]
+        white[i] = rest / factor[i * d + i]
+        squares += white[i] * white[i]
+    return squares
+
+
+@kernel
 def draw(rng: Words, state: Record, out: Doubles) -> None:
     left, number, chi_square = random.uniform(rng), 0, 0.0
     while number < state.n_components - 1 and left >= component(state, number)[SHARE]:
@@ -44,14 +57,8 @@ def logp(state: Record, x: Doubles, white: Doubles) -> float:
     """Up to a constant. `white` is scratch."""
     d, total = state.n_proposed, -math.inf
     for number in range(state.n_components):
-        row, squares = component(state, number), 0.0
-        factor = row + (CENTRE + d)
-        for i in range(d):
-            rest = x[i] - row[CENTRE + i]
-            for j in range(i):
-                rest -= factor[i * d + j] * white[j]
-            white[i] = rest / factor[i * d + i]
-            squares += white[i] * white[i]
+        row = component(state, number)
+        squares = whiten(row, d, x, white)
         own = row[LOG_HEIGHT] - 0.5 * (FREEDOM + d) * math.log1p(squares / FREEDOM)
         total = max(total, own) + math.log1p(math.exp(-abs(total - own)))
     return total

@@ -25,14 +25,8 @@ from ppl.graph import (
     toposort,
 )
 from ppl.graph.analysis.values import is_nonnegative
-from ppl.structure.linear_form import (
-    NoForm,
-    Part,
-    linear_form,
-    selected,
-    selected_positions,
-    spread,
-)
+from ppl.structure.linear_form import NoForm, Part, linear_form, selected, spread
+from ppl.structure.selections import only_selects, selected_positions
 
 _MOST_REPEATS = 100  # of one log-gamma, by its weight
 _MIRRORED = {ops.less: True, ops.less_equal: True, ops.greater: False, ops.greater_equal: False}
@@ -146,9 +140,8 @@ class _Reader:
         if len(present) < sum(x in self._moved for x in node.inputs):
             return None
         which, slope, offset = present[0]
-        if op.selects and found[0] is not None:
-            if (positions := selected_positions(node, which)) is None:
-                return None
+        if only_selects(node):
+            positions = selected_positions(node, which)
             return _Affine(positions, selected(node, slope), selected(node, offset))
         if op is ops.to_float or (op is ops.fill and found[1] is not None):
             return present[-1]

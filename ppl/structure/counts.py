@@ -9,7 +9,7 @@ from ppl.model.joint.joint import finite_support
 from ppl.structure.enumeration import MOST_UNROLLED
 from ppl.structure.linear_form import NoForm
 from ppl.structure.marginal import MOST_VARIABLES, TOO_MANY
-from ppl.structure.repair import Decision, Repair, Target, listed
+from ppl.structure.repair import Decision, Repair, Target, listed, refusals
 
 MOST_ENUMERATED = 32  # values; a window pays for a wider range
 
@@ -75,7 +75,6 @@ class SumCounts(Repair):
                 f"Summed out {listed(summed)} over a window that follows the parameters, "
                 "to be drawn exactly with each draw; marginalize=False turns this off."
             )
-        for reason in dict.fromkeys(x for x in outcomes.values() if isinstance(x, str)):
-            names = [name for name, x in outcomes.items() if x == reason]
-            sentences.append(f"Did not sum out {listed(names)}: {reason}.")
+        reasons = {name: x for name, x in outcomes.items() if isinstance(x, str)}
+        sentences += refusals("Did not sum out {}", reasons)
         return Decision(" ".join(sentences), is_used=bool(summed))

@@ -34,7 +34,7 @@ from ppl.model.joint.terms import Parameter
 from ppl.structure.integrals import Integral, Slopes, integral
 from ppl.structure.linear_form import LinearForm, NoForm
 from ppl.structure.marginal import MOST_VARIABLES, TOO_MANY
-from ppl.structure.repair import Decision, Repair, Target, listed
+from ppl.structure.repair import Decision, Repair, Target, listed, refusals
 from ppl.structure.statistics import Domain, Statistics
 
 # The transforms that map onto all of a domain. One such as `ordered` cuts it down.
@@ -201,7 +201,7 @@ class Collapse(Repair):
                 f"{listed(self._collapsed)}, to be drawn exactly with each draw; "
                 "collapse=False turns this off."
             )
-        sentences += [f"Did not integrate out {x}: {why}." for x, why in self._refused.items()]
+        sentences += refusals("Did not integrate out {}", self._refused)
         return Decision(" ".join(sentences), is_used=bool(self._collapsed))
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.graph import FLOAT, Expr, Shape, as_expr, constant_value, dependents, ops, single_value
+from ppl.graph import FLOAT, Expr, Shape, as_expr, dependents, ops, single_value
 
 _MOST_PARTS = 20_000  # an expression that reuses its parts can have exponentially many
 _PRODUCTS = ops.multiply, ops.mul_left_zero_wins, ops.mul_zero_wins
@@ -122,11 +122,3 @@ def selected(node: Expr, source: Expr) -> Expr:
     if not source.ndim:
         return source
     return node.op(spread(source, node.inputs[0].shape), *node.inputs[1:], **node.attrs)
-
-
-def selected_positions(node: Expr, positions: np.ndarray) -> np.ndarray | None:
-    """`selected` for known numbers; None if the index is not known."""
-    others = [constant_value(x) for x in node.inputs[1:]]
-    if any(x is None for x in others):
-        return None
-    return node.op.compute(np.broadcast_to(positions, node.inputs[0].shape), *others, **node.attrs)

@@ -12,15 +12,10 @@ import numpy as np
 
 from ppl.compiler.rows import reduce_rows
 from ppl.compiler.rows.reduce import work
-from ppl.graph import (
-    Expr,
-    Placeholder,
-    leaves,
-    stabilise,
-)
+from ppl.graph import Expr, Placeholder, leaves, stabilise
 from ppl.model.joint.joint import finite_support
 from ppl.structure.enumeration import Enumeration, NotSummable
-from ppl.structure.repair import Cases, Decision, Repair, Target, total
+from ppl.structure.repair import Cases, Decision, Repair, Target, refusals, total
 
 MOST_SLOWDOWN = 25  # of a gradient
 NOTABLE_SLOWDOWN = 3
@@ -89,9 +84,7 @@ class SumOut(Repair):
                 f"Summed out {', '.join(self._summed)}{cost * is_costly}, "
                 "to be drawn exactly with each draw; marginalize=False turns this off."
             )
-        for reason in dict.fromkeys(self._refused.values()):
-            names = [name for name, own in self._refused.items() if own == reason]
-            sentences.append(f"Did not sum out {', '.join(names)}: {reason}.")
+        sentences += refusals("Did not sum out {}", self._refused)
         return Decision(" ".join(sentences), is_costly)
 
 

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from ppl.structure.latent.block import Block
 
 
+class NoStructure(Exception):
+    """Why a Gaussian cannot be fitted to a block or a posterior, so that NUTS must sample it."""
+
+
 class Decision(NamedTuple):
     """What a repair did, and what it left and why."""
 
@@ -59,12 +63,18 @@ class Target:
         self, leaf: Placeholder, logps: Sequence[Expr], draw: Expr, noise: Placeholder
     ) -> Target:
         """With `leaf` eliminated, which leaves `logps`. The last to go is drawn first."""
-        earlier = zip(self.draws, substitute(self.draws.values(), {leaf: draw}), strict=True)
+        return self.without_all({leaf: draw}, logps, noise)
+
+    def without_all(
+        self, draws: Mapping[Placeholder, Expr], logps: Sequence[Expr], noise: Placeholder
+    ) -> Target:
+        """The same for leaves that are drawn together."""
+        earlier = zip(self.draws, substitute(self.draws.values(), draws), strict=True)
         return dataclasses.replace(
             self,
             logps=logps,
-            moved=self.moved - {leaf.name},
-            draws={leaf: draw, **dict(earlier)},
+            moved=self.moved - {leaf.name for leaf in draws},
+            draws=dict([*draws.items(), *earlier]),
             noise=[noise, *self.noise],
         )
 
@@ -75,6 +85,14 @@ def total(logps: Iterable[Expr]) -> Expr:
 
 def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def refusals(sentence: str, reasons: Mapping[str, str]) -> list[str]:
+    """For each distinct reason, `sentence` with the names that have it in place of `{}`."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    return [f"{sentence.format(listed(own))}: {reason}." for reason, own in names.items()]
 
 
 class Repair(abc.ABC):

@@ -15,6 +15,7 @@ import numpy as np
 from ppl.graph import Expr, as_expr, constant_value, dependents, leaves, ops, substitute, toposort
 from ppl.graph.analysis.dependence import follow_labels
 from ppl.structure.alternatives import at_each_value, at_value
+from ppl.structure.selections import origin
 
 # These are monotone in one operand while any other is constant.
 _MONOTONE = [ops.add, ops.subtract, ops.multiply, ops.negative, ops.to_float, ops.maximum]
@@ -78,12 +79,10 @@ def _monotone_source(
         moving = [x for x in node.inputs if constant_value(x) is None]
         if len(moving) != 1 or (node.op is ops.divide and moving[0] is node.inputs[1]):
             return None
-        node = selected = moving[0]
+        node = moving[0]
         if node.op not in _MONOTONE:
             break
-    while selected.op.selects and all(constant_value(x) is not None for x in selected.inputs[1:]):
-        selected = selected.inputs[0]
-    if selected is variable:
+    if origin(node)[0] is variable:
         return node, values
     if node.size > 1 or variable.size > 1 or len(leaves([node])) > 1:
         return None

@@ -17,7 +17,7 @@ from ppl.native.kernel import (
 )
 from ppl.native.vectors import copy
 from ppl.steps import student_mixture_kernel as mixture
-from ppl.steps.kernel_base import as_chain, evaluate
+from ppl.steps.kernel_base import as_chain, evaluate, read_position
 from ppl.steps.latent.state import ALTERNATING, LOG_JACOBIAN, LOGP
 from ppl.steps.rotation_kernel import DIVERGENT, draw_momentum, rotate, second_stage, squares
 from ppl.steps.state import OK
@@ -113,8 +113,7 @@ def _rotate(chain: Record, state: Record) -> tuple[int, float, float]:
 @kernel
 def _read(chain: Record, state: Record) -> int:
     point = _point(state, state.current)
-    for i in range(state.size):
-        point[i] = chain.position[state.indices[i]]
+    read_position(chain, state, point)
     status = evaluate(chain, state, point, _cache(state, point))
     if state.n_latent:
         u, out = point + state.n_proposed, state.scratch

@@ -20,9 +20,9 @@ from ppl.steps.latent.approximation import Laplace, Part
 from ppl.steps.latent.cases import fit_cases
 from ppl.steps.latent.multistart import NEWTON_STEPS, find_tops, newton
 from ppl.steps.modes.search import Search
-from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import Conditional, LatentModel
 from ppl.structure.latent.repair import MOST_PROPOSED
+from ppl.structure.repair import NoStructure
 
 ROUNDS, RIDGE_STEPS, SPREAD_ROUNDS, SPREAD_DRAWS = 12, 8, 5, 16
 LOOSENING = 3.5  # standard deviations of the hyperparameters

@@ -9,14 +9,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ppl.compiler.cost import solves_odes
 from ppl.graph import leaves, toposort
 from ppl.model import Joint
 from ppl.steps.modes.images import mirrors, with_images
 from ppl.steps.modes.screen import PERIODIC
 from ppl.steps.modes.search import Search, Tops
 from ppl.steps.modes.starts import from_prior
-from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import LatentModel
+from ppl.structure.repair import NoStructure
 
 # Budgets in gradients: for the first climbs, and once they have reached a second top.
 GRADIENTS, FURTHER_GRADIENTS = 200, 1200
@@ -47,7 +48,7 @@ def find_tops(
     drawn = from_prior(joint, rng, max(STARTS, *lengths), hyper)
 
     top, points = starts[0], np.vstack([starts, drawn[:STARTS]])
-    effort = WHEN_SOLVING if any(x.op.own_cost(x) for x in nodes) else 1
+    effort = WHEN_SOLVING if solves_odes(nodes) else 1
     first = int(max(effort * GRADIENTS, GRADIENTS_EACH * top.size, WORK / cost))
     tops = search.climb(points, first)
     if len(tops.hits) > 1:

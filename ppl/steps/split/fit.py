@@ -13,7 +13,7 @@ import numpy as np
 from ppl.model import Density
 from ppl.steps.climb import climb
 from ppl.steps.split.gaussian import Gaussian
-from ppl.structure.latent.affine import NoStructure
+from ppl.structure.repair import NoStructure
 
 MOST_DENSE = 400  # elements outside the groups: each costs two gradients in a round
 FEWEST_GROUPS, MOST_MEMBERS = 30, 12

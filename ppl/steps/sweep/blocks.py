@@ -15,7 +15,7 @@ from ppl.graph.analysis.separable import Separation, index_guards, separate
 from ppl.model import Density, Joint
 from ppl.native import Library
 from ppl.native.struct import Borrowed, Struct
-from ppl.steps.protocol import StepMethod, Transition
+from ppl.steps.protocol import StepMethod, Transition, restore_parts, snapshot_parts
 from ppl.steps.sweep.state import SEQUENCE
 
 log = logging.getLogger("ppl")
@@ -150,18 +150,10 @@ class InSequence(Transition):
             part.raise_pending()
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        return {
-            f"{number}.{name}": value
-            for number, part in enumerate(self.parts)
-            for name, value in part.snapshot().items()
-        }
+        return snapshot_parts(self.parts)
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        for number, part in enumerate(self.parts):
-            prefix = f"{number}."
-            part.restore(
-                {k.removeprefix(prefix): v for k, v in snapshot.items() if k.startswith(prefix)}
-            )
+        restore_parts(self.parts, snapshot)
 
 
 def by_state(joint: Joint, variables: Sequence[Any], values: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ from ppl.graph import FLOAT, Expr, all_values, as_expr, constant_value, dependen
 from ppl.graph.analysis.separable import opened
 from ppl.graph.ops.structure import python_index
 from ppl.structure.chains.rolling import FEWEST_ROLLED
-from ppl.structure.chains.scans import only_selects
 from ppl.structure.chains.tables import (
     MOST_ENTRIES,
     TOO_WIDE,
@@ -30,6 +29,7 @@ from ppl.structure.chains.tables import (
     side_by_side,
 )
 from ppl.structure.enumeration import NotSummable
+from ppl.structure.selections import only_selects, selected_positions
 
 Support = tuple[np.ndarray, np.ndarray]  # each element's lowest value, and number of values
 
@@ -139,8 +139,7 @@ class _Tabulator:
         return Tabulated(reshaped(node, (node.size,)), np.arange(node.size).reshape(node.shape))
 
     def _selection(self, node: Expr) -> Tabulated:
-        indices = [constant_value(x) for x in node.inputs[1:]]
-        return self.of(node.inputs[0]).select(lambda x: node.op.compute(x, *indices, **node.attrs))
+        return self.of(node.inputs[0]).select(functools.partial(selected_positions, node))
 
     def derive(self, node: Expr) -> Tabulated:
         """A node's tables, from those of its inputs."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.graph import Expr, Placeholder, dependents, stabilise, substitute
+from ppl.graph import Expr, Placeholder, dependents, stabilise
 from ppl.graph.analysis.dependence import dependence
 from ppl.structure.chains.factors import Support, factors_of, open_sums
 from ppl.structure.chains.forward import Forward
@@ -15,7 +14,7 @@ from ppl.structure.chains.order import MOST_JOINT_STATES, Order
 from ppl.structure.chains.scans import without_scans
 from ppl.structure.chains.supports import state_supports
 from ppl.structure.enumeration import NotSummable
-from ppl.structure.repair import Decision, Repair, Target, listed
+from ppl.structure.repair import Decision, Repair, Target, listed, refusals
 
 _FEWEST_IN_A_LOOP = 5  # fewer variables are summed out as well one after another
 _NOTABLE_TRANSITIONS = 500  # at a step
@@ -65,9 +64,8 @@ class SumOutChains(Repair):
             except NotSummable as reason:
                 refused |= dict.fromkeys(leaves, str(reason))
         self._is_used = bool(self._lines)
-        for why in dict.fromkeys(refused.values()):
-            if names := [x.name for x in refused if refused[x] == why and x not in target.draws]:
-                self._lines.append(f"Did not treat {listed(names)} as a Markov chain: {why}.")
+        left = {x.name: why for x, why in refused.items() if x not in target.draws}
+        self._lines += refusals("Did not treat {} as a Markov chain", left)
         return target
 
     def explain(self) -> Decision:
@@ -85,11 +83,10 @@ class SumOutChains(Repair):
         noise = Placeholder(f"{leaves[0].name} noise", (counts.size + 1,))
         values = forward.draw(noise) + lowest
         ends = np.cumsum([leaf.size for leaf in leaves]).tolist()
-        draws: dict[Expr, Expr] = {
+        draws = {
             leaf: values[end - leaf.size : end].reshape(leaf.shape).astype(leaf.dtype)
             for leaf, end in zip(leaves, ends, strict=True)
         }
-        earlier = zip(target.draws, substitute(target.draws.values(), draws), strict=True)
         self._logps = [*[x for x in self._logps if x not in moved], *rest, *forward.log_total()]
 
         is_costly = forward.transitions > _NOTABLE_TRANSITIONS
@@ -102,12 +99,7 @@ class SumOutChains(Repair):
             f"{forward.joint_states} states and {steps}{cost * is_costly}, "
             "to be drawn exactly with each draw; marginalize=False turns this off."
         )
-        return dataclasses.replace(
-            target,
-            logps=self._logps,
-            draws=draws | dict(earlier),
-            noise=[noise, *target.noise],
-        )
+        return target.without_all(draws, self._logps, noise)
 
 
 def _is_tied(parts: Sequence[Expr], leaf: Expr) -> bool:

@@ -11,7 +11,6 @@ from ppl.graph import (
     Pass,
     all_values,
     as_expr,
-    constant_value,
     dependents,
     gradient,
     ops,
@@ -22,6 +21,7 @@ from ppl.graph.analysis.dependence import dependence
 from ppl.graph.analysis.vectorise import NoRule
 from ppl.graph.loop import Body
 from ppl.structure.latent.scans import stepped
+from ppl.structure.selections import only_selects, origin
 
 _through_joins = Pass("through_joins")
 
@@ -77,22 +77,6 @@ def _is_total(body: Body, i: int) -> bool:
     (slope,) = stabilise(gradient(new, [state]))
     (own,) = _through_joins([slope[int(i)]])
     return all_values(own, lambda x: x == 1)
-
-
-def only_selects(node: Expr) -> bool:
-    return node.op.selects and all(constant_value(x) is not None for x in node.inputs[1:])
-
-
-def origin(node: Expr) -> tuple[Expr, np.ndarray]:
-    """The array that `node` selects from, and the flat places of its elements there."""
-    views = []
-    while only_selects(node):
-        views.append(node)
-        node = node.inputs[0]
-    places = np.arange(node.size).reshape(node.shape)
-    for view in reversed(views):
-        places = view.op.compute(places, *map(constant_value, view.inputs[1:]), **view.attrs)
-    return node, np.asarray(places)
 
 
 @_through_joins.rule(ops.slice_, ops.take)

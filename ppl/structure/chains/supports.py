@@ -8,8 +8,9 @@ from ppl.graph import Expr, Placeholder, constant_value, ops, stabilise, toposor
 from ppl.model import Joint
 from ppl.model.joint.joint import finite_support
 from ppl.structure.chains.factors import Support
-from ppl.structure.chains.scans import origin, without_scans
+from ppl.structure.chains.scans import without_scans
 from ppl.structure.repair import Target
+from ppl.structure.selections import origin
 
 
 def state_supports(joint: Joint, target: Target) -> dict[Placeholder, Support]:

@@ -15,14 +15,12 @@ import numpy as np
 from scipy import sparse
 
 from ppl.graph import Expr, Op, Shape, as_expr, constant_value, dependents, ops, toposort
+from ppl.structure.repair import NoStructure
+from ppl.structure.selections import only_selects, selected_positions
 
 MOST_ENTRIES = 2**24  # in any one sparse matrix
 
 _ACCUMULATIONS = ops.sum_, ops.unslice, ops.scatter_add, ops.concatenate
-
-
-class NoStructure(Exception):
-    """Why the latent variables have no precision matrix that can be worked with."""
 
 
 def afford(entries: float) -> None:
@@ -126,24 +124,16 @@ def _factors(product: Expr, index: np.ndarray, power: int) -> Iterator[tuple[Exp
         if node.size > 1 and _is_ratio(node.op):
             powers = power, -power if node.op is ops.divide else power
             for x, own in zip(node.inputs, powers, strict=True):
-                pending.append((x, spread(x.shape, node.shape).flat[index], own))
-        elif node.size > 1 and node.op.selects and (places := _selected(node)) is not None:
-            pending.append((node.inputs[0], places.flat[index], power))
+                pending.append((x, flat_index(x.shape, node.shape).flat[index], own))
+        elif node.size > 1 and only_selects(node):
+            pending.append((node.inputs[0], selected_positions(node).flat[index], power))
         else:
             yield node.astype(float) if power == 1 else 1.0 / node, index
 
 
-def spread(shape: Shape, onto: Shape) -> np.ndarray:
+def flat_index(shape: Shape, onto: Shape) -> np.ndarray:
     """The flat index into an array of `shape` of each element of its broadcast."""
     return np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), onto)
-
-
-def _selected(node: Expr) -> np.ndarray | None:
-    source, *indices = node.inputs
-    values = [constant_value(index) for index in indices]
-    if any(value is None for value in values):
-        return None
-    return np.asarray(node.op.compute(spread(source.shape, source.shape), *values, **node.attrs))
 
 
 def product_indices(a: Expr, b: Expr) -> tuple[np.ndarray, ...]:
@@ -152,7 +142,7 @@ def product_indices(a: Expr, b: Expr) -> tuple[np.ndarray, ...]:
     shape = rows, _, columns = a.size // inner, inner, b.size // inner
     afford(math.prod(shape))
     operands = (rows, inner, 1), (inner, columns), (rows, 1, columns)
-    return tuple(spread(operand, shape) for operand in operands)
+    return tuple(flat_index(operand, shape) for operand in operands)
 
 
 class Jacobians:
@@ -174,7 +164,7 @@ class Jacobians:
 
     def broadcast(self, expression: Expr, shape: Shape) -> Jacobian:
         own = self[expression]
-        return own if expression.shape == shape else own.taken(spread(expression.shape, shape))
+        return own if expression.shape == shape else own.taken(flat_index(expression.shape, shape))
 
     def _derive(self, node: Expr) -> Jacobian:
         moved = [i for i, x in enumerate(node.inputs) if x in self._found]
@@ -184,11 +174,11 @@ class Jacobians:
         """The share of one input in a node's Jacobian."""
         op, operand = node.op, node.inputs[position]
         own = self._found[operand]
-        if op.selects and (places := _selected(node)) is not None:
-            return own.taken(places)
+        if only_selects(node):
+            return own.taken(selected_positions(node))
         if op in _ACCUMULATIONS:
             # The cotangent of such an input is a selection, which tells where each element goes.
-            numbers = as_expr(spread(node.shape, node.shape).astype(float))
+            numbers = as_expr(flat_index(node.shape, node.shape).astype(float))
             (back,) = op.backward([position], numbers, node, *node.inputs, **node.attrs)
             if (targets := constant_value(back)) is not None:
                 return own.summed(targets.astype(np.int64), node.size)
@@ -204,8 +194,8 @@ class Jacobians:
         elif (slope := _slope(node, position)) is not None:
             factor, power = as_expr(slope[0]), slope[1]
             if operand.shape != node.shape:
-                own = own.taken(spread(operand.shape, node.shape))
-            return own.scaled(factor, spread(factor.shape, node.shape), power)
+                own = own.taken(flat_index(operand.shape, node.shape))
+            return own.scaled(factor, flat_index(factor.shape, node.shape), power)
         raise NoStructure(f"they pass through `{op.name}` in a way that has no fixed pattern")
 
 

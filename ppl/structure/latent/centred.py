@@ -12,8 +12,9 @@ import numpy as np
 
 from ppl.graph import Expr, Placeholder, as_expr, ops, substitute, toposort
 from ppl.graph.analysis.degree import degrees
-from ppl.structure.latent.affine import Jacobians, NoStructure, gathered
+from ppl.structure.latent.affine import Jacobians, gathered
 from ppl.structure.latent.scans import stepped
+from ppl.structure.repair import NoStructure
 
 
 class Centred:

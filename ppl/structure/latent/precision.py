@@ -21,14 +21,14 @@ from ppl.structure.latent.affine import (
     Basis,
     Jacobian,
     Jacobians,
-    NoStructure,
     afford,
     distinct_products,
+    flat_index,
     gathered,
     product_indices,
-    spread,
 )
 from ppl.structure.latent.quadratic import Product
+from ppl.structure.repair import NoStructure
 
 # A pivot that is a smaller share of its diagonal entry has lost most of its digits.
 LEAST_PIVOT = 1e-12
@@ -64,7 +64,7 @@ def _entries(product: Product, jacobians: Jacobians, size: int, outers: list[Out
         first, second, places = product_indices(a, b)
         left, right = jacobians[a].taken(first), jacobians[b].taken(second)
     else:
-        places = spread(weight.shape, weight.shape)
+        places = flat_index(weight.shape, weight.shape)
         left, right = jacobians.broadcast(a, weight.shape), jacobians.broadcast(b, weight.shape)
     is_square = a is b and not product.is_matmul
     if is_square and (wide := _wide_rows(left, size, MOST_OUTER - len(outers))).size:
