@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ppl.common.arguments import between
 from ppl.common.progress import announce
 from ppl.inference.starts import Init
-from ppl.model import FreeVariable, Model
+from ppl.model import FreeVariable, Joint, Model
 from ppl.native import single_threaded_blas
 from ppl.steps.assign import assign_methods
 from ppl.steps.exact_draw import ExactDraw
@@ -19,9 +19,11 @@ from ppl.steps.hmc.hamiltonian import HamiltonianStep, with_target_accept
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.protocol import StepMethod, flatten
 from ppl.steps.split import screen
+from ppl.steps.sweep.slice import Slice
 from ppl.structure.latent.repair import LatentGaussianBlock, declined
 from ppl.structure.recipe import REPAIRS, Recipe
-from ppl.structure.repair import Decision
+from ppl.structure.repair import Decision, NoStructure
+from ppl.structure.switches import continuous_switches, find_switches
 
 log = logging.getLogger("ppl")
 
@@ -94,35 +96,40 @@ def plan_steps(
     own = [x.target(joint) for x in steps if isinstance(x, HamiltonianStep)]
     decisions = [decision for target in own for decision in target.decisions]
     first: list[StepMethod] = []
-    restore = ExactDraw
-    if screen.SWITCH in recipe.switches and not needs_nuts:
+    restore, has_many_rows = ExactDraw, False
+    jumping = _jumping(joint, recipe, groups.get(Slice, []))
+    if screen.SWITCH in recipe.switches and not needs_nuts and not jumping:
         others = [v for method, group in groups.items() if method is not NUTS for v in group]
         if plain := screen.costly_nuts(model, recipe, nuts, others, backend):
             from ppl.steps.split.choice import choose_split
 
             split, decision = choose_split(joint, plain, backend, cores)
             decisions.append(decision)
+            has_many_rows = plain.recipe == recipe
             if split is not None:
                 if (block := recipe.target(joint).block) is not None:
                     passed_over = declined(joint, block, "split HMC needs fewer passes")
                     decisions.append(passed_over._replace(repair=LatentGaussianBlock))
                 first, groups[NUTS], recipe = [split], [], split.recipe
     if (block := recipe.target(joint).block) is not None:
-        from ppl.steps.latent import choice
+        from ppl.steps.latent.choice import fit_block
+        from ppl.steps.latent.restore import RestoreLatents
 
         try:
+            if jumping and block.cases is None:
+                raise NoStructure("a switch can move them too far for one Gaussian")
             with single_threaded_blas():
-                fitted = choice.fit_block(model, recipe, needs_nuts)
-        except choice.NoStructure as reason:
+                fitted = fit_block(model, recipe, needs_nuts)
+        except NoStructure as reason:
             decisions.append(
                 declined(joint, block, str(reason))._replace(repair=LatentGaussianBlock)
             )
             recipe = recipe._replace(switches=recipe.switches - {LatentGaussianBlock.switch})
         else:
             if isinstance(fitted, StepMethod):
-                first, groups[NUTS] = [fitted], []
+                first, groups[NUTS], jumping = [fitted], [], []
             else:
-                recipe, restore = fitted, choice.RestoreLatents
+                recipe, restore = fitted, RestoreLatents
 
     target = recipe.target(joint)
     for method, group in groups.items():
@@ -132,10 +139,15 @@ def plan_steps(
         ]:
             made = method(left, model=model, **settings[method])
             if isinstance(made, NUTS):
-                made.recipe = recipe
-            (first if isinstance(made, NUTS) and target.draws else steps).append(made)
+                made.recipe, made.has_many_rows = recipe, has_many_rows
+            (first if isinstance(made, NUTS) and (target.draws or jumping) else steps).append(made)
     # The step on the marginal, the exact draw, and only then the steps that read it.
     steps = [*first, *([restore(model, recipe)] if target.draws else []), *steps]
+    if jumping:
+        from ppl.steps.switches.method import SwitchJumps
+
+        steps.append(jumps := SwitchJumps(model, jumping, moved))
+        decisions.append(jumps.decision())
 
     if target_accept is not None:
         steps = with_target_accept(steps, between("target_accept", target_accept, high=1.0))
@@ -143,6 +155,14 @@ def plan_steps(
             log.warning("target_accept has no effect, as no variable is sampled with NUTS.")
     continuous = [v for v in model.free_variables() if v.value_name in target.moved]
     return Planned(steps, continuous, [*target.decisions, *decisions])
+
+
+def _jumping(joint: Joint, recipe: Recipe, sliced: list[FreeVariable]) -> list[str]:
+    """The switches that need jumps, unless independence proposals reach their far regions."""
+    if "find_modes" not in recipe.switches:
+        return []
+    continuous = {v.value_name for v in sliced} & continuous_switches(joint) if sliced else ()
+    return find_switches(joint, recipe.target(joint), continuous)
 
 
 def _allowed(

@@ -13,6 +13,7 @@ from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.metropolis.random_walk import Metropolis
 from ppl.steps.protocol import StepMethod
 from ppl.steps.sweep.slice import Slice
+from ppl.structure.switches import continuous_switches
 
 log = logging.getLogger("ppl")
 
@@ -39,12 +40,14 @@ def assign_methods(
     layout = model.joint().layout
     remaining = [v for v in model.free_variables() if v not in covered and layout[v].size]
     blockers = _functions_without_gradient(model.joint()) if remaining else {}
+    # NUTS would shrink its steps without end, and still not cross from one stair to the next.
+    staircases = continuous_switches(model.joint()) if remaining else ()
 
     groups: dict[type[StepMethod], list[FreeVariable]] = {}
     for variable in remaining:
         _check_can_move(variable)
         blocker = blockers.get(variable.value_name)
-        method = default_method(variable, has_gradient=blocker is None)
+        method = default_method(variable, not blocker and variable.value_name not in staircases)
         groups.setdefault(method, []).append(variable)
         if blocker and not variable.is_discrete:
             log.warning(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -73,18 +73,26 @@ def without_count(joint: Joint, target: Target, leaf: Placeholder) -> Target:
     return target.without(leaf, [*kept, both.log_total(), *both.rest], _like(draw, leaf), noise)
 
 
-def narrowed(logps: list[Expr], joint: Joint, widening: int) -> list[Expr]:
-    """The density, made zero where a window is far wider than at the start."""
+def narrowed(logps: Sequence[Expr], joint: Joint, states: Sequence[np.ndarray]) -> list[Expr]:
+    """The density, made zero where a window is far wider than at any of `states`."""
+    logps = list(logps)
     for position in range(len(_sums(logps))):
         node = _sums(logps)[position]
-        (terms,) = joint.evaluate([node[:, TERMS]], joint.start_state())
-        least = max(_NARROW_MARGIN * terms.max(), _NARROWEST, _NARROW_IN_ALL / terms.size)
-        most = int(min(widening * least, node.attrs["most"]))
+        terms = np.array([joint.evaluate([node[:, TERMS]], state)[0] for state in states])
+        widest = terms[np.isfinite(terms)].max(initial=0)
+        least = max(_NARROW_MARGIN * widest, _NARROWEST, _NARROW_IN_ALL / node.shape[0])
+        most = int(min(least, node.attrs["most"]))
         logps = substitute(logps, {node: sum_series(*node.inputs, **{**node.attrs, "most": most})})
     return logps
 
 
-def _sums(logps: list[Expr]) -> list[Expr]:
+def require_summable(joint: Joint, target: Target, state: np.ndarray) -> None:
+    """Raise the error that a chain would meet at `state`, if a window is too wide there."""
+    middles = {noise: np.full(noise.shape, 0.5) for noise in target.noise}
+    joint.evaluate(substitute(target.draws.values(), middles), state)
+
+
+def _sums(logps: Sequence[Expr]) -> list[Expr]:
     return [node for node in toposort(logps) if node.op is sum_series]
 
 

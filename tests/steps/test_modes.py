@@ -1,6 +1,7 @@
 """The search for modes, jumps between them, relabelling and parallel tempering."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,8 +10,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import ppl as pm
+from ppl.compiler import compile_density
+from ppl.steps.chain import Plan
+from ppl.steps.modes import survey
+from ppl.steps.split import choice as split_choice
 from ppl.steps.student_mixture import StudentMixture
-from tests.steps import harness, multimodal
+from ppl.structure.recipe import Recipe
+from ppl.structure.repair import Decision, total
+from ppl.structure.rough_sums import roughly_summed
+from tests.steps import harness, multimodal, switches
 from tests.steps.harness import QUIET
 from tests.steps.test_calibration import pvalue_of_ranks
 
@@ -84,6 +92,119 @@ def test_a_mode_at_counts_far_above_the_start():
         return [("x", multimodal.same, multimodal.on_a_grid(logp, -12, 12))]
 
     harness.assert_samples(abundance, draws=500, tune=300)
+
+
+def count_with_a_far_mode(centre, alpha=None):
+    """The far mode's basin begins where the count's window is already wide."""
+    x = pm.Normal("x", 0, 10)
+    mean, chance = pm.math.exp(x), np.exp(-centre)
+    n = pm.NegativeBinomial("n", mu=mean, alpha=alpha) if alpha else pm.Poisson("n", mean)
+    pm.Binomial("seen", n, chance, observed=0)
+    pm.Potential("peaks", pm.math.logaddexp(-(x**2) / 2 - 4, -50 * (x - centre) ** 2))
+
+    def logp(x):
+        seen = chance * np.exp(x)
+        unseen = -alpha * np.log1p(seen / alpha) if alpha else -seen
+        return -(x**2) / 200 + unseen + np.logaddexp(-(x**2) / 2 - 4, -50 * (x - centre) ** 2)
+
+    return [("x", multimodal.same, multimodal.on_a_grid(logp, -8, centre + 1))]
+
+
+def test_a_mode_whose_whole_basin_has_wide_windows():
+    harness.assert_samples(lambda: count_with_a_far_mode(14), draws=300, tune=300, min_ess=300)
+
+
+@pytest.mark.parametrize(("centre", "alpha"), [(19, None), (8, 0.5), (9, 3.0)])
+def test_far_modes_of_counts_are_weighed(centre, alpha):
+    with pm.Model():
+        ((_, _, exact),) = count_with_a_far_mode(centre, alpha)
+        (far,) = re.findall(rf"about (\d+)% at x = {centre - 1}\.9", pm.explain())
+    assert abs(int(far) / 100 - exact.sf(centre - 1)) < 0.04
+
+
+@pytest.mark.parametrize("alpha", [None, 0.5, 3.0])
+def test_rough_sums_follow_the_exact_ones_to_any_count(alpha):
+    with pm.Model() as model:
+        count_with_a_far_mode(25, alpha)
+    joint, x = model.joint(), np.arange(-3.0, 25, 3)
+    summed = Recipe(frozenset("x"), frozenset(["marginalize"])).target(joint).logps
+    rest = [term.logp for term in joint.terms if term.name in ("x", "peaks")]
+    density = compile_density(total(roughly_summed(summed)) - total(rest), [joint.values["x"]])
+    seen = np.exp(x - 25)
+    exact = [-alpha * np.log1p(seen / alpha), -seen / (1 + seen / alpha)] if alpha else [-seen] * 2
+    assert_allclose(np.transpose([density([at]) for at in x]), exact, atol=0.2 if alpha else 0.01)
+
+
+def test_a_mode_of_counts_too_large_to_sum_is_refused():
+    with pm.Model(), pytest.raises(ValueError, match="Summing out 'n' takes over"):
+        count_with_a_far_mode(24)
+        pm.sample(random_seed=1, **QUIET)
+
+
+def sinusoid(t, amplitude, highest):
+    """With the amplitudes integrated out, the frequency's density is known."""
+    y = np.random.default_rng(0).normal(amplitude * np.sin(2 * np.pi * 0.37 * t + 0.6))
+    angle = 2 * np.pi * pm.Uniform("f", 0.1, highest) * t
+    a, b = pm.Normal("a"), pm.Normal("b")
+    pm.Normal("y", a * pm.math.sin(angle) + b * pm.math.cos(angle), 1, observed=y)
+
+    def logp(f):
+        x = np.c_[np.sin(2 * np.pi * f * t), np.cos(2 * np.pi * f * t)]
+        return switches.evidence(x, y, np.ones(2))
+
+    return np.vectorize(logp)
+
+
+@pytest.fixture
+def searched(monkeypatch):
+    """The cost of a gradient, for each density that is searched."""
+    costs, explore = [], survey.explore
+
+    def noting(joint, target, density, *rest):
+        costs.append(density.function.cost)
+        return explore(joint, target, density, *rest)
+
+    monkeypatch.setattr(survey, "explore", noting)
+    return costs
+
+
+def test_a_period_is_found_on_a_few_of_many_rows(searched):
+    with pm.Model() as model:
+        logp = sinusoid(np.random.default_rng(1).uniform(0, 30, 20_000), 1.0, 1.0)
+        trace = pm.sample(250, chains=2, random_seed=1, **QUIET)
+    assert searched == [pytest.approx(model.joint().density().function.cost / 20, rel=0.2)]
+    assert trace["tree_size"].mean() < 2.5  # split HMC, which is fitted again at that peak
+    edges = np.linspace(0.3693, 0.3707, 101)
+    heights = logp((edges[1:] + edges[:-1]) / 2)
+    exact = stats.rv_histogram((np.exp(heights - heights.max()), edges), density=True)
+    harness.assert_moments_within_mcse(trace.array("f"), exact, min_ess=100)
+
+
+def test_split_hmc_gets_a_second_trial_at_the_peak(monkeypatch):
+    refused = None, Decision("Did not use split HMC: a planted refusal.", is_used=False)
+    monkeypatch.setattr(split_choice, "choose_split", lambda *_: refused)
+    with pm.Model():
+        sinusoid(np.random.default_rng(1).uniform(0, 10, 15_000), 1.0, 1.0)
+        trace = pm.sample(50, tune=20, chains=2, random_seed=1, **QUIET)
+    assert trace.report.plan[0].startswith("Step methods: SplitHMC")
+    assert abs(trace["f"] - 0.37).max() < 0.005
+
+
+def test_aliases_of_a_period_survive_the_subset(searched):
+    with pm.Model():
+        sinusoid(np.arange(8000) % 20 + 1e-9 * np.arange(8000), 1.0, 1.0)
+        line = pm.explain(split_hmc=False)
+    assert len(searched) == 1 and "Found 2 modes" in line
+    found = sorted(map(float, re.findall(r"about 50% at f = ([\d.]+\d)", line)))
+    assert_allclose(found, [0.37, 0.63], atol=0.002)
+
+
+def test_a_period_too_faint_for_a_subset_is_sought_in_more_rows(searched):
+    with pm.Model():
+        logp = sinusoid(np.random.default_rng(1).uniform(0, 15, 6000), 0.15, 1.0)
+        start = survey.survey(Plan(pm.modelcontext(None).joint(), [pm.NUTS()])).places[0]
+    grid = np.linspace(0.1, 1, 300)
+    assert len(searched) == 2 and abs(start["f"] - grid[logp(grid).argmax()]) < 0.003
 
 
 def test_modes_of_many_elements_and_unequal_widths():

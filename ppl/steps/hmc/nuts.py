@@ -24,7 +24,7 @@ class NUTS(HamiltonianStep):
     Parameters
     ----------
     vars : the variables to sample; by default all continuous ones.
-    max_treedepth : a draw takes at most 2**max_treedepth leapfrog steps; the limit is 20.
+    max_treedepth : a draw takes at most `2**max_treedepth` leapfrog steps; the limit is 20.
     early_max_treedepth : the same for the first 200 draws of warm-up.
     target_accept : the mean acceptance that the step size is tuned to. Raise it, to 0.9 or
         0.99, against divergences.
@@ -34,7 +34,7 @@ class NUTS(HamiltonianStep):
         walks. `sample` turns it on for the NUTS step that it assigns.
     refine_steps : whether a leapfrog step that loses too much accuracy is retaken in up to eight
         parts, and trajectories may be lengthened along slow ridges. `sample` turns it on with
-        `reparameterize`, unless `target_accept` is given.
+        `reparameterize`.
     scaling, is_cov : a fixed metric: a vector or matrix of precisions, or with `is_cov=True`
         of covariances, on the unconstrained scale and in model order. A point, such as
         `find_MAP()`, gives only the first scales, from the curvature there.
@@ -48,6 +48,7 @@ class NUTS(HamiltonianStep):
 
     libraries = (CLIMB, WARM_UP, KERNELS)
     stats = layout.NUTS_STATS
+    has_many_rows = False  # set by `sample`, if split HMC was tried in its place
 
     def __init__(
         self,

@@ -12,14 +12,12 @@ from ppl.steps.latent.alternating import LEARNING_DRAWS, LatentGaussian, Tuning
 from ppl.steps.latent.approximation import Laplace
 from ppl.steps.latent.laplace import fit_laplace
 from ppl.steps.latent.proposal import Proposal
-from ppl.steps.latent.restore import RestoreLatents, StandardisedRecipe
+from ppl.steps.latent.restore import StandardisedRecipe
 from ppl.steps.latent.state import STATS
-from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.conditional import latent_model
 from ppl.structure.latent.repair import MOST_PROPOSED
 from ppl.structure.recipe import Recipe
-
-__all__ = ["NoStructure", "RestoreLatents", "fit_block"]
+from ppl.structure.repair import NoStructure
 
 EVALUATIONS_ALTERNATING, EVALUATIONS_NUTS = 3, 15  # for an effective draw, in gradients
 BATCH, REFITS = 50, (4, 8, 12, 18, 26, 36, 50, 70)  # after so many batches

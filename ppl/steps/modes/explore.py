@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.compiler.cost import cost_of_nodes, solves_odes
 from ppl.graph import Expr, leaves
 from ppl.model import Density, Joint
 from ppl.steps.modes import starts
@@ -35,6 +36,8 @@ class Found(NamedTuple):
     search: Search
     tops: Tops
     is_complete: bool  # False if the budget ended while new tops were still turning up
+    climbs: int
+    n_tops: int  # that they reached; `tops` may keep only the high ones
 
 
 def explore(
@@ -57,9 +60,9 @@ def explore(
         points = np.vstack([marks, drawn, points[: count // 8]])[np.argsort(turns, kind="stable")]
     chosen = points[:0] if given is None else np.unique(given, axis=0)[:MOST_GIVEN]
     # Loosened rates make a differential equation stiff, and each gradient fifty times as dear.
-    loose = points[:0] if any(x.op.own_cost(x) for x in nodes) else starts.loosened(joint)
+    loose = points[:0] if solves_odes(nodes) else starts.loosened(joint)
     points = np.vstack([state, chosen, loose, points])[:, density.indices]
-    cost = OVERHEAD + sum(_cost(node) for node in nodes)
+    cost = OVERHEAD + cost_of_nodes(nodes)
 
     # A start on a plane of symmetry, as with loadings of zero, would climb along it to a saddle.
     search, fixed = Search(density, state), points[: len(chosen) + 3]
@@ -68,7 +71,7 @@ def explore(
 
     fewest = 0 if target.centred else FEWEST_CLIMBS
     found = _climb(search, joint, points, landscape, cost, fewest, rng)
-    if target.centred and found.tops.hits.sum() <= found.search.climbs / 2:
+    if target.centred and found.tops.hits.sum() <= found.climbs / 2:
         # Most climbs went up a funnel's neck. With the scales held there is none.
         scales = leaves(prior.parameters[1] for prior in target.centred)
         held = np.isin(density.indices, joint.layout.indices([x.name for x in scales]))
@@ -76,17 +79,6 @@ def explore(
             search = Search(density, state, held)
             return _climb(search, joint, points, landscape, cost, FEWEST_CLIMBS, rng)
     return found
-
-
-def _cost(node: Expr) -> int:
-    if (declared := node.op.own_cost(node)) is not None:
-        return declared
-    is_product = node.op.name in ("matmul", "cholesky", "solve", "solve_triangular")
-    if node.op.name == "scan":
-        return 20 * int(node.size)
-    if node.op.name == "sum_series":
-        return 500 * int(node.shape[0])
-    return int(node.size + (node.inputs[0].size if is_product else 0))
 
 
 def _climb(
@@ -105,7 +97,7 @@ def _climb(
     if landscape is Landscape.GENERAL and search.climbs < fewest:
         tops = search.climb(points[search.climbs : fewest], 3 * first)
     if len(tops.hits) < 2:
-        return Found(search, tops, True)
+        return Found(search, tops, True, search.climbs, len(tops.hits))
     tops = search.climb(points[search.climbs :], budget)
     # Good and Turing's estimate: the share of the climbs that were alone at their top.
     while (unseen := np.sum(tops.hits == 1) / search.climbs) > UNSEEN or search.climbs < 64:
@@ -113,7 +105,7 @@ def _climb(
             break
         count = min(max(search.climbs, 32), 1024)
         tops = search.climb(_further(search, joint, tops, count, rng), budget)
-    return Found(search, tops, unseen <= 10 * UNSEEN)
+    return Found(search, tops, unseen <= 10 * UNSEEN, search.climbs, len(tops.hits))
 
 
 def _further(

@@ -20,6 +20,7 @@ from ppl.native.kernel import (
     kernel,
     record_of,
 )
+from ppl.native.vectors import copy
 from ppl.steps import student_mixture_kernel as mixture
 from ppl.steps.kernel_base import as_chain, evaluate, read_position, write_position
 from ppl.steps.modes.state import (
@@ -66,18 +67,10 @@ def _log_share(state: Record, number: int, mode: int) -> float:
     return _logs(state, number)[mode] - _logs(state, number)[OF_MODES]
 
 
-@kernel
+@inlined
 def _whiten(state: Record, mode: int, x: Doubles) -> float:
     """Put x's standard scores under a mode in WHITE, and return their sum of squares."""
-    d, row, white = state.size, mixture.component(state, mode), _vector(state, WHITE)
-    factor, squares = row + (CENTRE + d), 0.0
-    for i in range(d):
-        rest = x[i] - row[CENTRE + i]
-        for j in range(i):
-            rest -= factor[i * d + j] * white[j]
-        white[i] = rest / factor[i * d + i]
-        squares += white[i] * white[i]
-    return squares
+    return mixture.whiten(mixture.component(state, mode), state.size, x, _vector(state, WHITE))
 
 
 @kernel
@@ -120,8 +113,7 @@ def _relabel(chain: Record, state: Record, x: Doubles) -> bool:
 def _go_to(chain: Record, state: Record, x: Doubles) -> None:
     if state.relabel != 0 and not _relabel(chain, state, x):
         x = _vector(state, WHITE)
-    for i in range(state.size):
-        _vector(state, HERE)[i] = x[i]
+    copy(_vector(state, HERE), x, state.size)
     _locate(state, HERE)
 
 
@@ -133,8 +125,7 @@ def _accept(chain: Record, state: Record, log_ratio: float) -> bool:
         return False
     if state.relabel and state.n_modes > 1 and not _relabel(chain, state, trial):
         return False
-    for i in range(state.size):
-        here[i] = trial[i]
+    copy(here, trial, state.size)
     for i in range(-SUMMARIES, state.n_components):
         _logs(state, HERE)[i] = _logs(state, TRIAL)[i]
     return True
@@ -289,13 +280,15 @@ def _move(chain: Record, state: Record) -> int:
 def step(chain_memory: Memory, memory: Memory) -> int:
     chain, state = as_chain(chain_memory), as_state(memory)
     here = _vector(state, HERE)
+    if state.follows or not state.is_begun:
+        copy(state.hidden, chain.position, chain.size)
     if not state.is_begun:
         state.is_begun = 1
-        for i in range(chain.size):
-            state.hidden[i] = chain.position[i]
         read_position(chain, state, _vector(state, START))
         read_position(chain, state, here)
     if state.n_modes == 1:  # the chain is free, and only what is recorded of it is relabelled
+        if state.follows:
+            read_position(chain, state, here)
         status = _move_within(chain, state, 0)
     elif chain.draw < state.local_draws:
         status = _warm_up_modes(chain, state)

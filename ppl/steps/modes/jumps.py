@@ -14,7 +14,7 @@ from ppl.steps.chain import Chain
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.modes.labels import Labelling
 from ppl.steps.modes.state import MODAL, SUMMARIES, VECTORS
-from ppl.steps.protocol import Transition
+from ppl.steps.protocol import Transition, restore_parts, snapshot_parts
 from ppl.steps.state import CHAIN
 from ppl.steps.student_mixture import StudentMixture
 
@@ -63,6 +63,7 @@ class ModalNUTS(NUTS):
 
     libraries = (*NUTS.libraries, KERNELS)  # type: ignore[assignment]
     stats = {**NUTS.stats, "mode": int, "left_mode": bool}
+    follows = False  # whether a later step moves the chain
 
     def __init__(self, nuts: NUTS, modes: list[Mode], labelling: Labelling | None = None) -> None:
         vars(self).update(vars(nuts))
@@ -108,7 +109,7 @@ class ModalNUTS(NUTS):
             n_jumps=np.full(2, JUMPS),
             changes=2,
             # A later step may write standardised variables back on the user's scale.
-            follows=len(chain.transitions) > 0,
+            follows=self.follows or len(chain.transitions) > 0,
             ideal_rate=1 - weights @ weights,
             vectors=VECTORS * (size + 1),
             logs=2 * (SUMMARIES + count + 1),
@@ -133,19 +134,8 @@ class _ModalTransition(Transition):
         super().raise_pending()
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        saved = super().snapshot()
-        for number, holder in enumerate(self._holders()):
-            saved |= {f"{number}.{name}": x for name, x in holder.snapshot().items()}
-        return saved
+        return super().snapshot() | snapshot_parts([*self.parts, *self.chains])
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        grouped: dict[str, dict[str, np.ndarray]] = {}
-        for key, value in snapshot.items():
-            number, _, name = key.rpartition(".")
-            grouped.setdefault(number, {})[name] = value
-        super().restore(grouped[""])
-        for index, holder in enumerate(self._holders()):
-            holder.restore(grouped[str(index)])
-
-    def _holders(self) -> list[Transition | Struct]:
-        return [*self.parts, *self.chains]
+        super().restore({name: x for name, x in snapshot.items() if "." not in name})
+        restore_parts([*self.parts, *self.chains], snapshot)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl.compiler import Function
 from ppl.graph import Expr, Placeholder, as_expr, leaves, ops, stabilise, substitute
+from ppl.graph.loop import joined
 from ppl.model import Joint
 from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.terms import Parameter
@@ -48,7 +49,7 @@ class Labelling(NamedTuple):
         key = ops.take(x, as_expr(np.array(self.key)))
         in_order = as_expr(np.all(key[1:] >= key[:-1])).astype(float).reshape(1)
         order: Any = np.argsort(key)
-        return x, _joined([_permuted(joint, vars, x, self.parts, order), in_order])
+        return x, joined([_permuted(joint, vars, x, self.parts, order), in_order])
 
     def compile(self, joint: Joint, vars: Any, backend: str) -> Function:
         x, out = self.expression(joint, vars)
@@ -243,11 +244,7 @@ def _permuted(joint: Joint, vars: Any, x: Expr, parts: Sequence[Labelled], order
             if transform is not None:
                 (value,) = joint.resolve([transform.forward(value)])
             values[names[0]] = value
-    return _joined([value.reshape(-1) for value in values.values()])
-
-
-def _joined(vectors: list[Any]) -> Expr:
-    return as_expr(np.concatenate(vectors))
+    return joined(list(values.values()))
 
 
 def _at(out: Expr, given: dict[Placeholder, np.ndarray]) -> np.ndarray:

@@ -41,7 +41,7 @@ MODAL = {
     "n_jumps": INTEGERS,  # of each kind, in a draw
     "changes": INTEGERS,  # of mode, by each kind
     "ideal_rate": REAL,  # of changes, between independent draws
-    "follows": INTEGER,  # whether to go on from where an earlier step has left the chain
+    "follows": INTEGER,  # whether to go on from where another step has left the chain
     "is_begun": INTEGER,
     "vectors": DOUBLES,
     "logs": DOUBLES,

@@ -21,6 +21,7 @@ from ppl.steps.modes.labels import Labelling, find_labelling, swaps
 from ppl.steps.modes.search import Search, Tops
 from ppl.steps.modes.survey import OFF, Survey
 from ppl.steps.protocol import StepMethod
+from ppl.steps.switches.method import SwitchJumps
 from ppl.steps.tempering.method import ParallelTempering
 
 # The modes that are jumped between: fewer for many elements, as each has a dense factor.
@@ -34,6 +35,10 @@ LEAST_MIXING = 0.1  # the spectral gap of a short run's moves between modes
 OFTEN = 20  # visits to a mode in such a run
 # That run's parts, and the share of a variance that may lie between them.
 MOST_STARTS, MOST_BETWEEN = 6, 0.3
+UNTEMPERED = (
+    "The posterior has modes that jumps mix poorly, and a continuous switch point rules out "
+    "parallel tempering. Make it discrete, or compare with `pm.sample_smc`."
+)
 
 
 def choose_strategy(
@@ -94,6 +99,15 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
         if labelling and refused > 0.5:  # labels swap all the time, so the modes are not apart
             modes, traps, is_tempered = modes[:1], [], False
             steps = [ModalNUTS(nuts, modes, labelling)]
+    warning = None
+    if rest and isinstance(jumps := rest[-1], SwitchJumps):
+        if isinstance(steps[0], ModalNUTS):
+            steps[0].follows = True
+        if labelling:
+            rest[-1] = jumps.holding([name for part in labelling.parts for name in part.names])
+        # A ladder's replicas need a density that stays as it is between draws.
+        if is_tempered and not all(v.is_discrete for v in jumps.vars):
+            is_tempered, warning = False, UNTEMPERED
     if is_tempered:
         is_rewritten = bool(labelling) or len(shown) < len(nuts.vars)
         steps.insert(0, ParallelTempering.beside(nuts, *shapes.envelope(all_modes), is_rewritten))
@@ -113,13 +127,12 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
         factors = [mode.factor[own] for mode in modes]
         named = naming.named(joint, shown, weights[: len(modes)], centres, factors)
         sentences.append(f"Found {count} modes, and chains move between them by {how}: {named}")
-    elif len(tops.hits) > 1 and not labelling:
-        sentences.append(f"Of {len(tops.hits)} local maxima, one mode has nearly all the mass")
-    line = f"{'. '.join(sentences) or 'Found one mode'} ({OFF})."
-    warning = None
+    elif not labelling:
+        sentences.append(f"Of {found.n_tops} local maxima, one mode has nearly all the mass")
+    line = f"{'. '.join(sentences)} ({OFF})."
     if not found.is_complete and not is_tempered and _is_chance(found.tops, modes, is_symmetric):
         warning = (
-            f"The search for modes met {len(found.tops.hits)} local maxima, and was still finding "
+            f"The search for modes met {found.n_tops} local maxima, and was still finding "
             "new ones when it ended, so a mode that matters may be missing. Narrow the priors, or "
             "compare with `pm.sample_smc`."
         )

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.compiler import compile_density
-from ppl.graph import Placeholder, calls_python
+from ppl.graph import Expr, Placeholder, calls_python, toposort
 from ppl.graph.ops.series import sum_series
-from ppl.model import Density, Joint
+from ppl.model import Density
+from ppl.native import single_threaded_blas
 from ppl.steps.chain import Plan
 from ppl.steps.hmc.nuts import NUTS
 from ppl.steps.modes import naming
@@ -20,6 +20,7 @@ from ppl.steps.modes.explore import Found, explore
 from ppl.steps.modes.images import mirrors, with_images
 from ppl.steps.modes.screen import Landscape, landscape, moving_nodes
 from ppl.steps.protocol import StepMethod
+from ppl.structure.repair import NoStructure
 
 if TYPE_CHECKING:
     from ppl.steps.modes.jumps import Mode
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 MOST_ELEMENTS = 500
 OFF = "find_modes=False turns this off"
 MOST_IMAGES = 8  # of a lone top
-WIDENING = 8  # of the counts' windows, from one search to the next
 MOST_LINEAR = 50  # elements of a generalised linear model that is searched
 SAME_MODE = 5.0  # standard deviations
 
@@ -69,7 +69,9 @@ class Survey:
         return [{"weight": float(w), "at": at} for w, at in zip(weights, self.places, strict=True)]
 
 
-def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -> Survey:
+def survey(
+    plan: Plan, given: np.ndarray | None = None, is_warm: bool = False, progressbar: bool = False
+) -> Survey:
     """Look for the modes of the density that the plan's first step, an assigned NUTS, samples.
 
     `given` are the states that the user has chosen for the chains to start from; `is_warm` if an
@@ -89,7 +91,7 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
     if density.size > MOST_ELEMENTS:
         return skipped(f"there are over {MOST_ELEMENTS} continuous elements")
     nodes = moving_nodes(target.logps)
-    moved = {v.value_name for v in nuts.vars}
+    moved = _switches(plan) | {v.value_name for v in nuts.vars}
     if others := [
         x.name for x in nodes if x.size and isinstance(x, Placeholder) and x.name not in moved
     ]:
@@ -102,58 +104,83 @@ def survey(plan: Plan, given: np.ndarray | None = None, is_warm: bool = False) -
     if kind is Landscape.LINEAR and (target.centred or density.size > MOST_LINEAR):
         return skipped("the model is a generalised linear one")
     rng = np.random.default_rng(0)
-    has_windows = any(node.op is sum_series for node in nodes)
-    for tried in _with_wider_windows(joint, nuts, density) if has_windows else [density]:
-        found = explore(joint, target, tried, nodes, kind, given, rng)
-        if not (has_windows and _is_walled_in(found)):
-            break
-    if len(found.tops.hits) == 1 and kind is not Landscape.LINEAR:
-        moves = mirrors(joint, [joint.values[v.value_name] for v in nuts.vars])
-        found = found._replace(tops=with_images(found.search, found.tops, moves, MOST_IMAGES))
-    if len(found.tops.hits) < 2:
-        return Survey(plan.steps, f"Found no second mode in {found.search.climbs} climbs.")
+    found = _search(plan, nuts, kind, given, rng, progressbar)
+    if found.n_tops < 2 or not len(found.tops.hits):
+        return Survey(plan.steps, f"Found no second mode in {found.climbs} climbs.")
     from ppl.steps.modes.strategy import choose_strategy
 
     with np.errstate(all="ignore"):
-        if not hasattr(nuts, "gaussian"):
-            return choose_strategy(plan, found, None if is_warm else given, rng)
-        plain = Plan(joint, [nuts.nuts, *plan.steps[1:]])  # type: ignore[attr-defined]
-        return _beside_gaussian(
-            plan, choose_strategy(plain, found, None if is_warm else given, rng)
-        )
+        is_split = hasattr(nuts, "gaussian")
+        plain = Plan(joint, [nuts.nuts, *plan.steps[1:]]) if is_split else plan  # type: ignore[attr-defined]
+        chosen = choose_strategy(plain, found, None if is_warm else given, rng)
+        if is_split or (nuts.has_many_rows and kind is Landscape.PERIODIC):
+            return _with_split(plan, plain.steps[0], chosen)
+        return chosen
 
 
-def _beside_gaussian(plan: Plan, found: Survey) -> Survey:
-    """A step that follows one Gaussian stays only if that lies in the one mode that matters."""
-    step: Any = plan.steps[0]
-    is_alone = found.steps[0] is step.nuts and len(found.modes) == 1
-    if is_alone and np.abs(step.gaussian.whiten(found.modes[0].centre)).max() < SAME_MODE:
-        return dataclasses.replace(found, steps=plan.steps)
-    return dataclasses.replace(found, line=f"{found.line} So NUTS samples, not split HMC.")
-
-
-def _with_wider_windows(joint: Joint, nuts: NUTS, density: Density) -> Iterator[Density]:
-    """Far from the posterior a count's window may have millions of terms, so climbs are fenced."""
-    from ppl.structure.windows import narrowed
-
+def _search(
+    plan: Plan,
+    nuts: NUTS,
+    kind: Landscape,
+    given: np.ndarray | None,
+    rng: np.random.Generator,
+    progressbar: bool,
+) -> Found:
+    joint, target, density = plan.joint, nuts.target(plan.joint), plan.prepared[0].density
     inputs = [joint.values[v.value_name] for v in nuts.vars]
-    whole = nuts.target(joint).logp(inputs)
-    for rounds in itertools.count():
-        (logp,) = narrowed([whole], joint, WIDENING**rounds)
-        if logp is whole:
-            break
-        function = compile_density(logp, inputs, list(joint.values.values()))
-        yield dataclasses.replace(density, function=function)
-    yield density
+
+    def search(density: Density, logps: Sequence[Expr]) -> Found:
+        found = explore(joint, target, density, moving_nodes(logps), kind, given, rng)
+        if found.n_tops == 1 and kind is not Landscape.LINEAR:
+            tops = with_images(found.search, found.tops, mirrors(joint, inputs), MOST_IMAGES)
+            found = found._replace(tops=tops, n_tops=len(tops.hits))
+        return found
+
+    drawn = {x.leaf.name for x in joint.parameters if x.leaf in target.draws and x.gaps is None}
+    if drawn and drawn <= _switches(plan):
+        # Their own jumps reach the tops that switches make, of which a vector has very many.
+        found = search(joint.density(nuts.vars), [term.logp for term in joint.terms])
+        if found.n_tops < 2:
+            return found
+    has_windows = bool(drawn) and any(x.op is sum_series for x in toposort(target.logps))
+    if not has_windows and kind is not Landscape.PERIODIC:
+        return search(density, target.logps)
+    from ppl.steps.modes.stand_ins import StandIns
+
+    stand_ins = StandIns(joint, target, inputs, density, search)
+    return stand_ins.with_rough_sums() if has_windows else stand_ins.on_subsets(rng, progressbar)
 
 
-def _is_walled_in(found: Found) -> bool:
-    """Whether no climb got anywhere, or one was still rising where the density ends."""
-    points, scales = found.tops.points, found.tops.scales
-    if not len(points):
-        return True
-    slopes = found.search.evaluate(points)[1] * scales
-    return not np.isfinite(found.search.evaluate(points + scales * slopes.clip(-1, 1))[0]).all()
+def _switches(plan: Plan) -> set[str]:
+    """The leaves that `SwitchJumps` moves."""
+    return {name for step in plan.steps for name in getattr(step, "switches", ())}
+
+
+def _with_split(plan: Plan, nuts: StepMethod, found: Survey) -> Survey:
+    """Split HMC follows one Gaussian, so it needs one mode that matters, and a fit at that one."""
+    from ppl.steps.split.choice import split_from
+    from ppl.steps.split.method import SplitHMC
+
+    assert isinstance(nuts, NUTS)
+    step = plan.steps[0]
+    if found.steps[0] is nuts and len(found.modes) == 1:
+        centre, start = found.modes[0].centre, plan.joint.start_state()
+        start[plan.prepared[0].density.indices] = centre
+
+        def is_there(step: StepMethod) -> bool:
+            return (
+                isinstance(step, SplitHMC) and abs(step.gaussian.whiten(centre)).max() < SAME_MODE
+            )
+
+        if is_there(step):
+            return dataclasses.replace(found, steps=plan.steps)
+        with contextlib.suppress(NoStructure), single_threaded_blas():
+            if is_there(split := split_from(start, plan.joint, nuts, plan.backend)):
+                line = f"{found.line} Split HMC samples, with a Gaussian that is fitted there."
+                return dataclasses.replace(found, steps=[split, *plan.steps[1:]], line=line)
+    is_replaced = step is not nuts
+    line = found.line + " So NUTS samples, not split HMC." * is_replaced
+    return dataclasses.replace(found, line=line)
 
 
 def _of_hyperparameters(plan: Plan, step: Any) -> Survey:

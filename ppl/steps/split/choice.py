@@ -19,8 +19,7 @@ from ppl.steps.split.fit import Fit
 from ppl.steps.split.gaussian import Gaussian
 from ppl.steps.split.method import SETTLING_DRAWS, SplitHMC
 from ppl.steps.split.screen import SWITCH
-from ppl.structure.latent.affine import NoStructure
-from ppl.structure.repair import Decision
+from ppl.structure.repair import Decision, NoStructure
 
 STEPS = 1, 2, 3, 4, 6  # for a draw. With more, NUTS would do as well
 TRIAL_DRAWS, HOPELESS_AFTER = 60, 15
@@ -47,20 +46,27 @@ def choose_split(
     follows the model."""
     # Without jitter all groups are alike, and a climb would go up the neck of their funnel.
     (start,) = joint.start_states([None], [np.random.default_rng(0)], nuts.vars)
-    fit = Fit(nuts.density(joint, backend), start)
     try:
         with planning(cores):
-            gaussian = fit.run([joint.values[v.value_name].shape for v in nuts.vars])
-            _require_light_tails(joint, fit, gaussian)
-            step = _best_of_trials(joint, nuts, gaussian, backend)
-    except (NoStructure, np.linalg.LinAlgError) as error:
-        reason = error if isinstance(error, NoStructure) else "the curvature is singular"
+            step = split_from(start, joint, nuts, backend)
+    except NoStructure as reason:
         return None, Decision(f"Did not use split HMC: {reason}.", is_used=False)
     passes = "one pass" if step.steps == 1 else f"{step.steps} passes"
     return step, Decision(
         f"The posterior is near a Gaussian, so split HMC makes an exact draw in about {passes} "
         f"over the data; {SWITCH}=False turns this off."
     )
+
+
+def split_from(start: np.ndarray, joint: Joint, nuts: NUTS, backend: str) -> SplitHMC:
+    """The step for the mode that the state `start` leads to, or `NoStructure` with the reason."""
+    fit = Fit(nuts.density(joint, backend), start)
+    try:
+        gaussian = fit.run([joint.values[v.value_name].shape for v in nuts.vars])
+        _require_light_tails(joint, fit, gaussian)
+        return _best_of_trials(joint, nuts, gaussian, backend)
+    except np.linalg.LinAlgError:
+        raise NoStructure("the curvature is singular") from None
 
 
 def _require_light_tails(joint: Joint, fit: Fit, gaussian: Gaussian) -> None:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 
-from ppl.graph import Expr, calls_python, dependents, ops, toposort
+from ppl.compiler.cost import solves_odes
+from ppl.graph import Expr, calls_python, dependents, ops
 from ppl.graph.ops.series import sum_series
 from ppl.model import Joint
 from ppl.structure.hierarchy import scaled_priors
 from ppl.structure.latent.block import SHORTEST_VECTOR, Block, find_block
 from ppl.structure.repair import Decision, Repair, Target, listed
+from ppl.structure.switches import few_summed_out
 
 FEWEST_LATENTS = 8
 MOST_PROPOSED, MOST_HYPERPARAMETERS = 10, 60  # without a gradient, and with one
-MOST_SWITCHES, MOST_BESIDE_SWITCHES = 10, 16  # more of the former are a mixture's labels
+MOST_BESIDE_SWITCHES = 16
 FEWEST_IN_FUNNEL = 3
 COSTLY_COUNTS = 16  # that are summed out
 # The elements from which a block repays its set-up: where learnt centring serves all its parts,
@@ -40,7 +42,7 @@ class LatentGaussianBlock(Repair):
                 return block
         if 0 < size <= MOST_BESIDE_SWITCHES and _has_switch(target, moved):
             return Block([], moved, [], is_quadratic=True, cases=target.cases)
-        if 0 < size <= MOST_PROPOSED and (_factorises(target, moved) or _iterates(target, moved)):
+        if 0 < size <= MOST_PROPOSED and _has_costly_gradient(target, moved):
             return Block([], moved, [], is_quadratic=True)
         return None
 
@@ -109,16 +111,13 @@ def declined(joint: Joint, block: Block, reason: str) -> Decision:
 
 def _has_switch(target: Target, moved: list) -> bool:
     """Whether a few discrete values that depend on the others are summed out over fixed ranges."""
-    if target.cases is None or sum(x.size for x in target.cases.supports) > MOST_SWITCHES:
-        return False
-    draws = [target.draws[leaf] for leaf in target.cases.supports]
-    is_tied = not dependents(draws, moved).isdisjoint(draws)
-    return is_tied and all(x.op is not sum_series for x in toposort(target.logps))
+    draws = [target.draws[leaf] for leaf in few_summed_out(target)]
+    return not dependents(draws, moved).isdisjoint(draws)
 
 
-def _factorises(target: Target, moved: list) -> bool:
-    large = [x for x in toposort(target.logps) if _is_costly(x)]
-    return bool(large) and not dependents(large, moved).isdisjoint(large)
+def _has_costly_gradient(target: Target, moved: list) -> bool:
+    moving = dependents(target.logps, moved)
+    return any(map(_is_costly, moving)) or solves_odes(moving)
 
 
 def _is_costly(node: Expr) -> bool:
@@ -136,8 +135,3 @@ def _mixes(node: Expr) -> bool:
     return node.op is ops.matmul or (
         is_row_sum and node.inputs[0].size >= FEWEST_IN_BASIS * node.size
     )
-
-
-def _iterates(target: Target, moved: list) -> bool:
-    """Whether the density solves a differential equation, which costs less without a gradient."""
-    return any(x.op.own_cost(x) for x in dependents(target.logps, moved))

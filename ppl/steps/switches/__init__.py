@@ -1,0 +1,1 @@
+"""Jumps between the regions that a switch point divides a posterior into."""
