@@ -24,7 +24,6 @@ from ppl.inference.jobs import (
 from ppl.inference.predictive import sample_prior_predictive
 from ppl.inference.variants import Variant, free_names, states_of
 from ppl.model import Joint, Model, ObservedVariable, Snapshot, modelcontext
-from ppl.model.joint.batches import evaluate_draws
 from ppl.model.joint.joint import FrozenModel
 from ppl.model.joint.resolver import Resolver
 from ppl.runner.reuse import Experience
@@ -170,9 +169,7 @@ class _Simulation(Job):
         if state is not None and np.isfinite(state).all():
             states = states_of(fit.trace, joint, MOST_RANKED)
             terms = [joint.stable_terms[x.name] for x in joint.terms if x.kind == "likelihood"]
-            flat = joint.layout.split(np.vstack([state, *states]))
-            values = {joint.values[name]: x for name, x in flat.items()}
-            sums = evaluate_draws({"": total(terms)}, values, (1 + states[..., 0].size,))[""]
+            sums = joint.evaluate_states(total(terms), np.vstack([state, *states]))
             found[LOG_LIKELIHOOD] = sums[0], sums[1:].reshape(len(states), -1)
         return found
 

@@ -184,7 +184,7 @@ def check_numbering(what: str, value: Any, dims: Dims | None, coords: Mapping[st
     if len(labels) == value.shape[0] and is_shuffled_numbering(as_index(labels).rename(None)):
         raise ValueError(
             f"{what} has the index 0, 1, 2, ... and dimension '{dim}' has those numbers in another "
-            f"order. To match them by label, name the index with .rename_axis({dim!r}). {BY_POSITION}"
+            f"order. To match them by label, pass its .rename_axis({dim!r}). {BY_POSITION}"
         )
 
 

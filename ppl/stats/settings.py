@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -26,9 +24,3 @@ def interval_probability(hdi_prob: float | None) -> float:
     if not isinstance(prob, Real) or not 0 < prob <= 1:
         raise ValueError(f"hdi_prob must be above 0 and at most 1, got {prob!r}.")
     return float(prob)
-
-
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    if getattr(value, "ndim", 0) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} must be one of {listed}, not {reprlib.repr(value)}.")

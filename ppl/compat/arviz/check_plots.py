@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.compat.arviz.scores import loo_pit, share_below
 from ppl.plots import canvas, marginals
@@ -16,7 +17,6 @@ from ppl.plots.predictive import _observed_and_predicted
 from ppl.plots.selection import Coords, as_floats, finite_draws, note_left_out
 from ppl.plots.splitting import split_pairs
 from ppl.stats import interval_probability
-from ppl.stats.settings import check_choice
 from ppl.trace import select
 
 _STATISTICS: dict[str, Callable[..., Any]] = {"mean": np.mean, "median": np.median, "std": np.std}
@@ -59,9 +59,9 @@ def plot_bpv(
 
     >>> az.plot_bpv(trace, kind="t_stat", t_stat="std")
     """
-    check_choice("kind", kind, ("u_value", "p_value", "t_stat"))
-    check_choice("reference", reference, ("analytical", "samples", None))
-    check_choice("group", group, ("posterior", "prior"))
+    one_of("kind", kind, ("u_value", "p_value", "t_stat"))
+    one_of("reference", reference, ("analytical", "samples", None))
+    one_of("group", group, ("posterior", "prior"))
     canvas.check_count("n_ref", n_ref)
     canvas.check_count("max_panels", max_panels)
     probability, notes = interval_probability(hdi_prob), Notes()

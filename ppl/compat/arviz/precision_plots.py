@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas
 from ppl.plots.canvas import Notes, Options, Size, as_written
 from ppl.plots.selection import Coords, choose, fit_elements, sampler_statistic
 from ppl.stats import ess, mcse
-from ppl.stats.settings import check_choice
 from ppl.trace import Draws
 
 _DOTS = {"marker": "o", "linestyle": "none"}
@@ -55,7 +55,7 @@ def plot_ess(
 
     >>> az.plot_ess(trace, var_names=["tau"], kind="quantile")
     """
-    check_choice("kind", kind, ("local", "quantile", "evolution"))
+    one_of("kind", kind, ("local", "quantile", "evolution"))
     canvas.check_count("n_points", n_points)
     if kind == "evolution" and (rug or extra_methods):
         raise ValueError("rug and extra_methods are for the kinds 'local' and 'quantile'.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.compat.arviz.scores import bayes_factor, prior_and_posterior
 from ppl.plots import canvas, estimates, marginals
@@ -17,7 +18,6 @@ from ppl.plots.selection import as_floats
 from ppl.stats import defaults
 from ppl.stats.comparison import _on_common_rows, _scored
 from ppl.stats.criteria import LARGEST_PARETO_K, SCALES
-from ppl.stats.settings import check_choice
 from ppl.trace.datasets import from_data_array
 
 _MOST_ANNOTATIONS = 50
@@ -129,8 +129,8 @@ def plot_elpd(
     ready = [each for each in compare_dict.values() if hasattr(type(each), "iloc")]
     ic = ic or (ready[0].index[0].removeprefix("elpd_") if ready else defaults.ic)
     scale = scale or (ready[0]["scale"] if ready else defaults.ic_scale)
-    check_choice("ic", ic, ("loo", "waic"))
-    check_choice("scale", scale, tuple(SCALES))
+    one_of("ic", ic, ("loo", "waic"))
+    one_of("scale", scale, tuple(SCALES))
     results = {name: _scored(name, fit, ic, var_name) for name, fit in compare_dict.items()}
     logs, notes = _on_common_rows(results, ic)[0], Notes()
     first = next(iter(results))

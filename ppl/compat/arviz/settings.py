@@ -8,9 +8,9 @@ from typing import Any
 
 import matplotlib.style
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import log
 from ppl.stats import defaults, interval_probability
-from ppl.stats.settings import check_choice
 
 _FIELDS = {
     "stats.hdi_prob": "hdi_prob",
@@ -33,7 +33,7 @@ class RcParams(Mapping[str, Any]):
         if field == "hdi_prob":
             defaults.hdi_prob = interval_probability(value)
         elif field is not None:
-            check_choice(key, str(value).lower(), _CHOICES[field])
+            one_of(key, str(value).lower(), _CHOICES[field])
             setattr(defaults, field, value.lower())
         elif key.startswith(("data.", "plot.", "stats.ic_")):
             log.warning("rcParams[%r] has no effect in ppl.", key)

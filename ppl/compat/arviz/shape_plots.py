@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ppl.common.choices import one_of
 from ppl.common.old_keywords import old_keywords
 from ppl.plots import canvas, estimates, marginals
 from ppl.plots.canvas import Notes, Options, Size, as_written
@@ -21,7 +22,6 @@ from ppl.plots.selection import (
     fit_elements,
 )
 from ppl.stats import hdi, interval_probability
-from ppl.stats.settings import check_choice
 from ppl.trace import Draws, groups, select
 
 _MOST_RUG_MARKS = 2000
@@ -54,7 +54,7 @@ def plot_violin(
 
     >>> az.plot_violin(trace, var_names=["theta"])
     """
-    check_choice("side", side, ("both", "left", "right"))
+    one_of("side", side, ("both", "left", "right"))
     probability, notes = interval_probability(hdi_prob), Notes()
     variables = choose(data, var_names, filter_vars, coords)
     elements = fit_elements(variables, ("max_panels", max_panels), notes, transform)
@@ -108,7 +108,7 @@ def plot_dist_comparison(
 
     >>> az.plot_dist_comparison(trace, var_names=["mu"])
     """
-    check_choice("kind", kind, ("latent", "observed"))
+    one_of("kind", kind, ("latent", "observed"))
     names = [x if kind == "latent" else f"{x}_predictive" for x in ("prior", "posterior")]
     if absent := [name for name in names if name not in groups(data)]:
         raise ValueError(f"plot_dist_comparison needs {absent}, but the data has {groups(data)}.")
@@ -165,7 +165,7 @@ def plot_ecdf(
     """
     from scipy.stats import binom
 
-    check_choice("confidence_bands", confidence_bands, (False, True, "auto", "pointwise"))
+    one_of("confidence_bands", confidence_bands, (False, True, "auto", "pointwise"))
     canvas.check_count("npoints", npoints)
     notes, probability = Notes(), interval_probability(ci_prob)
     sample = np.sort(finite_draws(as_floats(values, "values"), "values", notes))

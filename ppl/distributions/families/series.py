@@ -11,7 +11,6 @@ import numpy as np
 
 from ppl import math as pmath
 from ppl.common.errors import naming
-from ppl.distributions import time_axis
 from ppl.distributions.arguments import Component, as_shape, fits
 from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.constraints import all_of, always, every
@@ -22,9 +21,6 @@ from ppl.distributions.families.normal import Normal
 from ppl.distributions.families.uniform import Flat, HalfFlat
 from ppl.distributions.time_axis import check_time_is_first
 from ppl.graph import Expr, Placeholder, Shape, as_expr, evaluate_batch, ops
-
-# ppl/inference/forecasting/timeline.py reads these here.
-_are_dates, _words, _TIME_WORDS = time_axis.are_dates, time_axis._words, time_axis._TIME_WORDS
 
 
 def first_values_from(init: Component) -> Distribution:

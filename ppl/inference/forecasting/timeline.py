@@ -7,6 +7,7 @@ from typing import Any
 
 from ppl.common.labels import as_index
 from ppl.distributions.families import series
+from ppl.distributions.time_axis import are_dates, names_time
 from ppl.graph import FLOAT, Expr, constant_value, dependents, leaves, ops, toposort
 from ppl.inference.forecasting.axes import Key, Source, parameter_sources, sources_of
 from ppl.inference.forecasting.history import Data, History, Variable
@@ -142,9 +143,9 @@ class Timeline:
         if dim in dims:
             return _CHOSEN
         labels = self.leader(line)[2] if line in self._named else None
-        if labels is not None and series._are_dates(labels) and as_index(labels).is_unique:
+        if labels is not None and are_dates(labels) and as_index(labels).is_unique:
             return _DATES
-        if any(series._words(name) & series._TIME_WORDS for name in dims):
+        if any(map(names_time, dims)):
             return _NAMED_SERIES if is_recursion else _TIME_NAME
         return _UNNAMED_SERIES if is_recursion and not dims else _OTHER_NAME
 

@@ -14,7 +14,7 @@ from ppl.compiler import Function
 from ppl.graph import Expr, Placeholder, as_expr, leaves, ops, stabilise, substitute
 from ppl.graph.loop import joined
 from ppl.model import Joint
-from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.batches import evaluate_draws, evaluate_one
 from ppl.model.joint.terms import Parameter
 from ppl.steps.modes.screen import moving_nodes
 from ppl.steps.modes.search import Search
@@ -147,7 +147,7 @@ def _mixed(
     """
     states = np.tile(joint.start_state(), (2, 1))
     states[:, joint.layout.indices(vars)] = pair
-    values = {joint.values[name]: x for name, x in joint.layout.split(states).items()}
+    values = joint.split(states)
     values |= {x: np.full((2, *x.shape), 0.5) for x in target.noise}
     nodes = list({*merges, *labels, *(x for merge in merges for x in merge.inputs)})
     with np.errstate(all="ignore"):
@@ -250,4 +250,4 @@ def _permuted(joint: Joint, vars: Any, x: Expr, parts: Sequence[Labelled], order
 def _at(out: Expr, given: dict[Placeholder, np.ndarray]) -> np.ndarray:
     rows = len(next(iter(given.values())))
     with np.errstate(all="ignore"):
-        return evaluate_draws({"out": stabilise([out])[0]}, given, (rows,))["out"]
+        return evaluate_one(stabilise([out])[0], given, (rows,))

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.graph import Expr, Placeholder, constant_value, evaluate, leaves, ops, stabilise
+from ppl.graph import Expr, Placeholder, constant_value, evaluate, ops, stabilise
 from ppl.model import Joint
-from ppl.model.joint.batches import evaluate_draws
+from ppl.model.joint.batches import evaluate_one
+from ppl.model.joint.resolver import cut_loose
 from ppl.model.joint.terms import Parameter
 from ppl.steps.modes.screen import VIEWS
 
@@ -78,14 +79,10 @@ def _draw(
 ) -> np.ndarray:
     if x.distribution.takes_named_values or x.gaps is not None:
         raise NotImplementedError
-    inputs = x.distribution.inputs
-    arguments = dict(zip(inputs, joint.resolve(inputs), strict=True))
-    given: dict[Expr, np.ndarray] = {}
-    for old, new in arguments.items():
-        if constant_value(new) is None:
-            arguments[old] = stub = Placeholder(getattr(old, "name", ""), new.shape, new.dtype)
-            given[stub] = _evaluated(new, values, count)
-    distribution = x.distribution.substitute(arguments)
+    distribution, arguments = cut_loose(x.distribution, joint.resolve(x.distribution.inputs))
+    given: dict[Expr, np.ndarray] = {
+        leaf: _evaluated(value, values, count) for leaf, value in arguments.items()
+    }
     is_stratified = not given and x.leaf.size <= POOL and not distribution.event_ndim
     natural = distribution.draw_batch(
         rng, count * (POOL if is_stratified else 1), given, distribution.shape
@@ -109,8 +106,7 @@ def _unconstrained(
 
 
 def _evaluated(output: Expr, values: dict[Expr, np.ndarray], count: int) -> np.ndarray:
-    needed = {leaf: values[leaf] for leaf in leaves([output])}
-    return evaluate_draws({"output": stabilise([output])[0]}, needed, (count,))["output"]
+    return evaluate_one(stabilise([output])[0], values, (count,))
 
 
 def at_landmarks(
@@ -126,9 +122,7 @@ def at_landmarks(
     if longest < 2:
         return states[:0]
     states = states[: 2 * longest].copy()
-    values: dict[Expr, np.ndarray] = {
-        joint.values[name]: x for name, x in joint.layout.split(states).items()
-    }
+    values = joint.split(states)
     for x, own in found.items():
         with np.errstate(all="ignore"):
             natural = _evaluated(x.natural, values, len(states)).reshape(len(states), -1).copy()
