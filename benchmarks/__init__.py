@@ -1,1 +1,1 @@
-"""Time ppl beside other samplers. Run `python -m benchmarks --help`."""
+"""ppl beside its peers. See `python -m benchmarks --help`, and docs/performance.md."""

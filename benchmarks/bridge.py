@@ -1,51 +1,29 @@
-"""Bambi and PyMC-Marketing, with and without `ppl.pymc.activate()`: `python -m benchmarks.bridge`.
+"""The default `fit` of Bambi and PyMC-Marketing, alone and under `ppl.pymc.activate()`."""
 
-It measures the least bulk ESS for each second from building a model to the result of its default
-`fit`. It needs PyMC 6, Bambi and PyMC-Marketing, and takes two cores. Linux only.
-"""
-
-import argparse
 import contextlib
-import importlib.metadata
-import logging
-import multiprocessing
-import os
-import statistics
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.report import number, table
+import ppl
+from benchmarks.judge import least_ess
+from benchmarks.runner import Job
+from benchmarks.runs import CORES, Run, Sampler, after_first
 
-DRAWS = 1000  # the default of both libraries
 FORMULAS = {
     "linear": ("real ~ x + z + kind", "gaussian"),
     "logistic": ("yes ~ x * z + kind", "bernoulli"),
-    "varying slopes": ("grouped ~ x + (1 + x | group)", "gaussian"),
-    "negative binomial": ("count ~ x + (1 | group)", "negativebinomial"),
+    "varying_slopes": ("grouped ~ x + (1 + x | group)", "gaussian"),
+    "negative_binomial": ("count ~ x + (1 | group)", "negativebinomial"),
     "ordinal": ("rating ~ x + z", "cumulative"),
     "spline": ("curved ~ bs(x, df=6)", "t"),
 }
-MODELS = [*FORMULAS, "marketing mix", "customer lifetime"]
-METHOD = (
-    "Each side has a process of its own, in which it first fits a small model, untimed. PyTensor's "
-    "cache on disk is used as it is found, so a second run of this benchmark favours the peer. "
-    "Both sides have the default two chains on two cores, and one seed. The ESS is over the free "
-    "variables that the result holds."
-)
-SHORTENED = (
-    " The peer has its whole warm-up but keeps only {draws} draws for each chain; its ESS, and the "
-    f"time of those draws, are scaled up to {DRAWS}."
-)
-
-
-class Score(NamedTuple):
-    seconds: float
-    ess: float
 
 
 def survey(rows: int = 1000, groups: int = 30) -> pd.DataFrame:
@@ -88,7 +66,7 @@ def customers(count: int = 2000) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["customer_id", "frequency", "recency", "T"])
 
 
-def prepare(name: str) -> Any:
+def _fitter(name: str) -> Callable[..., tuple[Any, Any]]:
     """A function that builds and fits a model, and returns it in PyMC's form with its result."""
     if name in FORMULAS:
         import bambi
@@ -104,10 +82,10 @@ def prepare(name: str) -> Any:
 
     from pymc_marketing import clv, mmm
 
-    inputs = campaigns() if name == "marketing mix" else (customers(),)
+    inputs = campaigns() if name == "marketing_mix" else (customers(),)
 
     def fit_marketing(**options: Any) -> tuple[Any, Any]:
-        if name == "marketing mix":
+        if name == "marketing_mix":
             model = mmm.MMM(
                 date_column="date",
                 channel_columns=["tv", "radio"],
@@ -124,59 +102,31 @@ def prepare(name: str) -> Any:
     return fit_marketing
 
 
-def score_all(names: list[str], with_ppl: bool, draws: int) -> dict[str, Score]:
-    import arviz_stats
-    import bambi
+def _sampler(name: str, tool: str) -> Sampler:
+    import pymc
 
-    import ppl
-
-    # This process was spawned, and would start PyMC's chains so too: each would compile again.
-    multiprocessing.set_start_method("fork", force=True)
-    warnings.simplefilter("ignore")
+    fit, options = _fitter(name), {"progressbar": False, "cores": CORES}
+    route: Any = ppl.pymc.activate if tool == "ppl" else contextlib.nullcontext
     warnings.simplefilter("error", ppl.pymc.FallbackWarning)
-    logging.disable(logging.WARNING)
-    options, scores = {"random_seed": 1, "progressbar": False, "cores": 2}, {}
-    with ppl.pymc.activate() if with_ppl else contextlib.nullcontext():
-        fits = {name: prepare(name) for name in names}
-        bambi.Model("real ~ x", survey(50)).fit(tune=50, draws=50, **options)
-        for name, fit in fits.items():
-            began = time.perf_counter()
-            model, result = fit(draws=draws, **options)
-            seconds = time.perf_counter() - began
-            if draws != DRAWS:
-                kept = float(result.sample_stats["perf_counter_diff"].sum("draw").mean())
-                seconds += kept * (DRAWS / draws - 1)
-            free = [x.name for x in model.free_RVs if x.name in result.posterior]
-            ess = arviz_stats.ess(result, var_names=free)
-            scores[name] = Score(seconds, min(float(ess[x].min()) for x in free) * DRAWS / draws)
-            print(name, "with ppl" if with_ppl else "alone", scores[name], flush=True)
-    return scores
+    with route(), pymc.Model():  # so that imports are not timed
+        pymc.Normal("x")
+        pymc.sample(50, tune=50, **options)
+
+    def run(setting: str, seed: int) -> Run:
+        with route():
+            started = time.perf_counter()
+            model, result = fit(random_seed=seed, **options)
+            seconds = time.perf_counter() - started
+        names = [x.name for x in model.free_RVs if x.name in result.posterior]
+        draws = {name: result.posterior[name].values for name in names}
+        return Run(seconds, draws, least_ess(draws), result.posterior.sizes["chain"])
+
+    return after_first(run)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.bridge", description=__doc__)
-    parser.add_argument("--models", nargs="*", choices=MODELS, default=MODELS, help="default: all")
-    parser.add_argument("--peer-draws", type=int, default=DRAWS, help="to shorten the peer's runs")
-    options = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-
-    sides = []
-    for with_ppl, draws in ((True, DRAWS), (False, options.peer_draws)):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            sides.append(pool.submit(score_all, options.models, with_ppl, draws).result())
-    rows, ratios = [], []
-    for name in options.models:
-        ours, theirs = (side[name] for side in sides)
-        ratios.append(ours.ess / ours.seconds / (theirs.ess / theirs.seconds))
-        cells = [x for side in (theirs, ours) for x in (number(side.seconds), f"{side.ess:,.0f}")]
-        rows.append([name, *cells, f"{number(ratios[-1])}×"])
-    rows.append(["geometric mean", *[""] * 4, f"{number(statistics.geometric_mean(ratios))}×"])
-    header = ["model", "seconds alone", "ESS alone", "seconds with ppl", "ESS with ppl", "ratio"]
-    method = METHOD + SHORTENED.format(draws=options.peer_draws) * (options.peer_draws != DRAWS)
-    peers = ("pymc", "bambi", "pymc-marketing")
-    versions = "".join(f" {x} is {importlib.metadata.version(x)}." for x in peers)
-    print("", table("Models of other libraries", header, rows), method + versions, sep="\n\n")
-
-
-if __name__ == "__main__":
-    main()
+def bridge_jobs(options: Namespace) -> Iterator[Job]:
+    for name in [*FORMULAS, "marketing_mix", "customer_lifetime"]:
+        library = "bambi" if name in FORMULAS else "pymc-marketing"
+        for tool, other in ("ppl", "pymc"), ("pymc", "nutpie"):
+            prepare = partial(_sampler, name, tool)
+            yield Job(name, tool, prepare, packages=[other, library], shares_process=True)

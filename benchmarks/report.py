@@ -1,228 +1,214 @@
-"""Tables and a chart from whatever has been measured: `python -m benchmarks.report RESULTS`."""
+"""The tables and the chart of docs/performance.md, made from the data file alone."""
 
-import argparse
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
+from typing import NamedTuple
 
-from benchmarks.cases import FIRST_RUN, METROPOLIS
-from benchmarks.harness import Record, read_records
-from benchmarks.samplers import TOOLS
+from benchmarks import judge
+from benchmarks.models.reference import GAUSSIAN
+from benchmarks.records import BY_HAND, DEFAULT, Row
+from benchmarks.runs import CUT
 
-Measure = Callable[[Record], float]
-LOW_RANK = "nutpie-lowrank"
-DEFAULT_PEERS = [tool for tool in TOOLS if tool not in ("ppl", LOW_RANK)]
-
-
-def ess(run: Record) -> float:
-    """A run of ours that fails the check scores nothing. A peer's keeps its score."""
-    failed = run["tool"] == "ppl" and not run.get("passed", True)
-    return 0.0 if failed or math.isnan(run["ess"]) else run["ess"]
+COUNTED = judge.RIGHT, judge.PARTLY_RIGHT
+EMPTY = "Not measured yet."
 
 
-def to_answer(run: Record) -> float:
-    return ess(run) / (run["compile_seconds"] + run["sampling_seconds"])
+def sampling(row: Row) -> float:
+    """Effective draws per second; for a task without draws, tasks per second."""
+    return (row.ess or 1) / (row.seconds or 0)
 
 
-def whole_process(run: Record) -> float:
-    return ess(run) / process_seconds(run)
+def to_answer(row: Row) -> float:
+    """The same with compiling, which two chains are spared half of, as four would share it."""
+    return (row.ess or 1) / ((row.seconds or 0) + (row.compiling or 0) * (row.chains or 4) / 4)
 
 
-def process_seconds(run: Record) -> float:
-    return run["import_seconds"] + run["compile_seconds"] + run["sampling_seconds"]
+def whole_call(row: Row) -> float:
+    return (row.ess or 1) / ((row.seconds or 0) + (row.compiling or 0))
 
 
-def sampling(run: Record) -> float:
-    return ess(run) / run["sampling_seconds"]
+class Comparison(NamedTuple):
+    label: str
+    is_rival: Callable[[Row], bool] = lambda row: True
+    speed: Callable[[Row], float] = sampling
 
 
-def steps_per_second(run: Record) -> float:
-    """Leapfrog steps on one core."""
-    return run["gradients"] / run["chain_seconds"] / min(run["cores"], run["chains"])
+class Lead(NamedTuple):
+    ratio: float
+    ours: Row
+    rival: Row
 
 
-def first_draw(run: Record) -> float:
-    """For a peer only its compile time is counted, which flatters it."""
-    return run.get("first_draw_seconds", run["compile_seconds"])
+def _is_default(row: Row) -> bool:
+    return row.setting == DEFAULT
 
 
-DETAILS: dict[str, Measure] = {
-    "To an answer: least bulk ESS per second, from model definition to trace": to_answer,
-    "The same for the whole process, imports included": whole_process,
-    "Sampling: the same without compilation, warm-up included": sampling,
-    "Microseconds of one core for each gradient (leapfrog step)": lambda r: (
-        1e6 / steps_per_second(r)
-    ),
-    "Least bulk ESS per 1,000 gradients, warm-up included": lambda r: 1e3 * ess(r) / r["gradients"],
-    "Seconds from model definition to first draw": first_draw,
-    "Peak memory of the Python process, MB": lambda r: r["peak_mb"],
-    "Peak memory of the largest process, C++ compiler included, MB": lambda r: r[
-        "peak_with_compiler_mb"
+BEST, DEFAULTS = Comparison("best settings"), Comparison("defaults", _is_default)
+WITH_COMPILING = [
+    Comparison(f"{x.label}, with compiling", x.is_rival, to_answer) for x in (BEST, DEFAULTS)
+]
+# The first comparison of each benchmark is the one that favours the peers most.
+COMPARISONS = {
+    "hard": [
+        Comparison("best settings, on forms by hand too"),
+        Comparison("best settings, on the model as written", lambda x: BY_HAND not in x.setting),
+        Comparison("PyMC's default", _is_default),
+        *WITH_COMPILING,
+    ],
+    "reference": [
+        BEST,
+        Comparison(
+            "best settings, without normal linear models", lambda x: x.model not in GAUSSIAN
+        ),
+        Comparison("nutpie's best", lambda x: x.tool == "nutpie"),
+        Comparison("NumPyro's best", lambda x: x.tool == "numpyro"),
+        Comparison("CmdStan's best", lambda x: x.tool == "cmdstan"),
+        DEFAULTS,
+        *WITH_COMPILING,
+    ],
+    "large": [BEST, DEFAULTS],
+    "fields": [BEST, DEFAULTS, *WITH_COMPILING],
+    "ode": [Comparison("CmdStan, given its start and metric")],
+    "bridge": [Comparison("the library alone", speed=whole_call)],
+    "refits": [Comparison("a loop over nutpie", speed=whole_call)],
+    "repairs": [
+        Comparison("the better of no repair and non-centring by hand"),
+        Comparison("no repair", lambda x: x.setting != BY_HAND),
     ],
 }
 
 
-class Results:
-    def __init__(self, records: list[Record]) -> None:
-        self.runs: dict[tuple[str, str], list[Record]] = defaultdict(list)
-        for record in records:
-            self.runs[record["model"], record["tool"]].append(record)
-        self.sources = {
-            r["model"]: r["source"] for r in records if r["model"] not in (FIRST_RUN, METROPOLIS)
-        }
-        self.tools = [tool for tool in TOOLS if any(r["tool"] == tool for r in records)]
-
-    def finished(self, model: str, tool: str) -> list[Record]:
-        return [run for run in self.runs[model, tool] if run["status"] == "ok"]
-
-    def value(self, model: str, tool: str, measure: Measure) -> float | None:
-        """The median over seeds."""
-        runs = self.finished(model, tool)
-        return median(map(measure, runs)) if runs else None
-
-    def lead(self, model: str, measure: Measure, peers: list[str]) -> tuple[float, str] | None:
-        """Our figure over that of the best of `peers`, and that peer's name."""
-        ours = self.value(model, "ppl", measure)
-        theirs = [(value, peer) for peer in peers if (value := self.value(model, peer, measure))]
-        if not self.runs[model, "ppl"] or not theirs:
-            return None
-        best, peer = max(theirs)
-        return (ours or 0.0) / best, peer
-
-    def cell(self, model: str, tool: str, measure: Measure) -> str:
-        runs, value = self.runs[model, tool], self.value(model, tool, measure)
-        notes = sorted({run["status"] for run in runs} - {"ok"})
-        if failures := sum(not run.get("passed", True) for run in runs):
-            notes.append(f"{failures} of {len(runs)} fail")
-        if value is None:
-            return ", ".join(notes)
-        return number(value) + (f" ({', '.join(notes)})" if notes else "")
-
-    def groups(self) -> dict[str, list[str]]:
-        corpus = [model for model, source in self.sources.items() if source == "models"]
-        unaided = [
-            model
-            for model in corpus
-            if not any(run.get("reduced") for run in self.finished(model, "ppl"))
-        ]
-        return {
-            "models.py": corpus,
-            "models.py, where sufficient statistics do not help": unaided,
-            "recursive.py": [m for m, source in self.sources.items() if source == "recursive"],
-            "simulated": [m for m, source in self.sources.items() if source == "simulated"],
-            "market data": [m for m, source in self.sources.items() if source == "market"],
-        }
+def leads(rows: Sequence[Row], comparison: Comparison) -> list[Lead]:
+    """For each model that ppl got right, its lead over the quickest rival, right or not."""
+    found, speed = [], comparison.speed
+    rivals = [x for x in rows if x.seconds and not x.is_ours and comparison.is_rival(x)]
+    for ours in (x for x in rows if x.is_ours and x.verdict in COUNTED):
+        if alike := [x for x in rivals if x.key[:2] == ours.key[:2]]:
+            rival = max(alike, key=speed)
+            found.append(Lead(speed(ours) / speed(rival), ours, rival))
+    return sorted(found, key=lambda lead: lead.ratio)
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def _number(value: float) -> str:
+    """Two digits, since timings vary too much for more."""
+    return f"{float(f'{value:.2g}'):,.{max(0, 1 - int(f'{value:.1e}'.split('e')[1]))}f}"
 
 
-def table(title: str, header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
-    return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def _ratio(lead: Lead) -> str:
+    return f"{'≥ ' * (CUT in lead.rival.note)}{_number(lead.ratio)}×"
 
 
-def lead_table(results: Results, title: str, columns: dict[str, tuple[Measure, list[str]]]) -> str:
-    rows = []
-    for model in results.sources:
-        row = [model]
-        for measure, peers in columns.values():
-            lead = results.lead(model, measure, peers)
-            named = lead and len(peers) > 1
-            row.append("" if lead is None else f"{number(lead[0])}×" + f" ({lead[1]})" * named)
-        rows.append(row)
-    for group, models in results.groups().items():
-        row = [f"**geometric mean: {group}**"]
-        for column in columns.values():
-            leads = [lead[0] for model in models if (lead := results.lead(model, *column))]
-            mean = geometric_mean(leads) if leads and min(leads) > 0 else 0.0
-            row.append(f"**{number(mean)}×** (of {len(leads)})" if leads else "")
-        if models:
-            rows.append(row)
-    return table(title, ["model", *columns], rows)
+def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    everything = [header, ["---"] * len(header), *lines]
+    return "\n".join(f"| {' | '.join(line)} |" for line in everything) if lines else EMPTY
 
 
-def markdown(results: Results) -> str:
-    parts = [
-        lead_table(
-            results,
-            "ppl over the best peer on each model (medians over seeds; under 1× is a loss)",
-            {
-                "to an answer": (to_answer, DEFAULT_PEERS),
-                "whole process": (whole_process, DEFAULT_PEERS),
-                "sampling": (sampling, DEFAULT_PEERS),
-                "sampling, over low-rank nutpie": (sampling, [LOW_RANK]),
-            },
-        ),
-        lead_table(
-            results,
-            "ppl over nutpie",
-            {
-                "leapfrog steps per second": (steps_per_second, ["nutpie"]),
-                "sooner to the first draw": (lambda run: 1 / first_draw(run), ["nutpie"]),
-            },
-        ),
+def _lead_table(rows: Sequence[Row], comparisons: Sequence[Comparison]) -> str:
+    lines, models = [], len({row.model for row in rows})
+    for comparison in comparisons:
+        if found := leads(rows, comparison):
+            ratios, least = [x.ratio for x in found], found[0]
+            middles = [f"{_number(middle(ratios))}×" for middle in (geometric_mean, median)]
+            cut = sum(CUT in x.rival.note for x in found)
+            bad = sum(x.rival.verdict in (judge.WRONG, judge.UNCONVERGED) for x in found)
+            counts = f"{len(found)} of {models}", f"{cut}, {bad}"
+            lines.append(
+                [comparison.label, *middles, f"{_ratio(least)} (`{least.ours.model}`)", *counts]
+            )
+    header = ["ppl's lead over", "geometric mean", "median", "least", "models", "rival cut, poor"]
+    return _table(header, lines)
+
+
+def _who(row: Row) -> str:
+    return row.tool if row.setting == DEFAULT else f"{row.tool}, {row.setting}"
+
+
+def _seconds_table(rows: Sequence[Row]) -> str:
+    def cell(row: Row) -> str:
+        if not row.seconds or row.verdict == judge.WRONG:
+            return row.verdict
+        parts = [f"{_number(row.seconds + (row.compiling or 0))} s"]
+        parts += [f"{_number(row.megabytes)} MB"] if row.megabytes else []
+        return ", ".join(filter(None, [*parts, row.note]))
+
+    cells = {(row.model, _who(row)): cell(row) for row in rows}
+    columns = sorted({who for _, who in cells}, key=lambda who: (who != "ppl", who))
+    models = dict.fromkeys(row.model for row in rows)
+    lines = [[f"`{x}`", *(cells.get((x, who), "") for who in columns)] for x in models]
+    return _table(["model", *columns], lines)
+
+
+def _least_table(rows: Sequence[Row], count: int = 12) -> str:
+    """The smallest leads over other tools, after every run of ppl that did not count."""
+    lines = [
+        [x.benchmark, f"`{x.model}`", f"none: {x.verdict}", ""]
+        for x in rows
+        if x.is_ours and x.verdict and x.verdict not in COUNTED
     ]
-    header = ["model", *results.tools]
-    for title, measure in DETAILS.items():
-        rows = [[m, *(results.cell(m, t, measure) for t in results.tools)] for m in results.sources]
-        parts.append(table(title, header, rows))
-    counts = [
-        [model, *(str(len(results.runs[model, tool])) for tool in results.tools)]
-        for model in results.sources
+    found = [
+        lead
+        for name, comparisons in COMPARISONS.items()
+        for lead in leads([x for x in rows if x.benchmark == name], comparisons[0])
+        if lead.rival.tool != "ppl"
     ]
-    parts.append(table("Seeds run", header, counts))
-    first = [results.cell(FIRST_RUN, tool, process_seconds) for tool in results.tools]
-    title = "Seconds for the first run after installing (empty caches, imports included)"
-    parts.append(table(title, header, [["a small regression", *first]]))
-    if runs := results.finished(METROPOLIS, "ppl"):
-        keys = ("program_seconds", "seconds_a_chain", "mean")
-        figures = [number(median(run[key] for run in runs)) for key in keys]
-        header = ["", "whole program, s", "one chain, s", "mean (exact: 0.297)"]
-        title = "The coin under Metropolis, 100,000 draws a chain"
-        parts.append(table(title, header, [["ppl", *figures]]))
-    return "\n".join(parts)
+    for lead in sorted(found, key=lambda lead: lead.ratio)[:count]:
+        poor = lead.rival.verdict in (judge.WRONG, judge.UNCONVERGED)
+        rival = _who(lead.rival) + f" ({lead.rival.verdict})" * poor
+        lines.append([lead.ours.benchmark, f"`{lead.ours.model}`", _ratio(lead), rival])
+    return _table(["benchmark", "model", "ppl's lead", "over"], lines)
 
 
-def draw_chart(results: Results, path: Path) -> None:
+def _setting(rows: Sequence[Row]) -> str:
+    versions = sorted({x for row in rows for x in row.versions.split("; ") if x})
+    processors = " and ".join(sorted({row.processor for row in rows}))
+    return f"Measured on two cores of: {processors}. Versions: {', '.join(versions)}."
+
+
+def section(name: str, rows: Sequence[Row], chart: str) -> str:
+    if name == "least":
+        return _least_table(rows)
+    if name == "setting":
+        return _setting(rows) if rows else EMPTY
+    if name == "chart":
+        return f"![ppl's lead on each model, on a logarithmic axis]({chart})" if _bars(rows) else ""
+    own = [row for row in rows if row.benchmark == name]
+    return _lead_table(own, COMPARISONS[name]) if name in COMPARISONS else _seconds_table(own)
+
+
+def filled(page: str, rows: Sequence[Row], chart: str = "performance.png") -> str:
+    """The page, with what stands between each `<!-- NAME -->` and `<!-- end -->` made anew."""
+
+    def fill(found: re.Match[str]) -> str:
+        return f"<!-- {found[1]} -->\n\n{section(found[1], rows, chart)}\n\n<!-- end -->"
+
+    return re.sub(r"<!-- (\w+) -->.*?<!-- end -->", fill, page, flags=re.DOTALL)
+
+
+def _bars(rows: Sequence[Row]) -> dict[str, list[list[Lead]]]:
+    titles = {"hard": "Hard posteriors", "reference": "Reference posteriors"}
+    groups = {title: [x for x in rows if x.benchmark == name] for name, title in titles.items()}
+    return {k: [leads(x, BEST), leads(x, DEFAULTS)] for k, x in groups.items() if leads(x, BEST)}
+
+
+def draw_chart(rows: Sequence[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    models = list(results.sources)
-    figure = Figure(figsize=(8, 1.5 + 0.28 * len(models)), layout="constrained")
-    axes = figure.subplots()
-    for label, marker, measure, peers in [
-        ("to an answer", "o", to_answer, DEFAULT_PEERS),
-        ("sampling", "s", sampling, DEFAULT_PEERS),
-        ("sampling, over low-rank nutpie", "x", sampling, [LOW_RANK]),
-    ]:
-        leads = [results.lead(model, measure, peers) for model in models]
-        ratios = [lead[0] if lead and lead[0] else math.nan for lead in leads]
-        axes.plot(ratios, range(len(models)), marker, label=label)
-    axes.axvline(1, color="black", linewidth=1)
-    axes.set_yticks(range(len(models)), models)
-    axes.set(xscale="log", xlabel="least bulk ESS per second: ppl over the best peer")
-    axes.invert_yaxis()
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    if not (bars := _bars(rows)):
+        return
+    heights = [len(best) + 1 for best, _ in bars.values()]
+    figure = Figure(figsize=(7.5, 1.4 + 0.24 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(bars), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (title, (best, default)) in zip(panels, bars.items(), strict=True):
+        models = [x.ours.model for x in best]
+        for found, label, marker in (best, "best settings", "o"), (default, "defaults", "x"):
+            places = [models.index(x.ours.model) for x in found]
+            axes.plot([x.ratio for x in found], places, marker, label=f"over the peers' {label}")
+        axes.set_yticks(range(len(models)), models)
+        axes.set(xscale="log", ylim=(len(models) - 0.3, -0.7), title=title)
+        axes.axvline(1, color="black", linewidth=1)
+        axes.grid(alpha=0.3)
+    panels[-1].set_xlabel("effective draws per second of sampling: ppl over the quickest peer")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=110)
-
-
-def write_report(path: Path) -> str:
-    """Write report.md and chart.png beside the results, and return the former's text."""
-    results = Results(read_records(path))
-    text = markdown(results)
-    path.with_name("report.md").write_text(text)
-    draw_chart(results, path.with_name("chart.png"))
-    return text
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
-    parser.add_argument("results", type=Path, help="a results.jsonl")
-    path = parser.parse_args().results
-    if not path.is_file():
-        parser.error(f"{path} is not a file")
-    print(write_report(path))

@@ -1,248 +1,193 @@
-"""One adapter for each tool. Making one does the imports, so that they are timed apart.
+"""ppl, and the peers that sample PyMC's models. Each function compiles once for all its runs."""
 
-Every tool keeps its defaults, except that progress bars are off and warm-up statistics are
-kept, since the gradients spent in warm-up count.
-"""
-
-import importlib
-import os
-import shutil
+import contextlib
+import functools
+import itertools
 import time
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from benchmarks.cases import Case
-from benchmarks.simulated import Data
+import ppl
+from benchmarks.judge import least_ess
+from benchmarks.models import Case, Data
+from benchmarks.runs import CORES, FEWEST_GRADIENTS, Limits, Run, Sampler, after_first, completed
 
-
-@dataclass(frozen=True)
-class Settings:
-    draws: int = 1000
-    tune: int = 1000
-    chains: int = 4
-    cores: int = 2
-    target_accept: float = 0.8
+LOW_RANK, DENSE = "low rank", "dense"  # parts of a setting's name
 
 
-class Outcome(NamedTuple):
-    draws: dict[str, np.ndarray]
-    gradients: int  # of all chains, warm-up included
-    chain_seconds: float  # wall time of the chains alone, without building the trace
-    compile_seconds: float = 0.0  # the part of the call that was compilation
+def peak_megabytes() -> float | None:
+    """On Linux. `ru_maxrss` would include the peak of the process that started this one."""
+    if not (status := Path("/proc/self/status")).exists():
+        return None
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-class Sampler:
-    """`define` declares the model and compiles what the tool compiles apart from sampling."""
-
-    imports: tuple[str, ...] = ()
-
-    def __init__(self, case: Case, settings: Settings, scratch: Path) -> None:
-        self.case, self.settings, self.scratch = case, settings, scratch
-        for module in self.imports:
-            importlib.import_module(module)
-
-    def define(self, data: Data) -> None:
-        raise NotImplementedError
-
-    def sample(self, tool: str, seed: int) -> Outcome:
-        raise NotImplementedError
+def fit(case: Case, data: Data, seed: int, **arguments: Any) -> Run:
+    """From the definition of the model to the end of `sample`, with its planning and checks."""
+    started = time.perf_counter()
+    with ppl.Model() as model:
+        case.declare(ppl, data)
+        trace = ppl.sample(**{"cores": CORES, "random_seed": seed, "quiet": True} | arguments)
+    seconds, megabytes, report = time.perf_counter() - started, peak_megabytes(), trace.report
+    draws = {x: trace.array(x) for x in case.variables or [v.name for v in model.free_variables()]}
+    counts = least_ess(draws), trace.nchains, report.n_gradients
+    return Run(seconds, draws, *counts, megabytes=megabytes, note="" if report.ok else "warns")
 
 
-class Ppl(Sampler):
-    imports = ("ppl",)
-
-    def define(self, data: Data) -> None:
-        import ppl
-
-        with ppl.Model() as self.model:
-            self.case.declare(ppl, data)
-
-    def sample(self, tool: str, seed: int) -> Outcome:
-        import ppl
-
-        with self.model:
-            trace = ppl.sample(**vars(self.settings), random_seed=seed, progressbar=False)
-        draws = {v: np.stack(trace.get_values(v, combine=False)) for v in self.case.variables}
-        report = trace.report
-        return Outcome(draws, report.n_gradients, report.t_sampling, report.t_compile)
+def with_ppl(case: Case, **arguments: Any) -> Sampler:
+    data = case.load()
+    return after_first(lambda setting, seed: fit(case, data, seed, **arguments))
 
 
-class PyMC(Sampler):
-    imports: tuple[str, ...] = ("pymc",)
+def _pymc_model(case: Case) -> tuple[Any, list[str], float]:
+    """The model, those of the case's variables that it has, and the time when it was begun."""
+    import pymc
 
-    def define(self, data: Data) -> None:
-        import pymc
-        import pytensor
+    data, started = case.load(), time.perf_counter()
+    with pymc.Model() as model:
+        case.declare(pymc, data)
+    names = case.variables or [x.name for x in model.free_RVs]
+    return model, [name for name in names if name in model.named_vars], started
 
-        pm = pymc
-        if self.case.source == "recursive":
-            pm = importlib.import_module("recursive").WithScan(pymc, pytensor.scan)
-        with pymc.Model() as self.model:
-            self.case.declare(pm, data)
 
-    def sample(self, tool: str, seed: int) -> Outcome:
-        import pymc
+def with_pymc(case: Case, limits: Limits) -> Sampler:
+    """PyMC's own step methods, which its `sample` uses if a variable is discrete."""
+    import pymc
+
+    model, names, _ = _pymc_model(case)
+    tune = limits.tune or 1000
+
+    def run(setting: str, seed: int) -> Run:
+        times: list[list[float]] = [[] for _ in range(CORES)]
+
+        def note(trace: Any, draw: Any) -> None:
+            times[draw.chain].append(now := time.perf_counter())
+            if all(len(x) > 1 and now - x[0] > limits.cut for x in times):
+                raise KeyboardInterrupt
 
         started = time.perf_counter()
         trace = pymc.sample(
-            **vars(self.settings),
-            model=self.model,
-            random_seed=seed,
-            progressbar=False,
-            discard_tuned_samples=False,
-        )
-        # PyMC compiles inside `sample`, so all but its own timer counts as compilation.
-        chain_seconds = trace.posterior.attrs["sampling_time"]
-        compile_seconds = time.perf_counter() - started - chain_seconds
-        return Outcome(*self.read(trace), chain_seconds, compile_seconds)
+            limits.draws, tune=tune, chains=CORES, cores=CORES, model=model, random_seed=seed,
+            callback=note, quiet=True, discard_tuned_samples=False,
+            compute_convergence_checks=False,
+        )  # fmt: skip
+        # A chain compiles as it makes its first draw, so it is timed from there.
+        seconds, compiling = min(x[-1] - x[0] for x in times), min(x[0] for x in times) - started
+        steps = [np.full(len(x), FEWEST_GRADIENTS) for x in times]  # all cost the same
+        draws = {
+            x: trace.posterior[x].values for x in names if x in getattr(trace, "posterior", ())
+        }
+        whole = completed(seconds, steps, draws, tune, limits.draws)
+        return replace(whole, compiling=compiling, gradients=None)
 
-    def read(self, trace: Any) -> tuple[dict[str, np.ndarray], int]:
-        steps = trace.sample_stats.n_steps.values, trace.warmup_sample_stats.n_steps.values
-        draws = {v: trace.posterior[v].values for v in self.case.variables}
-        return draws, int(sum(part.sum() for part in steps))
+    return run
 
 
-class Nutpie(PyMC):
-    imports = ("pymc", "nutpie", "numba", "pytensor.link.numba.dispatch")
+def with_nutpie(case: Case, limits: Limits) -> Sampler:
+    import nutpie
+    import pytensor.link.numba.dispatch  # noqa: F401  # an import is not compiling
 
-    def define(self, data: Data) -> None:
-        import nutpie
+    model, names, started = _pymc_model(case)
+    sample = functools.partial(
+        nutpie.sample,
+        nutpie.compile_pymc_model(model, var_names=names),
+        chains=CORES,
+        cores=CORES,
+        progress_bar=False,
+    )
+    sample(tune=3, draws=1, maxdepth=1, seed=0, return_raw_trace=True)  # compiles the rest
+    compiling = time.perf_counter() - started
 
-        super().define(data)
-        self.compiled = nutpie.compile_pymc_model(self.model)
+    def run(setting: str, seed: int) -> Run:
+        lengths = {"tune": limits.tune, "draws": limits.draws, "maxdepth": limits.depth}
+        metric = "low_rank" if LOW_RANK in setting else "diag"
+        with threadpool_limits(1):
+            started = time.perf_counter()
+            running = sample(**lengths, adaptation=metric, seed=seed, blocking=False)
+            # The first step of `running.wait()`, to time the chains without the making of a trace.
+            with contextlib.suppress(TimeoutError):
+                running._sampler.wait(limits.cut)
+            seconds = time.perf_counter() - started
+            trace = running.abort()
+        groups = [trace[x] for x in ("warmup_sample_stats", "sample_stats") if x in trace]
+        counts = [x["n_steps"].values for x in groups if "n_steps" in x] or [np.zeros((CORES, 0))]
+        steps = [np.trim_zeros(x, "b") for x in np.concatenate(counts, axis=1)]  # zeros pad
+        draws = {
+            x: trace.posterior[x].values for x in names if x in getattr(trace, "posterior", ())
+        }
+        tune = running._settings.as_dict()["settings"]["num_tune"]
+        return replace(completed(seconds, steps, draws, tune, limits.draws), compiling=compiling)
 
-    def sample(self, tool: str, seed: int) -> Outcome:
-        import nutpie
+    return run
 
+
+def with_numpyro(case: Case, limits: Limits) -> Sampler:
+    """NumPyro's NUTS on PyMC's density in JAX, as with `nuts_sampler="numpyro"`.
+
+    The loop around it is ours, since that of `MCMC` cannot be cut and counts no warm-up.
+    """
+    import jax
+    import jax.numpy as jnp
+    from numpyro.infer import NUTS
+    from pymc.sampling.jax import get_jaxified_graph, get_jaxified_logp
+
+    model, names, started = _pymc_model(case)
+    potential = get_jaxified_logp(model, negative_logp=False)
+    translating = time.perf_counter() - started
+    values = {x.name: x for x in model.unobserved_value_vars}
+    expand = get_jaxified_graph(model.value_vars, [values[name] for name in names])
+    expand, energy = jax.jit(jax.vmap(jax.vmap(expand))), jax.jit(potential)
+    centre = list(map(model.initial_point().get, [x.name for x in model.value_vars]))
+    length = (tune := limits.tune or 1000) + limits.draws
+
+    def starts(seed: int) -> tuple[Any, list[np.ndarray]]:
+        rng = np.random.default_rng(seed)
+        tries = ([x + rng.uniform(-1, 1, x.shape) for x in centre] for _ in range(100))
+        points = itertools.islice((x for x in tries if np.isfinite(energy(x))), CORES)
+        keys = jax.random.split(jax.random.PRNGKey(seed), CORES)
+        return keys, [np.stack(x) for x in zip(*points, strict=True)]
+
+    def chain(is_dense: bool, key: Any, start: list[Any], most: Any) -> tuple[Any, Any]:
+        kernel = NUTS(potential_fn=potential, dense_mass=is_dense, max_tree_depth=limits.depth)
+
+        def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            i, spent, state, steps, points = carry
+            state = kernel.sample(state, (), {})
+            points = [x.at[i].set(z) for x, z in zip(points, state.z, strict=True)]
+            return i + 1, spent + state.num_steps, state, steps.at[i].set(state.num_steps), points
+
+        empty = [jnp.zeros((length, *x.shape)) for x in start]
+        first = 0, 0, kernel.init(key, tune, start), jnp.zeros(length), empty
+        return jax.lax.while_loop(lambda c: (c[0] < length) & (c[1] < most), advance, first)[3:]
+
+    def timed(chains: Any, start: Any, most: float) -> tuple[float, list[np.ndarray], Any]:
         started = time.perf_counter()
-        running = nutpie.sample(
-            self.compiled,
-            **vars(self.settings),
-            seed=seed,
-            progress_bar=False,
-            blocking=False,
-            low_rank_modified_mass_matrix=tool == "nutpie-lowrank",
-        )
-        # The steps of `running.wait()`, taken apart to time the chains without the conversion.
-        running._sampler.wait(None)
-        chain_seconds = time.perf_counter() - started
-        trace = running._extract(running._sampler.take_results())
-        return Outcome(*self.read(trace), chain_seconds)
+        steps, points = jax.block_until_ready(chains(*start, np.full(CORES, float(most))))
+        return time.perf_counter() - started, [x[x > 0] for x in np.asarray(steps)], points
 
+    @functools.cache
+    def compiled(is_dense: bool) -> tuple[Any, float, float]:
+        """The chains, the seconds of compiling them, and the gradients that fit in the cut."""
+        chains, start = jax.pmap(functools.partial(chain, is_dense)), starts(0)
+        compiling = timed(chains, start, 0)[0]
+        for most in 30, 300, 3000, 30_000:
+            seconds, steps, _ = timed(chains, start, most)
+            if seconds > 0.03:
+                break
+        return chains, translating + compiling, limits.cut / seconds * max(map(sum, steps))
 
-class NumPyro(PyMC):
-    """NumPyro's NUTS on the density that PyMC translates to JAX, as `nuts_sampler="numpyro"`."""
+    def run(setting: str, seed: int) -> Run:
+        chains, compiling, most = compiled(DENSE in setting)
+        with threadpool_limits(1):
+            seconds, steps, points = timed(chains, starts(seed), most)
+        draws = {}
+        if min(map(len, steps)) > tune:
+            kept = [np.asarray(x)[:, tune:] for x in points]
+            draws = dict(zip(names, map(np.asarray, expand(*kept)), strict=True))
+        return replace(completed(seconds, steps, draws, tune, limits.draws), compiling=compiling)
 
-    imports = ("pymc.sampling.jax", "numpyro.infer")
-
-    def define(self, data: Data) -> None:
-        from pymc.initial_point import make_initial_point_fn
-        from pymc.sampling.jax import get_jaxified_graph, get_jaxified_logp
-
-        super().define(data)
-        named = {value.name: value for value in self.model.unobserved_value_vars}
-        self.potential = get_jaxified_logp(self.model, negative_logp=False)
-        self.expand = get_jaxified_graph(
-            self.model.value_vars, [named[name] for name in self.case.variables]
-        )
-        self.start = make_initial_point_fn(model=self.model, jitter_rvs=set(self.model.free_RVs))
-
-    def sample(self, tool: str, seed: int) -> Outcome:
-        import jax
-        from numpyro.infer import MCMC, NUTS
-
-        draws, tune, chains = self.settings.draws, self.settings.tune, self.settings.chains
-
-        class TuningNUTS(NUTS):
-            """Tunes during the first draws, since MCMC keeps no statistics of its own warm-up."""
-
-            def init(self, rng_key: Any, num_warmup: int, *args: Any, **kwargs: Any) -> Any:
-                return super().init(rng_key, tune, *args, **kwargs)
-
-        compiling: list[tuple[float, float]] = []
-
-        def note(event: str, start: float, end: float, **details: Any) -> None:
-            if event.startswith("/jax/core/compile/"):
-                compiling.append((start, end))
-
-        jax.monitoring.register_event_time_span_listener(note)
-        points = [self.start(seed * chains + chain) for chain in range(chains)]
-        starts = [np.stack([point[v.name] for point in points]) for v in self.model.value_vars]
-        kernel = TuningNUTS(
-            potential_fn=self.potential, target_accept_prob=self.settings.target_accept
-        )
-        mcmc = MCMC(
-            kernel, num_warmup=0, num_samples=tune + draws, num_chains=chains, progress_bar=False
-        )
-        started = time.perf_counter()
-        mcmc.run(jax.random.PRNGKey(seed), init_params=starts, extra_fields=("num_steps",))
-        gradients = int(np.sum(np.asarray(mcmc.get_extra_fields(True)["num_steps"])))
-        chain_seconds = time.perf_counter() - started - covered(compiling)
-        kept = [np.asarray(values)[:, tune:] for values in mcmc.get_samples(True)]
-        expanded = map(np.asarray, jax.jit(jax.vmap(jax.vmap(self.expand)))(*kept))
-        named = dict(zip(self.case.variables, expanded, strict=True))
-        return Outcome(named, gradients, chain_seconds, covered(compiling))
-
-
-class CmdStan(Sampler):
-    imports = ("cmdstanpy",)
-
-    def define(self, data: Data) -> None:
-        import cmdstanpy
-
-        self.data = dict(data)
-        for name, value in data.items():  # Stan declares sizes before arrays
-            self.data |= {f"{name}_size{axis + 1}": n for axis, n in enumerate(np.shape(value))}
-        program = shutil.copy(self.case.stan_program, self.scratch)
-        self.model = cmdstanpy.CmdStanModel(stan_file=program)
-
-    def sample(self, tool: str, seed: int) -> Outcome:
-        settings = self.settings
-        started = time.perf_counter()
-        fit = self.model.sample(
-            self.data,
-            chains=settings.chains,
-            parallel_chains=settings.cores,
-            iter_warmup=settings.tune,
-            iter_sampling=settings.draws,
-            adapt_delta=settings.target_accept,
-            seed=seed,
-            save_warmup=True,
-            show_progress=False,
-        )
-        wall_seconds = time.perf_counter() - started
-        by_stan = sum(map(stan_seconds, fit.csv_files)) / min(settings.cores, settings.chains)
-        chain_seconds = min(by_stan, wall_seconds)
-        steps = fit.draws(inc_warmup=True)[:, :, fit.column_names.index("n_leapfrog__")]
-        flat = {name: fit.stan_variable(name) for name in self.case.variables}
-        draws = {k: v.reshape(settings.chains, -1, *v.shape[1:]) for k, v in flat.items()}
-        return Outcome(draws, int(steps.sum()), chain_seconds)
-
-
-def stan_seconds(path: str) -> float:
-    """A chain's time by Stan's own clock, from the last lines of its output."""
-    with open(path, "rb") as file:
-        file.seek(-200, os.SEEK_END)
-        return float(file.read().split(b" seconds (Total)")[0].split()[-1])
-
-
-def covered(spans: list[tuple[float, float]]) -> float:
-    """The length of a union of intervals; JAX's compile events nest."""
-    total, reached = 0.0, -np.inf
-    for start, end in sorted(spans):
-        total += max(0.0, end - max(start, reached))
-        reached = max(reached, end)
-    return total
-
-
-TOOLS: dict[str, type[Sampler]] = {
-    "ppl": Ppl,
-    "nutpie": Nutpie,
-    "nutpie-lowrank": Nutpie,
-    "cmdstan": CmdStan,
-    "numpyro": NumPyro,
-    "pymc": PyMC,
-}
+    return run

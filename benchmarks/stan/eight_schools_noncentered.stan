@@ -5,14 +5,14 @@ data {
 parameters {
   real mu;
   real<lower=0> tau;
-  vector[J] theta_trans;
+  vector[J] z;
 }
 transformed parameters {
-  vector[J] theta = mu + tau * theta_trans;
+  vector[J] theta = mu + tau * z;
 }
 model {
   mu ~ normal(0, 5);
   tau ~ cauchy(0, 5);
-  theta_trans ~ std_normal();
+  z ~ std_normal();
   y ~ normal(theta, sigma);
 }

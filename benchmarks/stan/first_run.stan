@@ -1,10 +1,9 @@
 data {
-  int X_size1, X_size2;
-  matrix[X_size1, X_size2] X;
-  vector[X_size1] y;
+  matrix[40, 3] X;
+  vector[40] y;
 }
 parameters {
-  vector[X_size2] beta;
+  vector[3] beta;
   real<lower=0> scale;
 }
 model {

@@ -1,53 +1,59 @@
-import json
+import re
 
 import pytest
 
-from benchmarks.harness import read_records
-from benchmarks.report import DEFAULT_PEERS, Results, sampling, to_answer, write_report
-from benchmarks.samplers import covered
+from benchmarks import records, report
+from benchmarks.__main__ import BENCHMARKS, main
+from benchmarks.records import Row
+
+PAGE = records.DATA.with_suffix(".md").read_text("utf-8")
 
 
-def run(model, tool, seconds, **changes):
-    return {
-        **dict(model=model, tool=tool, seed=1, source="models", status="ok", cores=2, chains=4),
-        **dict(import_seconds=1.0, compile_seconds=3 * seconds, sampling_seconds=seconds),
-        **dict(chain_seconds=seconds, gradients=1000, ess=400.0, passed=True),
-        **dict(peak_mb=100.0, peak_with_compiler_mb=100.0),
-        **changes,
-    }
+def row(model, tool, seconds, setting="default", **changes):
+    figures = {"chains": 4, "compiling": 0, "ess": 1000, "verdict": "right"} | changes
+    return Row("hard", model, tool, setting, seconds=seconds, **figures)
 
 
-def test_the_lead_is_over_the_best_peer_with_default_settings():
-    times = {"ppl": 1.0, "nutpie": 8.0, "cmdstan": 5.0, "nutpie-lowrank": 2.0}
-    results = Results([run("m", tool, seconds) for tool, seconds in times.items()])
-    assert results.lead("m", to_answer, DEFAULT_PEERS) == (pytest.approx(5), "cmdstan")
+def ratios(rows, comparison):
+    return {x.ours.model: pytest.approx(x.ratio) for x in report.leads(rows, comparison)}
 
 
-def test_a_wrong_posterior_of_ours_scores_nothing():
-    results = Results([run("m", "ppl", 1.0, passed=False), run("m", "pymc", 9.0)])
-    assert results.lead("m", sampling, DEFAULT_PEERS) == (0, "pymc")
+def test_the_page_agrees_with_the_data_file():
+    assert report.filled(PAGE, records.read(records.DATA)) == PAGE, "python -m benchmarks report"
 
 
-def test_report_shows_losses_and_cut_runs_and_takes_the_last_record_of_a_run(tmp_path):
-    records = [
-        run("won", "ppl", 50.0),
-        run("won", "ppl", 1.0, reduced=True),
-        run("won", "nutpie", 8.0),
-        run("lost", "ppl", 2.0),
-        run("lost", "nutpie", 1.0),
-        {"model": "lost", "tool": "pymc", "seed": 1, "source": "models", "status": "cut"},
-    ]
-    path = tmp_path / "results.jsonl"
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    assert len(read_records(path)) == 5
-
-    text = write_report(path)
-    assert "| lost | 0.5× (nutpie) |" in text
-    assert "| **geometric mean: models.py** | **2×** (of 2) |" in text
-    assert "do not help** | **0.5×** (of 1) |" in text
-    assert "| cut |" in text
-    assert (tmp_path / "chart.png").stat().st_size > 0
+def test_the_page_has_a_table_and_a_command_for_each_benchmark():
+    for name in BENCHMARKS:
+        assert f"<!-- {name} -->" in PAGE and f"python -m benchmarks {name}" in PAGE
+    assert {x.benchmark for x in records.read(records.DATA)} <= set(BENCHMARKS)
 
 
-def test_nested_compile_events_count_once():
-    assert covered([(0.0, 4.0), (1.0, 2.0), (3.0, 5.0), (7.0, 8.0)]) == 6
+def test_the_lead_is_over_the_quickest_rival_even_if_it_is_wrong():
+    rows = [row("m", "ppl", 1), row("m", "nutpie", 8), row("m", "cmdstan", 5, verdict="wrong")]
+    rows += [row("m", "nutpie", 2, "low rank"), row("m", "numpyro", None, verdict="failed")]
+    assert ratios(rows, report.DEFAULTS) == {"m": 5}
+    assert ratios(rows, report.BEST) == {"m": 2}
+
+
+def test_two_chains_are_credited_with_four_for_one_compilation():
+    two, four = row("m", "a", 1, compiling=6, chains=2), row("m", "b", 2, compiling=6, ess=2000)
+    assert report.to_answer(two) == report.to_answer(four) == 250
+
+
+@pytest.mark.parametrize("verdict", ["wrong", "unconverged", "unchecked", "failed"])
+def test_a_run_of_ours_that_is_not_right_is_named_and_not_counted(verdict):
+    rows = [row("bad", "ppl", 0.001, verdict=verdict), row("good", "ppl", 1)]
+    rows += [row("bad", "nutpie", 3), row("good", "nutpie", 3)]
+    assert ratios(rows, report.BEST) == {"good": 3}
+    assert "| 1 of 2 |" in report.section("hard", rows, "")
+    assert f"| hard | `bad` | none: {verdict} |" in report.section("least", rows, "")
+
+
+def test_the_report_has_the_means_the_loss_and_a_chart(tmp_path):
+    rows = [row(model, "ppl", 1) for model in "ab"]
+    rows += [row("a", "nutpie", 0.5, note="cut"), row("b", "nutpie", 3200)]
+    records.update(tmp_path / "trial.csv", rows)
+    assert main(["report", "--data", str(tmp_path / "trial.csv")]) == 0
+    page = (tmp_path / "trial.md").read_text("utf-8")
+    assert "| PyMC's default | 40× | 1,600× | ≥ 0.50× (`a`) | 2 of 2 | 1, 0 |" in page
+    assert (tmp_path / re.findall(r"!\[.*\]\((.*)\)", page)[0]).stat().st_size > 1000

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from benchmarks.simulated import Data
+from benchmarks.models import Data
 
 
 def radon_slopes(pm: Any, data: Data) -> None:
@@ -55,18 +55,17 @@ def disease_map(pm: Any, data: Data) -> None:
     scales = pm.math.sqrt(spatial_sd**2 / roughness[1:] + noise_sd**2)
     weights = scales * pm.Normal("z", shape=areas - 1)
     log_risk = pm.Flat("intercept") + pm.math.dot(basis[:, 1:].copy(), weights)
+    pm.Deterministic("log_risk", log_risk)
     pm.Poisson("cases", mu=data["expected"] * pm.math.exp(log_risk), observed=data["cases"])
 
 
 def latent_gp_counts(pm: Any, data: Data) -> None:
-    from pytensor.tensor.linalg import cholesky
-
     x = data["x"]
     level = pm.Normal("level", mu=0, sigma=2)
     amplitude = pm.HalfNormal("amplitude", sigma=1)
     scaled = np.sqrt(3) * np.abs(x[:, None] - x) / pm.Gamma("length", alpha=4, beta=2)
     cov = amplitude**2 * (1 + scaled) * pm.math.exp(-scaled) + 1e-6 * np.eye(len(x))
-    f = level + pm.math.dot(cholesky(cov), pm.Normal("z", shape=len(x)))
+    f = pm.Deterministic("f", level + pm.math.cholesky(cov) @ pm.Normal("z", shape=len(x)))
     pm.Poisson("count", mu=pm.math.exp(f), observed=data["count"])
 
 
