@@ -166,8 +166,8 @@ ENTRIES: list[Entry] = [
 ]
 SIMULATED = [
     Case(clinic_rates, clinics),
-    Case(disease_map, areas),
-    Case(latent_gp_counts, counts),
+    Case(disease_map, areas, ["spatial_sd", "noise_sd", "spatial", "log_risk"]),
+    Case(latent_gp_counts, counts, ["level", "amplitude", "length", "f"]),
     Case(marginal_gp, curve, known=lambda: grids.marginal_gp(curve())),
     Case(volatility_regimes, returns, ["stay", "calm_sd", "extra_sd"]),
     Case(bird_counts, visits),
