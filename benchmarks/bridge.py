@@ -121,7 +121,7 @@ def _sampler(name: str, tool: str) -> Sampler:
         draws = {name: result.posterior[name].values for name in names}
         return Run(seconds, draws, least_ess(draws), result.posterior.sizes["chain"])
 
-    return after_first(run)
+    return after_first(run, slow=np.inf)
 
 
 def bridge_jobs(options: Namespace) -> Iterator[Job]:

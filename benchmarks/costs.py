@@ -17,7 +17,7 @@ from benchmarks.models import Case, Data, hard
 from benchmarks.models.regressions import sized
 from benchmarks.records import DEFAULT, SCRATCH
 from benchmarks.runner import Job
-from benchmarks.runs import Run, Sampler, after_first
+from benchmarks.runs import CORES, Run, Sampler, after_first
 from benchmarks.samplers import fit
 
 STORED = "stored"
@@ -83,8 +83,9 @@ def backend_jobs(options: Namespace) -> Iterator[Job]:
     yield Job(
         "logistic", "ppl", partial(_alone, logistic, backend="jax"), ["jax"], packages=["jax"]
     )
-    yield Job("python_solver", "ppl", partial(_alone, solver))
-    yield Job("python_solver", "ppl", partial(_alone, solver, cores=1), ["one core"])
+    for setting, cores in (DEFAULT, CORES), ("one core", 1):
+        short = partial(_alone, solver, draws=300, tune=300, draw_on=False, cores=cores)
+        yield Job("python_solver", "ppl", short, [setting])
 
 
 def _summary(tool: str) -> Sampler:

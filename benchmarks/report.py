@@ -71,7 +71,10 @@ COMPARISONS = {
     "large": [BEST, DEFAULTS],
     "fields": [BEST, DEFAULTS, *WITH_COMPILING],
     "ode": [Comparison("CmdStan, given its start and metric")],
-    "bridge": [Comparison("the library alone", speed=whole_call)],
+    "bridge": [
+        Comparison("the library alone, on a second fit"),
+        Comparison("the library alone, on the first fit", speed=whole_call),
+    ],
     "refits": [Comparison("a loop over nutpie", speed=whole_call)],
     "repairs": [
         Comparison("the better of no repair and non-centring by hand"),

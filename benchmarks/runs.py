@@ -61,7 +61,7 @@ def completed(
     return Run(seconds, draws, ess, chains, gradients + chains * left, note=note)
 
 
-def after_first(sampler: Sampler) -> Sampler:
+def after_first(sampler: Sampler, slow: float = QUICK) -> Sampler:
     """For a call that compiles as it goes: what its first run takes longer counts as compiling.
 
     A slow first run is not repeated, and all of it counts as sampling.
@@ -71,7 +71,7 @@ def after_first(sampler: Sampler) -> Sampler:
     def run(setting: str, seed: int) -> Run:
         if setting not in firsts:
             firsts[setting] = sampler(setting, 0)
-        if (first := firsts[setting]).seconds >= QUICK:
+        if (first := firsts[setting]).seconds >= slow:
             return first
         again = sampler(setting, seed)
         extra = max(first.seconds - again.seconds, 0)
