@@ -39,7 +39,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--models", nargs="+", metavar="MODEL", help="only these")
     add("--tools", nargs="+", metavar="TOOL", help="only these, such as ppl alone")
     add("--resume", action="store_true", help="skip the jobs that have their rows")
-    add("--cut", type=float, metavar="SECONDS", help="of a peer's sampling; by default 8 to 20")
+    add("--cut", type=float, metavar="SECONDS", help="of a peer's sampling; by default 8 to 40")
     add("--limit", type=float, default=180, metavar="SECONDS", help="after which a job fails (180)")
     add("--data", type=Path, default=records.DATA, help="default: docs/performance.csv")
     return parser

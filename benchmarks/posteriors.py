@@ -54,7 +54,7 @@ def reference_jobs(options: Namespace) -> Iterator[Job]:
 
 
 def field_jobs(options: Namespace) -> Iterator[Job]:
-    cut = options.cut or 20
+    cut = options.cut or 40
     for case in fields.CASES:
         yield ours(case.name, case)
         yield peer(case.name, "nutpie", case, cut)
@@ -90,15 +90,14 @@ def _estimated(tool: str, few: Case, many: Case, cut: float) -> Sampler:
 
 
 def large_jobs(options: Namespace) -> Iterator[Job]:
-    for groups in 0, 500:
-        for family in "logistic", "negative binomial", "student t":
-            model = family.replace(" ", "_") + "_groups" * bool(groups)
-            many = regressions.sized(family, ROWS, groups=groups)
-            few = regressions.sized(family, FEWER_ROWS, groups=groups * FEWER_ROWS // ROWS)
-            yield Job(model, "ppl", partial(_judged_on_fewer, few, many))
-            for tool in "nutpie", "numpyro", "cmdstan":
-                estimate = partial(_estimated, tool, few, many, options.cut or 20)
-                yield replace(peer(model, tool, many, 0), prepare=estimate)
+    for family, groups in ("logistic", 0), ("negative binomial", 500), ("student t", 500):
+        model = family.replace(" ", "_") + "_groups" * bool(groups)
+        many = regressions.sized(family, ROWS, groups=groups)
+        few = regressions.sized(family, FEWER_ROWS, groups=groups * FEWER_ROWS // ROWS)
+        yield Job(model, "ppl", partial(_judged_on_fewer, few, many))
+        for tool in "nutpie", "numpyro", "cmdstan":
+            estimate = partial(_estimated, tool, few, many, options.cut or 40)
+            yield replace(peer(model, tool, many, 0), prepare=estimate)
 
 
 def ode_jobs(options: Namespace) -> Iterator[Job]:
