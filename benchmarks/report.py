@@ -210,6 +210,7 @@ def draw_chart(rows: Sequence[Row], path: Path) -> None:
             axes.plot([x.ratio for x in found], places, marker, label=f"over the peers' {label}")
         axes.set_yticks(range(len(models)), models)
         axes.set(xscale="log", ylim=(len(models) - 0.3, -0.7), title=title)
+        axes.xaxis.set_major_formatter("{x:,g}×")
         axes.axvline(1, color="black", linewidth=1)
         axes.grid(alpha=0.3)
     panels[-1].set_xlabel("effective draws per second of sampling: ppl over the quickest peer")
