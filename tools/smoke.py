@@ -100,7 +100,7 @@ def smooth_curve(rng):
 def gaussian_process(rng):
     x, y, shape, cov = smooth_curve(rng)
     pm.gp.Marginal(cov_func=cov).marginal_likelihood("y", x, y, 1.0)
-    assert_scale(sample("without a gradient"), y, shape)
+    assert_scale(sample("gradient is slow"), y, shape)
 
 
 @fit
@@ -120,7 +120,7 @@ def latent_gaussian_counts(rng):
     rates = np.exp(level[:, None, None] + 0.5 * nodes)
     likelihood = np.log(stats.poisson.pmf(y[:, None], rates) @ weights).sum(1)
     logp = special.logsumexp(likelihood + stats.norm.logpdf(level, 0, SCALES[:, None]), axis=1)
-    assert_posterior(sample("Standardised")["scale"], SCALES, logp + stats.norm.logpdf(SCALES))
+    assert_posterior(sample("rescaled")["scale"], SCALES, logp + stats.norm.logpdf(SCALES))
 
 
 @fit
@@ -143,7 +143,7 @@ def hidden_states(rng):
     for value in y:
         forward = forward @ np.exp(2 * np.eye(2)) * stats.norm.pdf(value, np.outer(SCALES, [0, 1]))
     logp = np.log(forward.sum(1)) + stats.norm.logpdf(SCALES)
-    assert_posterior(sample("Summed out")["scale"], SCALES, logp)
+    assert_posterior(sample("Marginalised")["scale"], SCALES, logp)
 
 
 @fit
@@ -152,7 +152,7 @@ def latent_counts(rng):
     y = rng.poisson(0.8, 30)
     pm.Binomial("y", pm.Poisson("all", pm.HalfNormal("scale"), shape=30), 0.4, observed=y)
     logp = stats.poisson.logpmf(y[:, None], 0.4 * SCALES).sum(0) + stats.norm.logpdf(SCALES)
-    assert_posterior(sample("Summed out")["scale"], SCALES, logp)
+    assert_posterior(sample("Marginalised")["scale"], SCALES, logp)
 
 
 @fit
@@ -174,7 +174,7 @@ def stiff_equation(rng):
     pm.Normal("y", ode(y0=[1, 1], theta=[pm.HalfNormal("scale")])[:, 1], 0.1, observed=y)
     logp = stats.norm.logpdf(y, np.exp(-np.outer(SCALES, days)), 0.1).sum(1)
     logp += stats.norm.logpdf(SCALES)
-    assert_posterior(sample("without a gradient")["scale"], SCALES, logp)
+    assert_posterior(sample("gradient is slow")["scale"], SCALES, logp)
 
 
 @fit

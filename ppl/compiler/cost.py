@@ -27,7 +27,7 @@ def cost_of_nodes(nodes: Iterable[Expr]) -> int:
 
 def solves_odes(nodes: Iterable[Expr]) -> bool:
     """Whether any of these nodes solves a differential equation."""
-    return any(node.op.own_cost(node) for node in nodes)
+    return any(node.op.solves_ode for node in nodes)
 
 
 def _own_cost(node: Expr) -> int:

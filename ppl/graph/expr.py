@@ -122,7 +122,7 @@ class Expr:
 
     @property
     def T(self) -> Expr:
-        """It, with its axes reversed."""
+        """The expression, with its axes reversed."""
         return self.transpose()
 
     @property
@@ -279,7 +279,7 @@ class Expr:
         return implementation(np.argsort)(self, axis)
 
     def astype(self, dtype: DTypeLike) -> Expr:
-        """It as floats, whole numbers or truth values, whichever kind `dtype` is."""
+        """The expression as floats, whole numbers or truth values, whichever kind `dtype` is."""
         return implementation("astype")(self, dtype)
 
     def round(self, decimals: int = 0) -> Expr:
@@ -298,7 +298,7 @@ class Expr:
         return implementation(np.swapaxes)(self, axis1, axis2)
 
     def flatten(self, ndim: int = 1) -> Expr:
-        """It with `ndim` axes, of which the last takes in all further ones."""
+        """The expression with `ndim` axes, of which the last takes in all further ones."""
         return implementation("flatten")(self, ndim)
 
     def squeeze(self, axis: Axes = None) -> Expr:
@@ -324,7 +324,7 @@ class Expr:
         return implementation(np.clip)(self, min, max, **kw)
 
     def dimshuffle(self, *pattern: Any) -> Expr:
-        """Its axes in the order of `pattern`, in which "x" adds one of length 1."""
+        """The expression with axes in the order of `pattern`, where "x" adds one of length 1."""
         return implementation("dimshuffle")(self, *pattern)
 
 

@@ -39,6 +39,7 @@ class Op(Traits):
     """
 
     is_elementwise = False
+    solves_ode = False
 
     def __init__(
         self,

@@ -19,14 +19,16 @@ class Explanation(str):
 def explain(model: Model | None = None, draw_on: bool = True, **switches: bool) -> Explanation:
     """The plan of `sample` for a model: its step methods, and why each repair is used or not.
 
-    `switches` are those of `sample`, such as `marginalize=False`.
+    `switches` are those of `sample`, such as `marginalize=False` or `refine_steps=False`.
 
     >>> print(pm.explain(model))
     """
-    for name in switches.keys() - SWITCHES:
-        raise TypeError(f"explain() has no switch {name!r}; it has {', '.join(sorted(SWITCHES))}.")
+    known = SWITCHES | {"draw_on", "refine_steps"}
+    for name in switches.keys() - known:
+        raise TypeError(f"explain() has no switch {name!r}; it has {', '.join(sorted(known))}.")
     model, on = modelcontext(model), frozenset(x for x in SWITCHES if switches.get(x, True))
-    plan = plan_steps(model, switches=on)
+    settings = {name: value for name, value in switches.items() if name not in SWITCHES}
+    plan = plan_steps(model, switches=on, keywords=settings)
     steps, modes = plan.steps, "Did not search for modes: find_modes=False."
     if "find_modes" in on:
         steps, modes = explain_modes(model.joint(), steps)
@@ -40,5 +42,7 @@ def explain(model: Model | None = None, draw_on: bool = True, **switches: bool) 
         else:
             lines.append(f"Did not look for {repair.subject}: {repair.switch}=False.")
     lines += [decision.line for decision in plan.decisions if decision.repair is None]
+    if not switches.get("refine_steps", True):
+        lines.append("Will not take smaller steps in difficult places: refine_steps=False.")
     lines += [modes, explain_drawing_on(draw_on, model.joint())]
     return Explanation("\n".join(lines))

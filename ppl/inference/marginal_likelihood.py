@@ -28,12 +28,11 @@ from ppl.smc import priors
 from ppl.steps.chain import Plan
 from ppl.steps.latent.laplace import fit_laplace
 from ppl.steps.modes.survey import survey
-from ppl.structure.latent.affine import NoStructure
 from ppl.structure.latent.block import find_block
 from ppl.structure.latent.conditional import Conditional, latent_model
 from ppl.structure.latent.repair import MOST_HYPERPARAMETERS
 from ppl.structure.recipe import Recipe
-from ppl.structure.repair import Target, total
+from ppl.structure.repair import NoStructure, Target, total
 from ppl.trace import Trace
 
 log = logging.getLogger("ppl")

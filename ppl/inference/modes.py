@@ -25,7 +25,8 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
         return plan, states
     is_chosen = arguments.init.at_map or arguments.init.by_advi or any(arguments.starts)
     is_chosen |= any(x.variable.initval is not None for x in plan.joint.parameters)
-    found = survey(plan, states if is_chosen else None, arguments.earlier is not None)
+    is_warm = arguments.earlier is not None
+    found = survey(plan, states if is_chosen else None, is_warm, given.progressbar)
     arguments.survey = found
     if not found.places:
         log.debug("%s", found.line)
@@ -39,10 +40,7 @@ def with_modes(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Pl
 
 
 def with_one_mode(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple[Plan, np.ndarray]:
-    """`with_modes` for split HMC, which gives way to NUTS if there may be a second mode.
-
-    If it stays, the default warm-up is shortened.
-    """
+    """`with_modes` for split HMC, which gives way to NUTS if there may be a second mode."""
     from ppl.steps.split.choice import planning, starts_agree
     from ppl.steps.split.method import SplitHMC
 
@@ -60,8 +58,6 @@ def with_one_mode(arguments: Arguments, plan: Plan, states: np.ndarray) -> tuple
             announce(line, arguments.given.progressbar)
             arguments.decisions.append(line)
             return Plan(plan.joint, [step.nuts, *plan.steps[1:]], plan.backend), states
-    if arguments.given.tune is None:
-        arguments.tune = step.default_tune
     return plan, states
 
 

@@ -108,7 +108,9 @@ def plan_steps(
             has_many_rows = plain.recipe == recipe
             if split is not None:
                 if (block := recipe.target(joint).block) is not None:
-                    passed_over = declined(joint, block, "split HMC needs fewer passes")
+                    passed_over = declined(
+                        joint, block, "split HMC needs fewer passes over the data"
+                    )
                     decisions.append(passed_over._replace(repair=LatentGaussianBlock))
                 first, groups[NUTS], recipe = [split], [], split.recipe
     if (block := recipe.target(joint).block) is not None:
@@ -117,7 +119,7 @@ def plan_steps(
 
         try:
             if jumping and block.cases is None:
-                raise NoStructure("a switch can move them too far for one Gaussian")
+                raise NoStructure("they change too much with a switch point or an indicator")
             with single_threaded_blas():
                 fitted = fit_block(model, recipe, needs_nuts)
         except NoStructure as reason:

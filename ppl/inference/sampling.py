@@ -118,8 +118,8 @@ def sample(
       draws, whatever `cores` is.
     - `target_ess`, `max_draws`: go on past `draws` until every parameter has this bulk and tail ESS
       and an R-hat under 1.01, up to `max_draws` (100,000) for each chain.
-    - `draw_on`: whether a cheap run that is short of effective draws goes on, and is thinned to
-      `draws`.
+    - `draw_on`: whether a cheap run that is short of effective draws is made longer, and thinned
+      to `draws`.
 
     **Step methods and starts**
 
@@ -139,10 +139,11 @@ def sample(
     **Rewrites**, each of which `False` turns off
 
     - `reparameterize`: a NUTS that `sample` assigns learns how far to centre hierarchical priors
-      and random walks.
-    - `marginalize`: discrete variables are summed out where that is possible.
-    - `collapse`: conjugate layers, such as a Beta under a Binomial, are integrated out.
-    - `latent_gaussian`: Gaussian effects, series and fields are integrated out, or standardised as
+      and random walks. `False` also turns off `collapse`, `latent_gaussian` and NUTS's
+      `refine_steps`.
+    - `marginalize`: discrete variables are marginalised where that is possible.
+    - `collapse`: conjugate priors, such as the Beta prior of a Binomial, are integrated out.
+    - `latent_gaussian`: Gaussian effects, series and fields are integrated out, or sampled as
       one block.
     - `find_modes`: a search for modes comes first, so that chains start in the mass, jump between
       the modes that matter, and keep to one labelling of a mixture. It is not made with `step`.
@@ -236,6 +237,9 @@ def _start(
         climb_from_far(plan.joint, plan.steps, states, plan.backend)
     is_split = any(hasattr(step, "gaussian") for step in plan.steps)
     plan, states = (with_one_mode if is_split else with_modes)(arguments, plan, states)
+    # Only now is it settled whether split HMC samples, which needs little warm-up.
+    if arguments.given.tune is None and any(hasattr(step, "gaussian") for step in plan.steps):
+        arguments.tune = plan.steps[0].default_tune  # type: ignore[attr-defined]
     storage, executor = _storage(arguments, plan, resources), _executor(arguments, plan, resources)
     run = Run(arguments.options, storage, executor)
     run.start(plan, states, seeds, arguments.tune)

@@ -334,8 +334,9 @@ def Potential(
 ) -> PotentialTerm:
     """Add the sum of the expression `var` to the model's log-density, as the term `name`.
 
-    It shapes the posterior; prior and posterior predictive draws ignore it. `dims` names its axes,
-    and `model` is by default the open one.
+    Predictive draws keep to a Potential that is only 0 or `-inf`, and leave out one that is a
+    likelihood of data. Any other on the variables that they draw is an error, unless it is in
+    their `ignore_potentials`. `dims` names its axes, and `model` is by default the open one.
 
     >>> pm.Potential("ordered", pm.math.switch(low < high, 0, -np.inf))
     """

@@ -34,6 +34,7 @@ class _Solving(Op):
     """Its value always comes from compiled code. `first` inputs precede those of the solve."""
 
     first = 0
+    solves_ode = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _operation, (self.name,)  # loading it imports this module

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +26,7 @@ from ppl.plots.selection import (
     finite_draws,
     fit_elements,
     for_elements,
+    unchosen,
 )
 from ppl.stats import hdi, interval_probability
 from ppl.trace.pairing import are_labels
@@ -85,8 +86,9 @@ def plot_posterior(
     notes = Notes()
     variables = choose(data, var_names, filter_vars, coords, group)
     elements = fit_elements(variables, ("max_panels", max_panels), notes, transform)
-    references = by_element(ref_val, "ref_val", (), elements)
-    regions = by_element(rope, "rope", (2,), elements)
+    others = unchosen(data, variables, group)
+    references = by_element(ref_val, "ref_val", (), elements, others)
+    regions = by_element(rope, "rope", (2,), elements, others)
 
     axes, panels = canvas.panel_grid(len(elements), ax, grid, figsize)
     for panel, element, reference, region in zip(
@@ -136,9 +138,16 @@ def plot_posterior(
 
 
 def by_element(
-    setting: Any, keyword: str, shape: tuple[int, ...], elements: Sequence[Element]
+    setting: Any,
+    keyword: str,
+    shape: tuple[int, ...],
+    elements: Sequence[Element],
+    others: Collection[str] = (),
 ) -> list[Any]:
-    """For each element a value of `shape` or None, from one value, a list or a dict by name."""
+    """For each element a value of `shape` or None, from one value, a list or a dict by name.
+
+    A dict may also name the `others`, which are not plotted.
+    """
     if setting is None:
         return [None] * len(elements)
     rows: Any = next(iter(axes_of(setting)[0]), None)
@@ -150,7 +159,7 @@ def by_element(
             setting = dict.fromkeys(variables, setting)
     if isinstance(setting, Mapping):
         known = {name for e in elements for name in (e.label, e.variable.name)}
-        for name in setting.keys() - known:
+        for name in setting.keys() - known - set(others):
             canvas.logger.warning("%s names %r, which is not in this plot.", keyword, name)
         return [_look_up(setting, keyword, shape, element) for element in elements]
     values = _checked(setting, keyword, [shape, (len(elements), *shape)])

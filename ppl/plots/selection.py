@@ -71,6 +71,11 @@ def choose(
     return variables
 
 
+def unchosen(data: Any, chosen: Sequence[Draws], group: str = "posterior") -> set[str]:
+    """The other variables of `data`. A setting that names one of them is no misspelling."""
+    return select(data, group=group, include_transformed=True).keys() - {x.name for x in chosen}
+
+
 def transformed(values: np.ndarray, transform: Transform, name: str) -> np.ndarray:
     result = values if transform is None else np.asarray(transform(values))
     if result.shape != values.shape:

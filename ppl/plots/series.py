@@ -91,11 +91,12 @@ def plot_series(
         if series.observed is not None:
             entries.append((_draw_data(panel, series, transform), series.observed_name))
         _label_times(panel, series)
-        panel.set_title(series.title, loc="left", **as_written(series.title))
+        panel.set_title(series.title, **as_written(series.title))
         if legend and not number:
-            above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+            panel.set_ymargin(0.15)  # room for the legend
+            top = {"loc": "upper left", "borderaxespad": 0.1}
             compact = {"columnspacing": 1, "handlelength": 1.3, "handletextpad": 0.4}
-            canvas.add_legend(panel, entries, ncols=len(entries), frameon=False, **above, **compact)
+            canvas.add_legend(panel, entries, ncols=len(entries), frameon=False, **top, **compact)
     canvas.finish(panels, notes, textsize, own_figure=ax is None)
     return axes
 

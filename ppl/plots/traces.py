@@ -27,6 +27,7 @@ from ppl.plots.selection import (
     fit_elements,
     for_elements,
     note_left_out,
+    unchosen,
 )
 from ppl.trace import Draws
 from ppl.trace.draws import is_hidden, name_of
@@ -94,7 +95,7 @@ def plot_trace(
     else:
         elements = fit_elements(variables, ("max_rows", max_rows), notes, transform)
         rows = [(element.label, [element]) for element in elements]
-    marked = _marked_values(lines, variables, rows, notes)
+    marked = _marked_values(lines, variables, rows, unchosen(data, variables))
     prior_of = _priors_by_name(priors, variables)
     if prior_of and transform is not None:
         raise ValueError("priors cannot be drawn with transform, which changes the scale.")
@@ -232,7 +233,7 @@ def _mark_divergences(
 
 
 def _marked_values(
-    lines: Any, variables: Sequence[Draws], rows: Sequence[Row], notes: Notes
+    lines: Any, variables: Sequence[Draws], rows: Sequence[Row], others: set[str]
 ) -> list[list[float]]:
     """For each row, the values that `lines` marks in it."""
     if isinstance(lines, Mapping):
@@ -245,7 +246,7 @@ def _marked_values(
         name, selection = name_of(line[0]), line[1] or {}
         if name not in named:
             # A point such as find_MAP's holds the hidden, transformed variables too.
-            if not is_hidden(name):
+            if not is_hidden(name) and name not in others:
                 canvas.logger.warning("lines names %r, which is not in this plot.", name)
             continue
         values = for_elements(named[name], line[2], f"the line for {name}").ravel()

@@ -19,6 +19,7 @@ from ppl.model import Joint
 from ppl.runner.run import Run
 from ppl.stats.convergence import examine_mixing
 from ppl.stats.mixing import ESS_PER_CHAIN, MARGIN, RHAT_LIMIT, Mixing
+from ppl.structure.repair import switchable
 from ppl.trace import Trace
 from ppl.trace.warmup import after_warmup
 
@@ -53,8 +54,8 @@ def drawn_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
                 else:
                     run.warm_up_in_full()
             elif fault and (thin := _next_thinning(run, fault[1], draws, BUDGET - spent)):
-                line = f"{fault[0]}, so the chains draw on and keep 1 draw in {thin}."
-                announce(line, run.options.progressbar)
+                line = f"{fault[0]}, so the chains run longer and keep 1 draw in {thin}"
+                announce(switchable(line, "draw_on"), run.options.progressbar)
                 run.lengthen(thin)
             else:
                 return trace, mixing
@@ -62,7 +63,7 @@ def drawn_on(run: Run, trace: Trace, draws: int) -> tuple[Trace, Mixing | None]:
             trace.report.t_sampling = (trace.report.t_sampling or 0) + (earlier.t_sampling or 0)
             trace.report.n_gradients = (trace.report.n_gradients or 0) + (earlier.n_gradients or 0)
     except KeyboardInterrupt:
-        log.warning("Drawing on was interrupted, so the trace is the shorter run's.")
+        log.warning("The longer run was interrupted, so you get the earlier, shorter one.")
         run.interrupted = True
         return trace, None
 
@@ -74,10 +75,10 @@ def _fits_twice(size: int) -> bool:
 
 def explain_drawing_on(is_on: bool, joint: Joint) -> str:
     if not is_on:
-        return "Will not draw on after a low ESS or a high R-hat: draw_on=False."
+        return "Will not run longer after a low ESS or a high R-hat: draw_on=False."
     if calls_python(term.logp for term in joint.terms):
-        return "Will not draw on: the density calls Python code, whose cost is not known."
-    return "If a cheap run has a low ESS or a high R-hat, it draws on and is thinned."
+        return "Will not run longer: the density calls Python code, whose cost is not known."
+    return "If a cheap run has a low ESS or a high R-hat, it is made longer and thinned."
 
 
 def _next_thinning(run: Run, least_ess: float, draws: int, budget: float) -> int | None:

@@ -51,7 +51,7 @@ def assign_methods(
         groups.setdefault(method, []).append(variable)
         if blocker and not variable.is_discrete:
             log.warning(
-                "%s is sampled with %s, not NUTS, because %s has no gradient.",
+                "'%s' is sampled with %s, not NUTS, because %s has no gradient.",
                 *(variable.name, method.__name__, blocker),
             )
     return groups

@@ -9,7 +9,7 @@ from ppl.model.joint.joint import finite_support
 from ppl.structure.enumeration import MOST_UNROLLED
 from ppl.structure.linear_form import NoForm
 from ppl.structure.marginal import MOST_VARIABLES, TOO_MANY
-from ppl.structure.repair import Decision, Repair, Target, listed, refusals
+from ppl.structure.repair import Decision, Repair, Target, eliminated, listed, refusals
 
 MOST_ENUMERATED = 32  # values; a window pays for a wider range
 
@@ -18,7 +18,7 @@ class SumCounts(Repair):
     """Sums out counts whose elements share no term, and whose tails can be bounded."""
 
     switch = "marginalize"
-    subject = "unbounded counts to sum out"
+    subject = "unbounded counts to marginalise"
 
     def find(self, target: Target) -> dict[Placeholder, Target | str]:
         """Each count, with the target once it is summed out or the reason to leave it."""
@@ -71,10 +71,8 @@ class SumCounts(Repair):
     def explain(self) -> Decision:
         sentences, outcomes = [], self._found
         if summed := [name for name, x in outcomes.items() if isinstance(x, Target)]:
-            sentences.append(
-                f"Summed out {listed(summed)} over a window that follows the parameters, "
-                "to be drawn exactly with each draw; marginalize=False turns this off."
-            )
+            done = f"Marginalised {listed(summed)} over all plausible counts"
+            sentences.append(eliminated(done, self.switch))
         reasons = {name: x for name, x in outcomes.items() if isinstance(x, str)}
-        sentences += refusals("Did not sum out {}", reasons)
+        sentences += refusals("Did not marginalise {}", reasons)
         return Decision(" ".join(sentences), is_used=bool(summed))

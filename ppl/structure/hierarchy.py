@@ -22,7 +22,7 @@ from ppl.graph import (
 from ppl.graph.analysis.values import is_positive
 from ppl.model.joint.joint import Joint
 from ppl.model.joint.terms import Parameter
-from ppl.structure.repair import Decision, Repair, Target, listed
+from ppl.structure.repair import Decision, Repair, Target, listed, switchable
 
 Family = Literal["normal", "student", "laplace", "series", "standardised"]
 # The family, location and scale, and then Student's degrees of freedom or a series' slope on its
@@ -49,7 +49,7 @@ class Centre(Repair):
     """Learnt centring. NUTS applies it round the compiled density, so the graph stays as it is."""
 
     switch = "reparameterize"
-    subject = "hierarchical priors or random walks left to centre"
+    subject = "hierarchical priors or random walks left to reparameterise"
 
     def find(self, target: Target) -> list[ScaledPrior]:
         if target.block is not None:
@@ -63,10 +63,9 @@ class Centre(Repair):
         return dataclasses.replace(target, centred=found)
 
     def explain(self) -> Decision:
-        return Decision(
-            f"Reparameterising {listed(self._names)}: warm-up learns how far to "
-            "centre each element (reparameterize=False turns this off)."
-        )
+        names = listed(self._names)
+        done = f"Reparameterising {names}: warm-up chooses between centred and non-centred"
+        return Decision(switchable(done, self.switch))
 
 
 def scaled_priors(

@@ -34,7 +34,7 @@ from ppl.model.joint.terms import Parameter
 from ppl.structure.integrals import Integral, Slopes, integral
 from ppl.structure.linear_form import LinearForm, NoForm
 from ppl.structure.marginal import MOST_VARIABLES, TOO_MANY
-from ppl.structure.repair import Decision, Repair, Target, listed, refusals
+from ppl.structure.repair import Decision, Repair, Target, eliminated, listed, refusals
 from ppl.structure.statistics import Domain, Statistics
 
 # The transforms that map onto all of a domain. One such as `ordered` cuts it down.
@@ -82,7 +82,7 @@ class Collapse(Repair):
     """Integrates out Gamma, Beta and Dirichlet layers, whose funnels no centring removes."""
 
     switch = "collapse"
-    subject = "Beta, Gamma or Dirichlet layers with unknown parameters"
+    subject = "Beta, Gamma or Dirichlet priors with unknown parameters"
 
     def find(self, target: Target) -> list[_Layer]:
         candidates = [
@@ -196,11 +196,8 @@ class Collapse(Repair):
     def explain(self) -> Decision:
         sentences = []
         if self._collapsed:
-            sentences.append(
-                f"Integrated out the conjugate layer{'s' * (len(self._collapsed) > 1)} "
-                f"{listed(self._collapsed)}, to be drawn exactly with each draw; "
-                "collapse=False turns this off."
-            )
+            done = f"Integrated out {listed(self._collapsed)} by conjugacy"
+            sentences.append(eliminated(done, self.switch))
         sentences += refusals("Did not integrate out {}", self._refused)
         return Decision(" ".join(sentences), is_used=bool(self._collapsed))
 

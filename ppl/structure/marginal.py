@@ -15,7 +15,16 @@ from ppl.compiler.rows.reduce import work
 from ppl.graph import Expr, Placeholder, leaves, stabilise
 from ppl.model.joint.joint import finite_support
 from ppl.structure.enumeration import Enumeration, NotSummable
-from ppl.structure.repair import Cases, Decision, Repair, Target, refusals, total
+from ppl.structure.repair import (
+    Cases,
+    Decision,
+    Repair,
+    Target,
+    eliminated,
+    listed,
+    refusals,
+    total,
+)
 
 MOST_SLOWDOWN = 25  # of a gradient
 NOTABLE_SLOWDOWN = 3
@@ -46,7 +55,7 @@ class SumOut(Repair):
         self._summed: list[str] = []
         self._refused: dict[str, str] = {}
         if len(found) > MOST_VARIABLES:
-            self._refused[f"{len(found)} discrete variables"] = TOO_MANY
+            self._refused = {leaf.name: TOO_MANY for leaf in reversed(found)}
             return target
 
         # A list, as two terms may be one node.
@@ -79,12 +88,10 @@ class SumOut(Repair):
     def explain(self) -> Decision:
         sentences, is_costly = [], bool(self._summed) and self._slowdown >= NOTABLE_SLOWDOWN
         if self._summed:
-            cost = f" (a gradient costs about {self._slowdown:.0f} times as much)"
-            sentences.append(
-                f"Summed out {', '.join(self._summed)}{cost * is_costly}, "
-                "to be drawn exactly with each draw; marginalize=False turns this off."
-            )
-        sentences += refusals("Did not sum out {}", self._refused)
+            cost = f", so a gradient costs about {self._slowdown:.0f} times as much"
+            done = f"Marginalised {listed(self._summed)}{cost * is_costly}"
+            sentences.append(eliminated(done, self.switch))
+        sentences += refusals("Did not marginalise {}", self._refused)
         return Decision(" ".join(sentences), is_costly)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -13,6 +14,8 @@ from ppl.model import Joint
 if TYPE_CHECKING:
     from ppl.structure.hierarchy import ScaledPrior
     from ppl.structure.latent.block import Block
+
+_GP_WEIGHTS = re.compile("(?<=.)(_rotated_|_hsgp_coeffs_?)$")
 
 
 class NoStructure(Exception):
@@ -84,7 +87,19 @@ def total(logps: Iterable[Expr]) -> Expr:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    """Quoted, and with a Gaussian process's weights under the name that the user gave it."""
+    shown = ", ".join(f"'{_GP_WEIGHTS.sub('', name)}'" for name in names[:most])
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def switchable(done: str, switch: str) -> str:
+    """The sentence that says what was done, and which argument of `sample` prevents it."""
+    return f"{done} ({switch}=False turns this off)."
+
+
+def eliminated(done: str, switch: str) -> str:
+    """The same for variables that the sampler does without."""
+    return switchable(f"{done}; the trace still gets exact draws", switch)
 
 
 def refusals(sentence: str, reasons: Mapping[str, str]) -> list[str]:

@@ -94,7 +94,7 @@ def noisy_field(name):
 def test_fields_under_the_planner(name):
     with pm.Model():
         noisy_field(name)
-        assert ("Reparameterising x" if name[0] == "Z" else "Integrated out x") in pm.explain()
+        assert ("Reparameterising 'x'" if name[0] == "Z" else "Integrated out 'x'") in pm.explain()
     harness.assert_samples(lambda: noisy_field(name), draws=1500)
 
 

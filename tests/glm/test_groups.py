@@ -166,7 +166,7 @@ def test_the_block_is_integrated_out_and_the_posterior_is_exact():
     priors = {"1|g_sd": 1.0, "x|g_sd": 0.6, "Intercept": pm.Normal.dist(0, 3)}
     family = pm.glm.families.Normal(priors={"sd": 0.8})
     with build("y ~ (x | g)", {"g": g, "x": x, "y": y}, priors=priors, family=family):
-        assert "Integrated out Intercept, 1|g, x|g" in str(pm.explain())
+        assert "Integrated out 'Intercept', '1|g', 'x|g'" in str(pm.explain())
         trace = pm.sample(random_seed=1, **harness.QUIET)
 
     grid, logps, slopes = np.linspace(-1, 1, 401)[1:-1], [], []

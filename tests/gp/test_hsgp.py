@@ -92,7 +92,7 @@ def test_harmonics_give_the_periodic_covariance():
 def test_posterior_and_predictions_are_those_of_the_exact_process(parametrization):
     model, gp = regression(m=50, parametrization=parametrization)
     with model:
-        assert "Integrated out f_hsgp_coeffs" in str(pm.explain())
+        assert "Integrated out 'f' as" in str(pm.explain())
         trace = pm.sample(600, chains=2, random_seed=1, progressbar=False)
         gp.conditional("new", new := np.array([0.5, 7.0, 13.0]))
         by_name = pm.sample_posterior_predictive(trace, var_names=["new"])["new"]

@@ -116,11 +116,13 @@ def test_a_switch_point_with_a_hundredth_of_its_mass_at_the_first_days(seed, gap
 
 def test_it_says_what_it_does(capsys, caplog):
     thin = sample(progressbar=True).report.thin
-    assert f"draw on and keep 1 draw in {thin}." in capsys.readouterr().err
+    assert f"run longer and keep 1 draw in {thin} (" in capsys.readouterr().err
     with caplog.at_level(logging.INFO, logger="ppl"):
         sample()
-    assert "draw on" in caplog.text
-    assert "draws on" in pm.explain(MODEL) and "draw_on=False" in pm.explain(MODEL, draw_on=False)
+    assert "run longer" in caplog.text
+    assert "made longer" in pm.explain(MODEL) and "draw_on=False" in pm.explain(
+        MODEL, draw_on=False
+    )
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_repairs_are_shown_once(capsys, caplog, progressbar, level, printed, log
         pm.Normal("w", pm.Bernoulli("z", 0.5), observed=0.2)
         pm.sample(progressbar=progressbar, random_seed=1, **SHORT)
     shown = capsys.readouterr().err
-    for line in ("Reparameterising effects", "Summed out z"):
+    for line in ("Reparameterising 'effects'", "Marginalised 'z'"):
         assert (shown.count(line), caplog.text.count(line)) == (printed, logged)
 
 

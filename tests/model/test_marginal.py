@@ -249,4 +249,6 @@ def test_what_is_not_summed_out_has_a_reason(declare, reason):
         declare()
     marginal = SUMMING_OUT.target(model.joint())
     assert not marginal.draws
-    assert re.search(f"Did not sum out .*{reason}", " ".join(x.line for x in marginal.decisions))
+    assert re.search(
+        f"Did not marginalise .*{reason}", " ".join(x.line for x in marginal.decisions)
+    )

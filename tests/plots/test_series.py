@@ -70,7 +70,7 @@ def test_a_panel_for_each_column_with_names_as_written(rng):
     values = {"v": rng.normal(np.arange(3)[:, None], 0.01, (1, 50, 3, 4))}
     trace = pm.Trace(values, dims={"v": ["shop", "q"]}, coords={"shop": shops, "q": quarters})
     axes = pm.plot_series(trace, max_panels=2)
-    assert [ax.get_title("left") for ax in axes] == [r"v[$\nosuch$]", "v[b]"]
+    assert [ax.get_title() for ax in axes] == [r"v[$\nosuch$]", "v[b]"]
     assert_allclose(labelled(axes[1], "median")[0].get_ydata(), [1] * 4, atol=0.01)
     assert "2 of 3 series" in footnote(axes[0])
     across = pm.plot_series(trace, dim="shop", coords={"q": quarters[0]})

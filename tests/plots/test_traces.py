@@ -115,3 +115,13 @@ def test_given_axes_are_used_and_must_suffice(trace):
 def test_a_plain_number_marks_a_scalar(rng):
     left, _ = pm.plot_trace({"x": rng.normal(size=50)}, lines={"x": 2})[0]
     assert [2, 2] in [list(line.get_xdata()) for line in left.lines]
+
+
+@pytest.mark.parametrize(
+    ("plot", "keyword"), [(pm.plot_trace, "lines"), (pm.plot_posterior, "ref_val")]
+)
+def test_marks_for_variables_that_are_not_plotted_warn_only_if_misspelt(
+    plot, keyword, trace, caplog
+):
+    plot(trace, "mu", **{keyword: {"mu": 1, "tau": 1, "tua": 1}})
+    assert "'tua'" in caplog.text and "'tau'" not in caplog.text

@@ -122,7 +122,7 @@ def test_a_funnel_is_left_to_nuts():
     with pm.Model():
         slabs(pm.HalfNormal("scale", 3))
         plan = pm.explain(find_modes=False)
-    assert plan.startswith("Step methods: NUTS") and "a funnel needs learnt centring" in plan
+    assert plan.startswith("Step methods: NUTS") and "a hierarchical prior needs NUTS" in plan
 
 
 @pytest.mark.parametrize("is_chain", [False, True])
@@ -137,4 +137,4 @@ def test_labels_from_a_loop_are_no_switches(is_chain):
             pm.Normal(f"y{i}", mu[label], 1, observed=y[i])
         plan = pm.explain()
     assert plan.startswith("Step methods: NUTS")
-    assert ("labels of mu are exchangeable" if is_chain else "Found 2 modes") in plan
+    assert ("labels of 'mu' are exchangeable" if is_chain else "Found 2 modes") in plan

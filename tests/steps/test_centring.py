@@ -131,7 +131,7 @@ def test_eight_schools_match_quadrature_on_the_users_scale(caplog):
     with pm.Model() as model, caplog.at_level(logging.INFO, "ppl"):
         eight_schools()
         trace = pm.sample(random_seed=1, **QUIET)
-    assert caplog.text.count("Reparameterising theta") == 1
+    assert caplog.text.count("Reparameterising 'theta'") == 1
     grid = np.linspace(-12, 5, 400)
     density = [
         stats.multivariate_normal.logpdf(EFFECTS, cov=25 + np.diag(ERRORS**2 + tau**2))

@@ -13,6 +13,9 @@ import ppl as pm
 from ppl.compiler import compile_density
 from ppl.steps.chain import Plan
 from ppl.steps.modes import survey
+from ppl.steps.modes.explore import Found
+from ppl.steps.modes.search import Tops
+from ppl.steps.modes.strategy import _is_chance
 from ppl.steps.split import choice as split_choice
 from ppl.steps.student_mixture import StudentMixture
 from ppl.structure.recipe import Recipe
@@ -185,8 +188,8 @@ def test_split_hmc_gets_a_second_trial_at_the_peak(monkeypatch):
     monkeypatch.setattr(split_choice, "choose_split", lambda *_: refused)
     with pm.Model():
         sinusoid(np.random.default_rng(1).uniform(0, 10, 15_000), 1.0, 1.0)
-        trace = pm.sample(50, tune=20, chains=2, random_seed=1, **QUIET)
-    assert trace.report.plan[0].startswith("Step methods: SplitHMC")
+        trace = pm.sample(50, chains=2, random_seed=1, **QUIET)
+    assert trace.report.plan[0].startswith("Step methods: SplitHMC") and trace.report.n_tune == 20
     assert abs(trace["f"] - 0.37).max() < 0.005
 
 
@@ -296,13 +299,22 @@ def test_tempering_names_a_variable_that_it_cannot_hold():
         pm.sample(10, step=pm.ParallelTempering([x]), **QUIET)
 
 
+def is_doubted(heights, modes, hits=None, arrivals=None):
+    hits = np.ones(len(heights)) if hits is None else np.array(hits)
+    tops = Tops(None, np.array(heights), None, hits)
+    found = Found(None, tops, False, 0, len(hits), arrivals or hits.sum())
+    return _is_chance(found, [None] * modes, False)
+
+
 def test_tops_that_proved_to_be_one_mode_raise_no_doubt():
-    from ppl.steps.modes.search import Tops
-    from ppl.steps.modes.strategy import _is_chance
-
-    def is_doubted(heights, modes):
-        tops = Tops(None, np.array(heights), None, np.ones(len(heights)))
-        return _is_chance(tops, [None] * modes, False)
-
     assert not is_doubted([0, -2, -20], modes=1)
     assert is_doubted([0, -2, -20], modes=2) and is_doubted([0, -20, -30], modes=1)
+
+
+def test_tops_that_most_of_a_few_climbs_reach_raise_no_doubt():
+    assert not is_doubted([0, -20], modes=1, hits=[2, 1])
+    assert not is_doubted([0, -1, -20], modes=2, hits=[2, 2, 1])
+    assert is_doubted([0, -20], modes=1, hits=[1, 2])
+    assert is_doubted([0, -1], modes=2, hits=[2, 1])
+    assert is_doubted([0, -20, -30], modes=1, hits=[2, 1, 1])
+    assert is_doubted([0, -10], modes=1, hits=[2, 1], arrivals=40)  # the low tops were dropped

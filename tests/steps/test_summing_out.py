@@ -79,7 +79,7 @@ def labelled_groups():
 def test_exact_posteriors(target, caplog):
     with caplog.at_level(logging.INFO, "ppl"):
         harness.assert_samples(target, draws=4000)
-    assert caplog.text.count("Summed out") == 1 + (target is switch_point_with_gaps)
+    assert caplog.text.count("Marginalised") == 1 + (target is switch_point_with_gaps)
 
 
 def test_a_thousand_labels_match_the_mixture():
@@ -117,7 +117,7 @@ def test_what_the_user_asks_for_is_respected(arguments, is_summed, caplog):
     with pm.Model(), caplog.at_level(logging.INFO, "ppl"):
         switch_point()
         pm.sample(5, tune=5, chains=1, **arguments(), **QUIET)
-    assert ("Summed out switch" in caplog.text) == is_summed
+    assert ("Marginalised 'switch'" in caplog.text) == is_summed
     assert ("Metropolis: [switch]" in caplog.text) != is_summed
 
 
@@ -149,4 +149,4 @@ def test_a_much_dearer_gradient_is_a_warning(caplog):
         pm.Normal("y", mu[z], observed=np.linspace(0, 1, 300))
         with caplog.at_level(logging.WARNING, "ppl"):
             choose_steps(pm.modelcontext(None), None, Init(), None, {})
-    assert "Summed out z (a gradient costs about" in caplog.text
+    assert "Marginalised 'z', so a gradient costs about" in caplog.text

@@ -148,7 +148,7 @@ def test_a_grid_is_left_with_a_reason():
     with pm.Model():
         z = pm.Bernoulli("z", 0.5, shape=(12, 12))
         pm.Potential("ising", (z[1:] * z[:-1]).sum() + (z[:, 1:] * z[:, :-1]).sum())
-        assert "Did not treat z as a Markov chain: it would have over 128" in pm.explain()
+        assert "Did not treat 'z' as a Markov chain: it would have over 128" in pm.explain()
 
 
 def hidden_states():

@@ -158,7 +158,7 @@ def test_a_lower_peak_beyond_a_deep_valley_counts():
     def exact(u):
         return special.logsumexp(bend(n[:1109], np.log) + u * n[:1109] / 1000) - np.log(1109)
 
-    assert "over a window" in pm.explain(model)
+    assert "over all plausible counts" in pm.explain(model)
     assert_marginal(model, exact, [(-1,), (0,), (2,), (500,)])
 
 

@@ -249,7 +249,7 @@ def schools():
 
 @pytest.mark.parametrize(
     ("declare", "reason"),
-    [(vague, "rounding|no mode"), (mirrored, "several modes"), (schools, "centring costs less")],
+    [(vague, "rounding|no mode"), (mirrored, "several modes"), (schools, "NUTS .* costs less")],
 )
 def test_a_block_that_is_left_to_nuts_has_a_reason(declare, reason):
     with pm.Model():

@@ -286,7 +286,7 @@ def test_calibration():
         a = pm.Gamma("a", 3, 1, shape=COPIES)
         pm.Binomial("y", 6, pm.Beta("p", a, 2, shape=y.shape), observed=y)
         pm.Poisson("z", 4 * pm.Gamma("rate", a, a, shape=y.shape), observed=z)
-        assert "layers p, rate" in pm.explain()
+        assert "'p', 'rate' by conjugacy" in pm.explain()
         trace = pm.sample(57, tune=150, chains=1, random_seed=1, **QUIET)
     a, p, rate = (np.concatenate([[x], trace[name][::3]]) for name, x in truth.items())
     likelihood = (stats.binom.logpmf(y, 6, p) + stats.poisson.logpmf(z, 4 * rate)).sum(axis=1)

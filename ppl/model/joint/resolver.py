@@ -89,7 +89,7 @@ def fresh_leaf(name: str, shape: Shape, dtype: Any) -> Placeholder:
 def cut_loose(
     distribution: Distribution, inputs: Sequence[Expr]
 ) -> tuple[Distribution, dict[Placeholder, Expr]]:
-    """It with these `inputs`, a new leaf for each that is random, and what each leaf stands for."""
+    """A copy with these `inputs`, the random ones as new leaves; and what each leaf stands for."""
     new, arguments = dict(zip(distribution.inputs, inputs, strict=True)), {}
     for number, (old, value) in enumerate(new.items()):
         if constant_value(value) is None:

@@ -94,6 +94,12 @@ class LatentGaussian(StepMethod):
         super().__init__(sorted(recipe.target(model.joint()).moved), model)
         self._recipe, self._laplace, self._tuning = recipe, laplace, tuning
 
+    def __repr__(self) -> str:
+        block = self._recipe.target(self.model.joint()).block
+        if block is not None and block.size:
+            return super().__repr__()
+        return f"Metropolis-Hastings: [{', '.join(v.name for v in self.vars)}]"
+
     @property
     def hyperparameter_modes(self) -> list[Part]:
         """With their masses as the trial run weighed them."""

@@ -38,14 +38,16 @@ def fit_block(
     latent, start = latent_model(recipe.target(joint)), joint.start_state()
     block = latent.block
     if needs_nuts and not block.size:
-        raise NoStructure("NUTS was asked for")
+        raise NoStructure("you gave a setting of NUTS")
     dearest = block.rival / EVALUATIONS_ALTERNATING
     laplace, price = fit_laplace(joint, latent, start, dearest, "find_modes" in recipe.switches)
     is_few = block.n_hyperparameters <= MOST_PROPOSED or not block.size
     if is_few and not needs_nuts and (tuning := _trial(model, recipe, laplace, start)):
         return LatentGaussian(model, recipe, laplace, tuning)
     if not block.size or (latent.is_exact and not block.n_hyperparameters):
-        raise NoStructure("NUTS was asked for" if needs_nuts else "a trial run accepted too little")
+        raise NoStructure(
+            "you gave a setting of NUTS" if needs_nuts else "a trial run accepted too few proposals"
+        )
     if price * EVALUATIONS_NUTS > block.rival:
         raise NoStructure(f"a gradient would cost {price:.0f} times as much")
     return StandardisedRecipe(recipe, laplace)

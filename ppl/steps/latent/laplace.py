@@ -179,7 +179,7 @@ class _Fit:
                 raise NoStructure("a tail of the posterior reaches scales where rounding matters")
             step, drop = (t - last) / stride, top - here[0] - np.linalg.slogdet(across)[1] / 2
             if drop < -TAIL_DROP:
-                raise NoStructure("the density of the other parameters rises without a top")
+                raise NoStructure("the density of the other parameters has no maximum")
             if drop < min(TAIL_DROP, _distance(t, mode) ** 2 / 4 - 1):  # well above the Gaussian
                 spread = np.outer(step, step) * stride**2 / 2
                 spread[np.ix_(others, others)] += across

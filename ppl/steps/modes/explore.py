@@ -38,6 +38,7 @@ class Found(NamedTuple):
     is_complete: bool  # False if the budget ended while new tops were still turning up
     climbs: int
     n_tops: int  # that they reached; `tops` may keep only the high ones
+    arrivals: int  # the climbs that reached any
 
 
 def explore(
@@ -97,7 +98,7 @@ def _climb(
     if landscape is Landscape.GENERAL and search.climbs < fewest:
         tops = search.climb(points[search.climbs : fewest], 3 * first)
     if len(tops.hits) < 2:
-        return Found(search, tops, True, search.climbs, len(tops.hits))
+        return Found(search, tops, True, search.climbs, len(tops.hits), int(tops.hits.sum()))
     tops = search.climb(points[search.climbs :], budget)
     # Good and Turing's estimate: the share of the climbs that were alone at their top.
     while (unseen := np.sum(tops.hits == 1) / search.climbs) > UNSEEN or search.climbs < 64:
@@ -105,7 +106,8 @@ def _climb(
             break
         count = min(max(search.climbs, 32), 1024)
         tops = search.climb(_further(search, joint, tops, count, rng), budget)
-    return Found(search, tops, unseen <= 10 * UNSEEN, search.climbs, len(tops.hits))
+    is_complete = unseen <= 10 * UNSEEN
+    return Found(search, tops, is_complete, search.climbs, len(tops.hits), int(tops.hits.sum()))
 
 
 def _further(

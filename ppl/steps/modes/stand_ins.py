@@ -13,7 +13,7 @@ from ppl.graph import Expr, Placeholder
 from ppl.model import Density, Joint
 from ppl.steps.modes.explore import Found
 from ppl.steps.modes.search import Search, Tops
-from ppl.structure.repair import Target, total
+from ppl.structure.repair import Target, switchable, total
 from ppl.structure.rough_sums import roughly_summed
 from ppl.structure.subsets import on_fewer_rows
 from ppl.structure.windows import narrowed, require_summable
@@ -24,7 +24,7 @@ FEWEST_ROWS, ROWS_EACH, GROWTH = 1000, 20, 4  # in all, for each element, and be
 COSTLY = 100_000  # of `Function.cost`
 MOST_FITS = 3  # that a subset may leave for all the rows to choose between
 MATTERS = 1e-3  # of the heaviest top's mass
-ALL_ROWS = "Searching all the rows for the modes of a period; find_modes=False turns this off."
+ALL_ROWS = switchable("Searching all the rows for the modes of a periodic model", "find_modes")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class StandIns:
             if subset is None or (cheap := self._compiled(subset)).function.cost > cost / 3:
                 announce(ALL_ROWS, progressbar)
                 break
-            announce(f"Searching {count:,} of the rows for the modes of a period.", progressbar)
+            announce(f"Searching {count:,} rows for the modes of a periodic model.", progressbar)
             found = self.explore(cheap, subset)
             if self._is_decided(found):
                 return _checked(found, _high(found.tops), self.density)

@@ -19,10 +19,11 @@ from ppl.steps.modes.images import mirrors, with_images
 from ppl.steps.modes.jumps import ModalNUTS, Mode, weights_of
 from ppl.steps.modes.labels import Labelling, find_labelling, swaps
 from ppl.steps.modes.search import Search, Tops
-from ppl.steps.modes.survey import OFF, Survey
+from ppl.steps.modes.survey import SWITCH, Survey
 from ppl.steps.protocol import StepMethod
 from ppl.steps.switches.method import SwitchJumps
 from ppl.steps.tempering.method import ParallelTempering
+from ppl.structure.repair import listed, switchable
 
 # The modes that are jumped between: fewer for many elements, as each has a dense factor.
 FEWEST_MODES, MOST_MODES, FACTOR_VALUES = 8, 128, 10**6
@@ -74,7 +75,7 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
         modes, is_top = modes[:MOST_HELD], False
     modes = _heavier_than(PLAUSIBLE if is_top else PLAUSIBLE_HELD, modes)
     if not modes:
-        return Survey(plan.steps, "Found no mode that could be measured.")
+        return Survey(plan.steps, "Found several local maxima, but could weigh none of them.")
     if len(modes) > 1:
         pilot = functools.partial(
             _pilot, Plan(joint, [nuts]) if rest else plan, free.state, relabel, rng
@@ -129,8 +130,8 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
         sentences.append(f"Found {count} modes, and chains move between them by {how}: {named}")
     elif not labelling:
         sentences.append(f"Of {found.n_tops} local maxima, one mode has nearly all the mass")
-    line = f"{'. '.join(sentences)} ({OFF})."
-    if not found.is_complete and not is_tempered and _is_chance(found.tops, modes, is_symmetric):
+    line = switchable(". ".join(sentences), SWITCH)
+    if not found.is_complete and not is_tempered and _is_chance(found, modes, is_symmetric):
         warning = (
             f"The search for modes met {found.n_tops} local maxima, and was still finding "
             "new ones when it ended, so a mode that matters may be missing. Narrow the priors, or "
@@ -151,12 +152,15 @@ def _climbed(search: Search, points: np.ndarray) -> Tops:
     return fresh.climb(points, 2000 * len(points))
 
 
-def _is_chance(tops: Tops, modes: list[Mode], is_symmetric: bool) -> bool:
+def _is_chance(found: Found, modes: list[Mode], is_symmetric: bool) -> bool:
     """Whether so few climbs reached the highest tops that another like them may have had none."""
-    hits = tops.hits[tops.heights > tops.heights[0] - 5]
+    hits = found.tops.hits[found.tops.heights > found.tops.heights[0] - 5]
     if len(modes) == 1 < len(hits) and not is_symmetric:
         return False  # NUTS has passed between the highest, so they are points on one ridge
-    return bool((hits.sum() if is_symmetric else hits[: len(modes)].mean()) < 3)
+    hits = hits.sum(keepdims=True) if is_symmetric else hits[: len(modes)]
+    # Slow climbs are few, so every count is small. Tops that most of them reach are not rare.
+    is_usual = hits.min() > 1 and 2 * hits.sum() > found.arrivals
+    return bool(hits.mean() < 3 and not is_usual)
 
 
 def _traps(search: Search, modes: list[Mode], points: np.ndarray) -> list[Mode]:
@@ -217,4 +221,4 @@ def _labelling_line(joint: Joint, nuts: NUTS, labelling: Labelling) -> str:
     names = [joint.layout[name].natural_name for part in labelling.parts for name in part.names]
     indices = joint.layout.indices(nuts.vars)
     order = " < ".join(joint.layout.label(int(indices[i])) for i in labelling.key)
-    return f"The labels of {', '.join(names)} are exchangeable, so all draws have {order}"
+    return f"The labels of {listed(names)} are exchangeable, so all draws have {order}"

@@ -20,13 +20,13 @@ from ppl.steps.modes.explore import Found, explore
 from ppl.steps.modes.images import mirrors, with_images
 from ppl.steps.modes.screen import Landscape, landscape, moving_nodes
 from ppl.steps.protocol import StepMethod
-from ppl.structure.repair import NoStructure
+from ppl.structure.repair import NoStructure, switchable
 
 if TYPE_CHECKING:
     from ppl.steps.modes.jumps import Mode
 
 MOST_ELEMENTS = 500
-OFF = "find_modes=False turns this off"
+SWITCH = "find_modes"
 MOST_IMAGES = 8  # of a lone top
 MOST_LINEAR = 50  # elements of a generalised linear model that is searched
 SAME_MODE = 5.0  # standard deviations
@@ -86,27 +86,27 @@ def survey(
     if hasattr(nuts, "hyperparameter_modes"):
         return _of_hyperparameters(plan, nuts)
     if not isinstance(nuts, NUTS) or nuts.scaling is not None:
-        return skipped("that needs NUTS with a metric that it learns")
+        return skipped("that needs NUTS, with a mass matrix that is not fixed")
     target, density = nuts.target(joint), plan.prepared[0].density
     if density.size > MOST_ELEMENTS:
-        return skipped(f"there are over {MOST_ELEMENTS} continuous elements")
+        return skipped(f"there are over {MOST_ELEMENTS} continuous parameters")
     nodes = moving_nodes(target.logps)
     moved = _switches(plan) | {v.value_name for v in nuts.vars}
     if others := [
         x.name for x in nodes if x.size and isinstance(x, Placeholder) and x.name not in moved
     ]:
-        return skipped(f"NUTS does not sample {joint.layout[others[0]].natural_name}")
+        return skipped(f"NUTS does not sample '{joint.layout[others[0]].natural_name}'")
     if plan.backend == "autograd" or calls_python(target.logps):
         return skipped("the density calls Python, which might fail far from the start")
     kind = landscape(joint, nodes)
     if kind is Landscape.CONCAVE:
-        return skipped("the density is log-concave, so it has one")
+        return skipped("the density is log-concave, so it has only one")
     if kind is Landscape.LINEAR and (target.centred or density.size > MOST_LINEAR):
         return skipped("the model is a generalised linear one")
     rng = np.random.default_rng(0)
     found = _search(plan, nuts, kind, given, rng, progressbar)
     if found.n_tops < 2 or not len(found.tops.hits):
-        return Survey(plan.steps, f"Found no second mode in {found.climbs} climbs.")
+        return Survey(plan.steps, f"Found no second mode from {found.climbs} starting points.")
     from ppl.steps.modes.strategy import choose_strategy
 
     with np.errstate(all="ignore"):
@@ -176,7 +176,7 @@ def _with_split(plan: Plan, nuts: StepMethod, found: Survey) -> Survey:
             return dataclasses.replace(found, steps=plan.steps)
         with contextlib.suppress(NoStructure), single_threaded_blas():
             if is_there(split := split_from(start, plan.joint, nuts, plan.backend)):
-                line = f"{found.line} Split HMC samples, with a Gaussian that is fitted there."
+                line = f"{found.line} Split HMC suits that mode, so it samples in place of NUTS."
                 return dataclasses.replace(found, steps=[split, *plan.steps[1:]], line=line)
     is_replaced = step is not nuts
     line = found.line + " So NUTS samples, not split HMC." * is_replaced
@@ -191,7 +191,8 @@ def _of_hyperparameters(plan: Plan, step: Any) -> Survey:
     masses, centres, factors = map(np.array, zip(*modes, strict=True))
     joint, weights, names = plan.joint, masses / masses.sum(), step.hyperparameter_names
     named = naming.named(joint, names, weights, centres, list(factors))
-    line = f"Found {len(modes)} modes, and chains move between them by jumps: {named} ({OFF})."
+    line = f"Found {len(modes)} modes, and chains move between them by jumps: {named}"
+    line = switchable(line, SWITCH)
     return Survey(plan.steps, line, (), weights.tolist(), naming.places(joint, names, centres))
 
 

@@ -19,7 +19,7 @@ from ppl.steps.split.fit import Fit
 from ppl.steps.split.gaussian import Gaussian
 from ppl.steps.split.method import SETTLING_DRAWS, SplitHMC
 from ppl.steps.split.screen import SWITCH
-from ppl.structure.repair import Decision, NoStructure
+from ppl.structure.repair import Decision, NoStructure, switchable
 
 STEPS = 1, 2, 3, 4, 6  # for a draw. With more, NUTS would do as well
 TRIAL_DRAWS, HOPELESS_AFTER = 60, 15
@@ -52,10 +52,8 @@ def choose_split(
     except NoStructure as reason:
         return None, Decision(f"Did not use split HMC: {reason}.", is_used=False)
     passes = "one pass" if step.steps == 1 else f"{step.steps} passes"
-    return step, Decision(
-        f"The posterior is near a Gaussian, so split HMC makes an exact draw in about {passes} "
-        f"over the data; {SWITCH}=False turns this off."
-    )
+    done = f"The posterior is near a Gaussian, so split HMC samples it in about {passes}"
+    return step, Decision(switchable(f"{done} over the data for each draw", SWITCH))
 
 
 def split_from(start: np.ndarray, joint: Joint, nuts: NUTS, backend: str) -> SplitHMC:

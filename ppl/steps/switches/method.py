@@ -19,7 +19,7 @@ from ppl.steps.protocol import StepMethod, Transition
 from ppl.steps.sweep.blocks import compile_on_state
 from ppl.steps.switches.state import GROUP, JUMPS
 from ppl.structure.hierarchy import scaled_priors
-from ppl.structure.repair import Decision, listed
+from ppl.structure.repair import Decision, listed, switchable
 from ppl.structure.switches import Groups, group_switches
 
 KERNELS = Library("ppl.steps.switches.kernel")
@@ -59,10 +59,9 @@ class SwitchJumps(StepMethod):
         return SwitchJumps(self.model, self.switches, set(self._movable) - set(names))
 
     def decision(self) -> Decision:
-        return Decision(
-            f"Added jumps of {listed([v.name for v in self.vars])}, which also reach regions where "
-            "a regime has no data; find_modes=False turns this off."
-        )
+        names = listed([v.name for v in self.vars])
+        done = f"Added jumps of {names}, so that chains also reach values that leave a regime empty"
+        return Decision(switchable(done, "find_modes"))
 
     def prepare(self, joint: Joint, backend: str) -> tuple[Density, dict[str, Any]]:
         groups = group_switches(joint, self.switches, self._movable)

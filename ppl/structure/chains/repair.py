@@ -14,7 +14,7 @@ from ppl.structure.chains.order import MOST_JOINT_STATES, Order
 from ppl.structure.chains.scans import without_scans
 from ppl.structure.chains.supports import state_supports
 from ppl.structure.enumeration import NotSummable
-from ppl.structure.repair import Decision, Repair, Target, listed, refusals
+from ppl.structure.repair import Decision, Repair, Target, eliminated, listed, refusals
 
 _FEWEST_IN_A_LOOP = 5  # fewer variables are summed out as well one after another
 _NOTABLE_TRANSITIONS = 500  # at a step
@@ -93,12 +93,12 @@ class SumOutChains(Repair):
         self._is_costly |= is_costly
         chains = "a Markov chain" if order.chains == 1 else f"{order.chains:,} Markov chains"
         steps = f"{counts.size:,} steps" + " in all" * (order.chains > 1)
-        cost = f" (a gradient goes through {forward.transitions:,.0f} transitions at each)"
-        self._lines.append(
-            f"Summed out {listed([x.name for x in leaves])} as {chains} of "
-            f"{forward.joint_states} states and {steps}{cost * is_costly}, "
-            "to be drawn exactly with each draw; marginalize=False turns this off."
+        cost = f", so a gradient goes through {forward.transitions:,.0f} transitions at each"
+        done = (
+            f"Marginalised {listed([x.name for x in leaves])} as {chains} of "
+            f"{forward.joint_states} states and {steps}{cost * is_costly}"
         )
+        self._lines.append(eliminated(done, self.switch))
         return target.without_all(draws, self._logps, noise)
 
 

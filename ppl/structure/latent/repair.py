@@ -10,7 +10,7 @@ from ppl.graph.ops.series import sum_series
 from ppl.model import Joint
 from ppl.structure.hierarchy import scaled_priors
 from ppl.structure.latent.block import SHORTEST_VECTOR, Block, find_block
-from ppl.structure.repair import Decision, Repair, Target, listed
+from ppl.structure.repair import Decision, Repair, Target, eliminated, listed, switchable
 from ppl.structure.switches import few_summed_out
 
 FEWEST_LATENTS = 8
@@ -67,14 +67,14 @@ class LatentGaussianBlock(Repair):
         elif found.n_hyperparameters > MOST_HYPERPARAMETERS:
             self._reason = f"it would leave {found.n_hyperparameters:,} other parameters"
         elif found.cases is not None and sum(x.leaf.size for x in priors) >= FEWEST_IN_FUNNEL:
-            self._reason = "a funnel needs learnt centring"
+            self._reason = "a hierarchical prior needs NUTS and its reparameterisation"
         elif is_centred:
             is_series = any(x.family == "series" for x in priors)
             fewest = FEWEST_CENTRED if len(parts) > 1 or is_series else FEWEST_ALONE
             fewest = FEWEST_IN_BASIS if any(map(_mixes, reached)) else fewest
             is_lone_series = is_series and len(parts) == 1 and not found.is_quadratic
             if found.size < fewest or is_lone_series or found.n_hyperparameters > MOST_PROPOSED:
-                self._reason = "learnt centring costs less"
+                self._reason = "NUTS with its reparameterisation costs less"
         if self._reason:
             return target
         gradients = CENTRED_GRADIENTS if is_centred else UNCENTRED_GRADIENTS
@@ -92,20 +92,22 @@ def _names(joint: Joint, leaves: list) -> str:
 
 def accepted(joint: Joint, block: Block) -> Decision:
     names = _names(joint, block.latents or block.hyperparameters)
+    proposed = f"Sampling {names} by Metropolis-Hastings with fitted proposals"
     if block.cases is not None:
-        done = f"Sampling {names} by independence proposals, which also reach far regions"
+        done = f"{proposed}, which also reach rare values of the discrete variables"
     elif not block.size:
-        done = f"Sampling {names} without a gradient, which would be costly"
+        done = f"{proposed}, because this model's gradient is slow"
     elif block.is_quadratic:
-        done = f"Integrated out {names}, to be drawn exactly with each draw"
+        done = f"Integrated out {names} as one Gaussian block"
+        return Decision(eliminated(done, LatentGaussianBlock.switch))
     else:
-        done = f"Standardised {names} by their approximate conditional distribution"
-    return Decision(f"{done}; latent_gaussian=False turns this off.")
+        done = f"Sampling {names} as one block, rescaled to remove its correlations"
+    return Decision(switchable(done, LatentGaussianBlock.switch))
 
 
 def declined(joint: Joint, block: Block, reason: str) -> Decision:
     names = _names(joint, block.latents)
-    what = f"treat {names} as one block" if block.size else "use independence proposals"
+    what = f"treat {names} as one block" if block.size else "replace NUTS by Metropolis-Hastings"
     return Decision(f"Did not {what}: {reason}.", is_used=False)
 
 
