@@ -30,7 +30,8 @@ def test_each_phrase_in_the_manuals_tables_is_part_of_a_message():
     phrases = [phrase for cell in cells for phrase in re.findall('"(.*?)"', cell)]
 
     def occurs(phrase):
-        words = re.split(r"\.\.\.|\d[\d.]*", phrase)
+        # A number, an ellipsis or the s of a plural stands for a formatted value.
+        words = re.split(r"\.\.\.|\d[\d.]*|(?<=divergence)s", phrase)
         return re.search(".+".join(map(re.escape, words)).removeprefix(".+"), messages)
 
     assert len(phrases) > 30 and [phrase for phrase in phrases if not occurs(phrase)] == []
