@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Mapping
-from pathlib import Path
+
+from ppl.common.control_groups import memory_quota
 
 MEMORY_SHARE = 0.75  # of the machine's memory, that one result may take
-CGROUP = Path("/sys/fs/cgroup")
 _ALWAYS_FITS = 2**26
 _FEWER_DRAWS = (
     "Take fewer draws or chains, record only some variables with trace=[...], or write them to "
@@ -20,11 +19,7 @@ def memory_limit() -> float:
     """The bytes that one result may take."""
     import psutil
 
-    memory = psutil.virtual_memory().total
-    for name in "memory.max", "memory/memory.limit_in_bytes":  # a container's, in cgroups 2 and 1
-        with contextlib.suppress(OSError, ValueError):
-            memory = min(memory, int((CGROUP / name).read_text()))
-    return MEMORY_SHARE * memory
+    return MEMORY_SHARE * min(psutil.virtual_memory().total, memory_quota())
 
 
 def require_memory(needed: float, what: str = "The draws", advice: str = _FEWER_DRAWS) -> None:

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from ppl.common.control_groups import core_quota
 from ppl.common.locks import Lock
 
 FEW_THREADS = 4
@@ -71,7 +72,8 @@ def others_may_run(allowed: bool) -> Iterator[None]:
 
 def usable_cores(wanted: float = math.inf) -> int:
     """The cores that this process may use, within a container's quota, up to `wanted`."""
-    if wanted <= FEW_THREADS:  # they can share any quota, and importing loky takes 40 ms
+    wanted = min(wanted, core_quota())
+    if wanted <= FEW_THREADS:  # loky knows more of Windows, but importing it takes 40 ms
         allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         return int(min(wanted, allowed or os.cpu_count() or 1))
     from loky import cpu_count
