@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import re
 from typing import Any
 
 from ppl.native import Library
@@ -37,6 +38,19 @@ def scipy_special(name: str) -> int:
 
 @functools.cache
 def scipy_linalg(library: str, name: str) -> int:
-    """A routine of SciPy's "blas" or "lapack"."""
+    """A routine of SciPy's "blas" or "lapack", or 0 where the kernel must use its own loops.
+
+    SciPy can be built with 64-bit integers. The kernels pass single integers in 64 bits, which
+    suits either kind, but they expect 32 in the arrays of `dgetrf` and `dgesdd`.
+    """
     capsule = _exports(f"scipy.linalg.cython_{library}")[name]
-    return _capsule_pointer(capsule, _capsule_name(capsule))
+    signature = _capsule_name(capsule)
+    if not re.search(rb"\bint \*", signature):
+        if name == "dgetrf":
+            return 0
+        if name == "dgesdd":
+            raise NotImplementedError(
+                "A singular value decomposition cannot be compiled with this SciPy, which was "
+                "built with 64-bit integers in cython_lapack. Use one of SciPy's own wheels."
+            )
+    return _capsule_pointer(capsule, signature)
