@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ppl.common.memory import memory_limit
+from ppl.native.blas import inherit_blas_limit
 from ppl.runner.callback import LengthSoFar
 from ppl.runner.probes import changed_function, probe
 from ppl.runner.recording import Pace, Recording
@@ -161,7 +162,8 @@ class Store(Storage, contextlib.ExitStack):
             self._report = report
             return writer.submit(self._write, block, state, report if commit else None)
 
-        with ThreadPoolExecutor(1) as writer, run.progress(end, count) as show:
+        writer = ThreadPoolExecutor(1, initializer=inherit_blas_limit)
+        with writer, run.progress(end, count) as show:
             try:
                 while True:
                     begun, clock = chains[0].draw, time.perf_counter()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from ppl.common.threads import others_may_run, thread_count
 from ppl.compiler.team import FUNCTIONS_IN_BLOCKS, spare_cores
+from ppl.native.blas import inherit_blas_limit
 from ppl.runner.callback import call_back
 from ppl.runner.recording import Pace, Recording
 
@@ -119,6 +120,7 @@ class Workers:
 
     def _do(self, task: Callable[[], None]) -> None:
         try:
+            inherit_blas_limit()
             task()
         except BaseException as error:
             self._errors.append(error)
