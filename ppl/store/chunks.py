@@ -16,20 +16,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.common.extras import importing_extra
+from ppl.common.files import read_file
 from ppl.store.files import writing
 from ppl.trace.draws import SAMPLE_DIMS
 
 if TYPE_CHECKING:
     from ppl.store.table import Seals
 
-try:
+with importing_extra("numcodecs", "A store"):
     from numcodecs import Blosc, VLenUTF8
     from numcodecs.checksum32 import CRC32C
-except ImportError as error:
-    raise ImportError(
-        f"A store needs Zarr and its codecs, which could not be imported ({error}). Install them "
-        "with `pip install 'zarr>=3.1'`, or with `pip install -e '.[store]'` in your clone of ppl."
-    ) from error
 
 _BLOSC, _CHECKSUM = Blosc("lz4", clevel=1, shuffle=Blosc.SHUFFLE), CRC32C(location="end")
 # Random floats shrink by 5% at ten times the cost. A Blosc frame says how it was encoded.
@@ -128,7 +125,7 @@ class Chunks:
 
     def _decode(self, path: Path) -> np.ndarray:
         try:
-            data = _BLOSC.decode(_CHECKSUM.decode(_at_least_a_header(path.read_bytes())))
+            data = _BLOSC.decode(_CHECKSUM.decode(_at_least_a_header(read_file(path))))
             flat = VLenUTF8().decode(data) if self._is_text else np.frombuffer(data, self._dtype)
             return flat.reshape(self._shape)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):

@@ -1,4 +1,4 @@
-"""A store's directory: atomic writes, and the lock of its one writer."""
+"""A store's directory: atomic writes, and what lies in it."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from ppl.common.files import replacing
+from ppl.common.files import delete_leftover, patiently, replacing, sync_directory
 
 METADATA = "zarr.json"
 PRIVATE = "ppl"  # the directory for all that is not a Zarr array
-_LOCK = "lock"
+LOCK = "lock"
 _UNFINISHED = "creating"
 _STORE_FILE = re.compile(r"(zarr\.json|c(\.\d+)*)((\.[0-9a-f]{16})?\.partial)?")
 
@@ -37,16 +37,20 @@ def read_path(path: Any) -> Path:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
+def writing(path: Path, durably: bool = False) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is whole and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial, partial.open("wb") as file:
+    with replacing(path, durably=durably) as partial, patiently(partial.open, "wb") as file:
         yield file
 
 
-def write_json(path: Path, document: Any) -> None:
-    with writing(path) as file:
+def write_json(path: Path, document: Any, durably: bool = False) -> None:
+    with writing(path, durably) as file:
         file.write(json.dumps(document, allow_nan=False).encode())
+
+
+def move(source: Path, target: Path) -> None:
+    patiently(os.rename, source, target)
 
 
 def files_under(directory: Path) -> list[Path]:
@@ -71,24 +75,25 @@ def parked_groups(root: Path) -> set[Path]:
 def discard(group: Path) -> None:
     """Delete a group, but no file that someone else put in it."""
     if group.is_symlink():
-        group.unlink()
+        patiently(group.unlink)
         return
     for path in filter(is_store_file, files_under(group)):
-        (group / path).unlink()
+        delete_leftover(group / path)
     for directory, _, _ in os.walk(group, topdown=False):
         if not os.listdir(directory):
-            os.rmdir(directory)
+            with contextlib.suppress(PermissionError):  # Windows, while a program looks at it
+                os.rmdir(directory)
 
 
 def is_vacant(root: Path) -> bool:
     """Whether `root` is absent, empty, or the remains of a store that was never finished making."""
     if not root.is_dir():
         return not root.exists()
-    if (root / METADATA).exists():
+    if patiently((root / METADATA).exists):
         return False
-    if (root / PRIVATE / _UNFINISHED).exists():
+    if patiently((root / PRIVATE / _UNFINISHED).exists):
         return True
-    harmless = root / PRIVATE, root / PRIVATE / _LOCK
+    harmless = root / PRIVATE, root / PRIVATE / LOCK
     return all(path in harmless for path in root.rglob("*"))
 
 
@@ -97,31 +102,8 @@ def creating(root: Path) -> Iterator[None]:
     """Fill a vacant, locked directory. It stays vacant until its root metadata is written."""
     marker = root / PRIVATE / _UNFINISHED
     marker.touch()
+    sync_directory(marker.parent)
     yield
     for group in parked_groups(root):  # what an earlier try left
         discard(group)
-    marker.unlink()
-
-
-@contextlib.contextmanager
-def locked(root: Path) -> Iterator[None]:
-    """Be the only writer. The lock ends with the process, however that ends."""
-    # SQLite's lock is the standard library's only portable one. It also keeps out other threads,
-    # is not inherited by forked workers, and leaves its empty file unchanged.
-    import sqlite3
-
-    (root / PRIVATE).mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:
-        try:
-            holder = sqlite3.connect(root / PRIVATE / _LOCK, timeout=0, isolation_level=None)
-            stack.callback(holder.close)
-            holder.execute("PRAGMA journal_mode = OFF")
-            holder.execute("BEGIN EXCLUSIVE")
-        except sqlite3.Error as error:
-            if error.sqlite_errorname == "SQLITE_BUSY":
-                raise StoreError(
-                    f"The store {root} is locked: another run is writing to it. pm.load_trace "
-                    "reads it meanwhile."
-                ) from None
-            raise StoreError(f"The store {root} cannot be locked for writing: {error}.") from None
-        yield
+    patiently(marker.unlink)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.files import PARTIAL
+from ppl.common.files import PARTIAL, delete_leftover, read_file
 from ppl.store.array import StoredArray
 from ppl.store.files import (
     METADATA,
@@ -23,11 +23,11 @@ from ppl.store.files import (
     damaged,
     files_under,
     is_vacant,
-    locked,
     write_json,
 )
 from ppl.store.identity import difference, other_release
 from ppl.store.loading import stored_draws
+from ppl.store.lock import locked
 from ppl.store.manifest import Manifest
 from ppl.store.saving import SAMPLED_GROUPS, encode_report, write_groups
 from ppl.store.states import Snapshot, read_states, write_states
@@ -141,7 +141,7 @@ class Journal:
         for table in tables:
             for key, document in table.arrays.items():
                 try:
-                    json.loads((table.locate(self.root) / key / METADATA).read_bytes())
+                    json.loads(read_file(table.locate(self.root) / key / METADATA))
                 except (FileNotFoundError, ValueError) as error:
                     raise damaged(self.root, f"in {table.key}/{key}, {error}") from None
                 array = StoredArray(self.root, table, key)
@@ -158,7 +158,7 @@ class Journal:
         paths = [group / path for group in groups for path in files_under(group)]
         for path in *paths, *self.root.glob(f"{METADATA}.*"), *(self.root / PRIVATE).iterdir():
             if PARTIAL.fullmatch(path.name):
-                path.unlink()
+                delete_leftover(path)
 
     def find_attempt(self, retries: int, thin: int) -> int | None:
         """The number of the attempt that was made after so many retries, with this thinning."""
@@ -169,8 +169,8 @@ class Journal:
         """Begin again with no draws; show this attempt, or else `shown`. Returns its number."""
         ids = []
         for table in self._tables(-1):
-            drawn = {variable["key"] for variable in table.variables}
-            coordinates = {k: StoredArray(self.root, table, k) for k in table.arrays.keys() - drawn}
+            fixed = table.arrays.keys() - table.along_draws
+            coordinates = {key: StoredArray(self.root, table, key) for key in fixed}
             ids.append(new_id())
             fresh = dataclasses.replace(
                 table.with_draws(0), id=ids[-1], seals=self._seals.setdefault(ids[-1], {})
@@ -198,6 +198,7 @@ class Journal:
             for entry in table.variables:
                 source = stats[entry["step"]] if "step" in entry else values
                 table.write(directory, entry["key"], source[entry["name"]], first)
+            table.with_draws(end).number_draws(directory)
         self.attempts[number]["draws"] = end
 
     def write_states(
@@ -220,8 +221,7 @@ class Journal:
         for name, table in zip(SAMPLED_GROUPS, self._tables(self.run["shown"]), strict=True):
             table.show(self.root)
             if table != manifest.tables[name]:  # for readers that ignore consolidated metadata
-                for variable in table.variables:
-                    key = variable["key"]
+                for key in table.along_draws:
                     write_json(self.root / table.key / key / METADATA, table.arrays[key])
             manifest.tables[name] = table
         manifest.draws = shown["draws"]
@@ -231,7 +231,7 @@ class Journal:
         needed = {attempt["state"] for attempt in self.attempts}
         for path in (self.root / PRIVATE).glob("state-*.npz"):
             if path.name not in needed:
-                path.unlink()
+                delete_leftover(path)
 
     def _is_shown(self) -> bool:
         tables = self._tables(self.run["shown"])

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.common.files import read_file
 from ppl.distributions.context import open_models
 from ppl.model import Joint, Model, modelcontext
 from ppl.store.array import StoredArray
@@ -176,7 +177,7 @@ def _own_draws(table: Table, key: str, directory: Path) -> int | None:
     """Format 1 has no seals, but the metadata beside an array's chunks is a second witness."""
     listed, draws = table.arrays[key], None
     try:
-        own = json.loads((directory / key / METADATA).read_bytes())
+        own = json.loads(read_file(directory / key / METADATA))
         if _is_sampled(table, key):
             draws, own["shape"][1] = int(own["shape"][1]), listed["shape"][1]
         agrees = all(own[field] == listed[field] for field in ("shape", "data_type", "chunk_grid"))

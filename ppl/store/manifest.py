@@ -5,14 +5,17 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ppl.common.files import read_file, sync_directory
 from ppl.store.files import METADATA, PRIVATE, StoreError, damaged, is_vacant, write_json
 from ppl.store.table import KEY, Document, Seals, Table, id_at
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LABELS = f"{PRIVATE}/labels.json"
 
 
@@ -43,6 +46,9 @@ class Manifest:
     seals: dict[str, dict[str, Seals]] | None = None
 
     def write(self, root: Path) -> None:
+        """Commit: first all that is listed goes to the disk, and then this file."""
+        for directory in self._directories(root):
+            sync_directory(directory)
         tables = self.tables.values()
         groups = [
             {
@@ -56,7 +62,8 @@ class Manifest:
         ]
         own = {k: v for k, v in vars(self).items() if k != "tables"} | {"groups": groups}
         nodes = {path: node for table in tables for path, node in table.documents().items()}
-        attributes = {"format_version": FORMAT_VERSION, "ppl": own, "checksum": digest(own)}
+        text = json.dumps(own, allow_nan=False)  # netCDF has no nested attributes
+        attributes = {"format_version": FORMAT_VERSION, "ppl": text, "checksum": digest(own)}
         write_json(
             root / METADATA,
             {
@@ -69,7 +76,16 @@ class Manifest:
                     "metadata": nodes,
                 },
             },
+            durably=True,
         )
+
+    def _directories(self, root: Path) -> Iterator[Path]:
+        """Those of all groups, shown or parked, each before the one that holds it."""
+        parked = root / PRIVATE / "parked"
+        shown = {table.id: table.locate(root) for table in self.tables.values()}
+        for group in (shown.get(own, parked / own) for own in self.seals or ()):
+            yield from (*filter(Path.is_dir, group.iterdir()), group)
+        yield from (parked, root / PRIVATE, root)
 
     @classmethod
     def read(cls, root: Path) -> Manifest:
@@ -96,10 +112,10 @@ class Manifest:
 
     def read_labels(self, root: Path) -> dict[str, Any]:
         with contextlib.suppress(FileNotFoundError, ValueError):
-            if digest(labels := json.loads(self.pending_labels(root).read_bytes())) == self.labels:
+            if digest(labels := json.loads(read_file(self.pending_labels(root)))) == self.labels:
                 return labels
         try:
-            labels = json.loads((root / LABELS).read_bytes())
+            labels = json.loads(read_file(root / LABELS))
         except (FileNotFoundError, ValueError) as error:
             raise damaged(root, f"{LABELS} cannot be read ({error})") from None
         if digest(labels) != self.labels:
@@ -109,7 +125,7 @@ class Manifest:
 
 def is_store(root: Path) -> bool:
     """Whether ppl made this directory, however damaged it is now."""
-    return (root / LABELS).exists() or (
+    return os.path.exists(root / LABELS) or (
         (root / PRIVATE).is_dir() and id_at(root / "posterior") is not None
     )
 
@@ -119,7 +135,7 @@ def _read_root(root: Path) -> dict[str, Any]:
         raise FileNotFoundError(f"There is no store at {root}.")
     is_ours = is_store(root)
     try:
-        document = json.loads((root / METADATA).read_bytes())
+        document = json.loads(read_file(root / METADATA))
         attributes = document["attributes"]
         version = attributes["format_version"]
         if (
@@ -129,10 +145,13 @@ def _read_root(root: Path) -> dict[str, Any]:
         ):
             raise StoreError(
                 f"The store {root} has format version {version}, which is newer than this release "
-                f"of ppl reads (up to {FORMAT_VERSION}). Upgrade ppl."
+                f"of ppl reads (up to {FORMAT_VERSION}). It needs a later ppl-bayes, from where "
+                "you got this one."
             )
-        if version not in (1, FORMAT_VERSION):
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"unknown format version {version!r}")
+        if version >= 3:
+            attributes["ppl"] = json.loads(attributes["ppl"])
         if digest(attributes["ppl"]) != attributes["checksum"]:
             raise ValueError("it does not match its checksum")
     except StoreError:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from ppl.common.files import delete_leftover, patiently, read_file
 from ppl.store.array import READERS
 from ppl.store.files import (
     METADATA,
@@ -17,6 +18,7 @@ from ppl.store.files import (
     discard,
     files_under,
     is_store_file,
+    move,
     write_json,
 )
 from ppl.store.manifest import LABELS, Manifest
@@ -36,7 +38,7 @@ def replace_contents(root: Path, manifest: Manifest, labels: Any) -> None:
             ):
                 raise FileExistsError(
                     f"The store {root} is not overwritten, as that would replace "
-                    f"{Path(key, path)}, which is not part of it. Move that away first."
+                    f"{Path(key, path).as_posix()}, which is not part of it. Move that away first."
                 )
 
     # Parked groups are still read, so the store is whole at every moment.
@@ -48,26 +50,26 @@ def replace_contents(root: Path, manifest: Manifest, labels: Any) -> None:
         for key in keys:
             place = root / PRIVATE / "parked" / (id_at(root / key) or new_id())
             parked[key] = place.with_name(new_id()) if place.exists() else place
-            (root / key).rename(parked[key])
+            move(root / key, parked[key])
         manifest.write(root)
     except BaseException:
         if not _is_listed(root, manifest.tables["posterior"].id):
             if not is_in_use:
-                pending.unlink(missing_ok=True)
+                delete_leftover(pending)
             for key, place in parked.items():
                 if os.path.lexists(place):
-                    place.rename(root / key)
+                    move(place, root / key)
         raise
     for table in manifest.tables.values():
         table.show(root)
     for key, paths in foreign.items():
         for path in paths:
             (root / key / path).parent.mkdir(parents=True, exist_ok=True)
-            (parked[key] / path).rename(root / key / path)
-    pending.replace(root / LABELS)
+            move(parked[key] / path, root / key / path)
+    patiently(os.replace, pending, root / LABELS)
     for pattern in "state-*.npz", "labels-*.json":
         for path in (root / PRIVATE).glob(pattern):
-            path.unlink()
+            delete_leftover(path)
 
 
 def discard_unused(root: Path, groups: Collection[Path]) -> None:
@@ -80,15 +82,15 @@ def discard_unused(root: Path, groups: Collection[Path]) -> None:
 
 
 def _discard_unlisted(root: Path, group: Path, process: int) -> None:
-    if process == os.getpid() and not _is_listed(root, group.name):  # not in a forked copy
-        with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError):
+        if process == os.getpid() and not _is_listed(root, group.name):  # not in a forked copy
             discard(group)
 
 
 def _is_listed(root: Path, group: str) -> bool:
     try:
-        return group.encode() in (root / METADATA).read_bytes()
-    except OSError:
+        return group.encode() in read_file(root / METADATA)
+    except (FileNotFoundError, NotADirectoryError):
         return False
 
 

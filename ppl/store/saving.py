@@ -12,12 +12,12 @@ from ppl.store.files import (
     PRIVATE,
     creating,
     is_vacant,
-    locked,
     parked_groups,
     read_path,
     write_json,
 )
 from ppl.store.labels import encode_labels
+from ppl.store.lock import locked
 from ppl.store.manifest import LABELS, Manifest, digest, is_store
 from ppl.store.replacing import discard_unused, replace_contents
 from ppl.store.table import Keys, describe

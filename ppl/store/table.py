@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ppl.store.files import METADATA, PRIVATE, damaged, write_json
+from ppl.common.files import read_file
+from ppl.store.files import METADATA, PRIVATE, damaged, move, write_json
 from ppl.store.labels import as_coordinate
 from ppl.trace.draws import SAMPLE_DIMS, Draws
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from ppl.store.chunks import Chunks
 
 CHUNK_BYTES = 2**21
+DRAW = "draw"  # the key of the draws' numbers, which a group begun before format 3 lacks
+_NUMBERS_PER_CHUNK = 2**16  # in a run
 _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)")
 _DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")  # no file may have these names on Windows
 KEY = re.compile(r"\w[\w-]*")
@@ -73,7 +76,14 @@ class Table:
             document = arrays[variable["key"]]
             shape = [document["shape"][0], draws, *document["shape"][2:]]
             arrays[variable["key"]] = document | {"shape": shape}
+        if DRAW in arrays:
+            arrays[DRAW] = arrays[DRAW] | {"shape": [draws]}
         return replace(self, arrays=arrays)
+
+    @property
+    def along_draws(self) -> list[str]:
+        """The keys of the arrays that grow with a run."""
+        return [variable["key"] for variable in self.variables] + [DRAW] * (DRAW in self.arrays)
 
     def parking(self, root: Path) -> Path:
         return root / PRIVATE / "parked" / self.id
@@ -114,14 +124,23 @@ class Table:
             write_json(directory / path.partition("/")[2] / METADATA, document)
         for key, array in values.items():
             self.write(directory, key, array)
+        self.number_draws(directory)
+
+    def number_draws(self, directory: Path) -> None:
+        """Write the chunks that the draws' numbers lack. Each is full, and so is written once."""
+        if (document := self.arrays.get(DRAW)) is not None and self.seals is not None:
+            (length,) = document["chunk_grid"]["configuration"]["chunk_shape"]
+            written = len(self.seals.get(DRAW, ())) * length
+            for start in range(written, document["shape"][0], length):
+                self.chunks(directory, DRAW).write([start], np.arange(start, start + length))
 
     def show(self, root: Path) -> None:
         """Move the group to its key, and park the one that was there."""
         here, there = self.locate(root), root / self.key
         if here != there:
             if there.exists():
-                there.rename(here.with_name(id_at(there) or new_id()))
-            here.rename(there)
+                move(there, here.with_name(id_at(there) or new_id()))
+            move(here, there)
 
     def write(self, directory: Path, key: str, values: Any, first_draw: int = 0) -> None:
         """Write a whole array, or draws from `first_draw` on, a piece at a time."""
@@ -142,7 +161,7 @@ def new_id() -> str:
 
 def id_at(directory: Path) -> str | None:
     try:
-        found = json.loads((directory / METADATA).read_bytes())["attributes"]["id"]
+        found = json.loads(read_file(directory / METADATA))["attributes"]["id"]
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
     return found if isinstance(found, str) and KEY.fullmatch(found) else None
@@ -157,7 +176,7 @@ def describe(
 ) -> tuple[Table, dict[str, np.ndarray]]:
     """The table for `variables`, and the values of its coordinates.
 
-    Unless `sampled`, the arrays have no axes for chain and draw.
+    Unless `sampled`, the arrays have no axes for chain and draw. By default chains count from 0.
     """
     keys = Keys(SAMPLE_DIMS)
     # A name that needs no change gets its key before one that is changed can take it.
@@ -191,6 +210,11 @@ def describe(
             else _document(draws.shape, dtype, names)
         )
         entries.append({"name": draws.name, "key": own_keys[i], "dims": list(draws.dims)})
+    if sampled and len(sizes := {x.source.shape[:2] for x in variables}) == 1:
+        ((count, length),) = sizes
+        chains = range(count) if chains is None else chains
+        room = _NUMBERS_PER_CHUNK if chunk_draws else length
+        arrays[DRAW] = _document([room], np.dtype(np.int64), [DRAW]) | {"shape": [int(length)]}
     if chains is not None:
         add_coordinate("chain", chains)
     return Table(key, new_id(), entries, arrays), coordinates

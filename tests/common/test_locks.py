@@ -15,7 +15,10 @@ from ppl.model import Joint
 from ppl.native import LLVM_LOCK
 from ppl.steps.chain import RUNNER
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+pytestmark = [
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork"),
+    pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
+]
 
 
 def fit():

@@ -1,10 +1,17 @@
 """Models for the tests of stores and executors, which between them use every step method."""
 
+import multiprocessing
+import os
+import stat
+import sys
+
 import numpy as np
 
 import ppl as pm
 
 QUIET = {"random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
+# Forks start sooner, but Windows has none, and the libraries of macOS do not survive them.
+PROCESSES = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 
 def assert_same(trace, expected):
@@ -17,6 +24,11 @@ def assert_same(trace, expected):
 
 def contents(root):
     return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in root.rglob("*") if p.is_file()}
+
+
+def for_each_file(action):
+    """A stand-in for `os.fsync`, which passes over directories."""
+    return lambda file: stat.S_ISDIR(os.fstat(file).st_mode) or action()
 
 
 def normal(y=(1.0, 2.0, 4.0), x=(0.0, 1.0, 2.0), scale=2.0, factor=2.0):

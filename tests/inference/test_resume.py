@@ -2,7 +2,6 @@ import errno
 import logging
 import os
 import shutil
-import signal
 import time
 import tracemalloc
 
@@ -13,7 +12,17 @@ import xarray as xr
 import ppl as pm
 from ppl.runner import recording, stored
 from ppl.store import StoreError
-from tests.inference.long_runs import CASES, QUIET, assert_same, contents, normal, schools, wall
+from tests.inference.long_runs import (
+    CASES,
+    PROCESSES,
+    QUIET,
+    assert_same,
+    contents,
+    for_each_file,
+    normal,
+    schools,
+    wall,
+)
 
 
 def stop_at(count):
@@ -24,23 +33,32 @@ def stop_at(count):
     return callback
 
 
+def every(draws):
+    """For `Pace.update`: a commit after every stretch, and stretches of a fixed length."""
+
+    def update(self, *measured):
+        self.draws, self.seconds = draws, 0.0
+
+    return update
+
+
 @pytest.fixture
 def save_often(monkeypatch):
-    """A commit after every stretch, and stretches of a fixed length."""
+    return lambda draws: monkeypatch.setattr(recording.Pace, "update", every(draws))
 
-    def every(draws):
-        def update(self, *measured):
-            self.draws, self.seconds = draws, 0.0
 
-        monkeypatch.setattr(recording.Pace, "update", update)
+KILLED = dict(draws=900, tune=900, chains=2, target_accept=0.9, **QUIET)
 
-    return every
+
+def run_until_killed(root, pipe):
+    recording.Pace.update, os.fsync = every(40), for_each_file(lambda: pipe.send(None))
+    pm.sample(**KILLED, model=schools(), store=root, resume=True)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_run_killed_at_twenty_random_moments_ends_with_the_unbroken_draws(tmp_path, save_often):
     save_often(40)
-    settings = dict(draws=900, tune=900, chains=2, model=schools(), target_accept=0.9, **QUIET)
+    settings = KILLED | {"model": schools()}
     unbroken = pm.sample(**settings)
     clock = time.perf_counter()
     pm.sample(**settings | {"draws": 40, "tune": 40}, store=tmp_path / "rehearsal")
@@ -50,20 +68,16 @@ def test_a_run_killed_at_twenty_random_moments_ends_with_the_unbroken_draws(tmp_
     rng, root, lengths = np.random.default_rng(1), tmp_path / "store", []
     for kill in range(20):
         files, wait = rng.integers(1, 12 if kill < 10 else 70), rng.uniform(0, delay)
-        reader, writer = os.pipe()
-        if not (child := os.fork()):
-            try:
-                os.fsync = lambda file, writer=writer: os.write(writer, b".")
-                pm.sample(**settings, store=root, resume=True)
-            finally:
-                os._exit(1)
-        os.close(writer)
-        for _ in range(files + 25 * (kill == 1)):
-            os.read(reader, 1)
+        reader, writer = PROCESSES.Pipe(duplex=False)
+        (child := PROCESSES.Process(target=run_until_killed, args=(root, writer))).start()
+        writer.close()
+        for _ in range(files + 30 * (kill == 1)):
+            reader.recv()
         time.sleep(wait)
-        os.kill(child, signal.SIGKILL)
-        assert os.waitpid(child, 0)[1] == signal.SIGKILL
-        os.close(reader)
+        child.kill()
+        child.join()
+        assert child.exitcode < 0
+        reader.close()
         if (root / "zarr.json").exists():
             partial = pm.load_trace(root)
             lengths.append(len(partial))
@@ -120,15 +134,15 @@ def test_ctrl_c_keeps_the_finished_draws_and_an_unseeded_run_keeps_its_seed(tmp_
 def test_a_full_disk_is_reported_and_the_run_goes_on_afterwards(tmp_path, save_often, monkeypatch):
     save_often(50)
     settings = dict(draws=200, tune=50, model=normal(), store=tmp_path, resume=True, **QUIET)
-    for room in 3, 70, 20, 40:
+    for room in 3, 75, 20, 40:
         files = iter(range(room))
 
-        def fsync(file, files=files):
+        def fill(files=files):
             if next(files, None) is None:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
         with monkeypatch.context() as patch, pytest.raises(OSError, match="resume=True"):
-            patch.setattr(os, "fsync", fsync)
+            patch.setattr(os, "fsync", for_each_file(fill))
             pm.sample(**settings)
     assert len(pm.load_trace(tmp_path)) > 0 and not list(tmp_path.rglob("*.partial"))
     assert_same(pm.sample(**settings), pm.sample(**settings | {"store": None, "resume": False}))

@@ -7,7 +7,7 @@ import xarray as xr
 import zarr
 
 import ppl as pm
-from tests.inference.long_runs import contents
+from tests.inference.long_runs import contents, for_each_file
 
 OLD, NEW = np.arange(6.0).reshape(2, 3), np.ones((1, 4))
 
@@ -64,11 +64,11 @@ def test_a_failure_at_any_write_leaves_the_earlier_store(root, monkeypatch):
     for room in range(100):
         writes = iter(range(room))
 
-        def fsync(file, writes=writes):
+        def fill(writes=writes):
             if next(writes, None) is None:
                 raise OSError("full")
 
-        monkeypatch.setattr(os, "fsync", fsync)
+        monkeypatch.setattr(os, "fsync", for_each_file(fill))
         try:
             overwrite(root)
             break

@@ -18,12 +18,9 @@ import ppl as pm
 from ppl.store import StoreError, table
 from ppl.store.array import StoredArray
 from ppl.trace import Report
+from tests.inference.long_runs import contents
 
 RNG = np.random.default_rng(0)
-
-
-def contents(root):
-    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in root.rglob("*") if p.is_file()}
 
 
 def normal_model(y=(1.0, 2.0, 4.0)):
@@ -196,7 +193,7 @@ def test_saving_never_costs_what_was_there(small, tmp_path):
 def test_damage_is_reported_and_never_read_as_draws(small, path, harm):
     data = (small / path).read_bytes()
     (small / path).unlink()
-    middle = data.index(b'"draws": 4') + 9 if path == "zarr.json" else len(data) - 5
+    middle = data.index(rb'"draws\": 4') + 10 if path == "zarr.json" else len(data) - 5
     if harm != "delete":
         flipped = bytes([data[middle] ^ 1]) + data[middle + 1 :]
         (small / path).write_bytes(data[:middle] + (flipped if harm == "flip" else b""))
@@ -215,7 +212,7 @@ def test_what_is_not_a_store_of_this_release_is_named(small, tmp_path):
     (small / "zarr.json").write_text(json.dumps(root))
     with pytest.raises(StoreError, match="codecs"):
         pm.load_trace(small)
-    root["attributes"] = {"format_version": 3}
+    root["attributes"] = {"format_version": 4}
     (small / "zarr.json").write_text(json.dumps(root))
-    with pytest.raises(StoreError, match="version 3, which is newer"):
+    with pytest.raises(StoreError, match=r"version 4, which is newer.*ppl-bayes"):
         pm.load_trace(small)
