@@ -26,6 +26,7 @@ log = logging.getLogger("ppl")
 TRIES_ALONE = 2
 MOST_IN_FLIGHT = 2048
 _MOST_KEPT = 4
+_DISCONNECTED = "connecting", "closing", "closed"
 
 _kept: collections.OrderedDict[str, Callable[..., Any]] = collections.OrderedDict()
 _kept_lock = Lock()
@@ -65,6 +66,9 @@ class Dispatcher:
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._own_pools = contextlib.ExitStack()
         self._payload: Any = None
+        is_client = hasattr(executor, "get_executor")
+        self._client = executor if is_client else getattr(executor, "_client", None)  # Dask's
+        self._is_cut_off = False
         self._unasked_sends: float = usable_cores()  # tasks that bring the job without being asked
         if isinstance(executor, futures.ThreadPoolExecutor):
             return
@@ -72,7 +76,7 @@ class Dispatcher:
             self._payload = _dumps(job)
         except Exception as error:  # pickle raises many types
             raise TypeError(f"{what} cannot be sent to the executor's workers: {error}") from error
-        if hasattr(executor, "get_executor"):
+        if is_client and not self._has_lost_scheduler():
             # Dask passes a result from worker to worker, and makes it again if they all die.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
@@ -92,7 +96,11 @@ class Dispatcher:
     def results(self, report: Callable[[], None]) -> Iterator[tuple[int, Any]]:
         """Each task's key and its result or exception, as they finish."""
         while self._waiting or self._running or self._lost or self._suspects:
-            self._submit_more()
+            if not self._has_lost_scheduler():
+                self._submit_more()
+            elif self._done.empty():
+                yield from self._give_up()
+                continue
             report()
             try:
                 future = self._done.get(timeout=REPORT_SECONDS)
@@ -104,8 +112,8 @@ class Dispatcher:
                 answer = future.result()
             except Exception as error:
                 task.failures += task.is_alone
-                if task.failures < TRIES_ALONE:
-                    if not self._lost and not task.is_alone:
+                if self._has_lost_scheduler() or task.failures < TRIES_ALONE:
+                    if not (self._lost or task.is_alone or self._is_cut_off):
                         log.warning("A task was lost (%r), and is tried again.", error)
                     self._lost.append(task)
                     continue
@@ -120,7 +128,7 @@ class Dispatcher:
 
     def cancel(self) -> None:
         """Forget all tasks. Those that have begun run to their end."""
-        for future in self._running:
+        for future in () if self._has_lost_scheduler() else self._running:
             future.cancel()
         for tasks in self._running, self._waiting, self._lost, self._suspects:
             tasks.clear()
@@ -129,6 +137,17 @@ class Dispatcher:
         self.cancel()
         self._own_pools.close()
         self._payload = None
+
+    def _has_lost_scheduler(self) -> bool:
+        """A Dask client then forgets the job, and may never answer a task that it is given."""
+        self._is_cut_off |= getattr(self._client, "status", None) in _DISCONNECTED
+        return self._is_cut_off
+
+    def _give_up(self) -> Iterator[tuple[int, Any]]:
+        tasks = [*self._running.values(), *self._lost, *self._suspects, *self._waiting]
+        self.cancel()
+        for task in tasks:
+            yield task.key, ConnectionError("The Dask client has lost its scheduler, or is closed.")
 
     def _submit_more(self) -> None:
         if self._lost and not self._running:

@@ -1,12 +1,16 @@
+import _thread
+import contextlib
 import logging
-import multiprocessing
 import os
 import pickle
-import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from scipy import stats
 
@@ -15,8 +19,9 @@ from ppl.compiler import machine_code
 from ppl.graph import constant_value
 from ppl.graph.op import own_constant
 from ppl.runner import dispatch
-from tests.inference.long_runs import CASES, QUIET, assert_same, normal, wall
+from tests.inference.long_runs import CASES, PROCESSES, QUIET, assert_same, normal, wall
 
+ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
@@ -29,7 +34,7 @@ def client(tmp_path_factory):
             n_workers=2,
             threads_per_worker=1,
             host="127.0.0.1",
-            dashboard_address=None,
+            dashboard_address="127.0.0.1:0",
             silence_logs=logging.CRITICAL,
             local_directory=str(tmp_path_factory.mktemp("dask")),
         ) as cluster,
@@ -40,13 +45,13 @@ def client(tmp_path_factory):
 
 @pytest.fixture
 def pool():
-    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(2, PROCESSES) as pool:
         yield pool
 
 
 def coin(heads):
     if heads == "crash":
-        os.kill(os.getpid(), signal.SIGKILL)
+        psutil.Process().kill()
     with pm.Model() as model:
         pm.Binomial("y", n=20, p=pm.Beta("theta", 2, 3), observed=heads)
     return model
@@ -106,7 +111,7 @@ def test_a_worker_that_is_killed_costs_a_retry(kind, request, tmp_path):
         def step(self, x, context):
             if context.draw == 70 and os.getpid() != parent and not flag.exists():
                 flag.touch()
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
             return context.rng.normal(size=1)
 
     with normal() as model:
@@ -114,6 +119,47 @@ def test_a_worker_that_is_killed_costs_a_retry(kind, request, tmp_path):
         trace = pm.sample(**settings, executor=request.getfixturevalue(kind))
         assert flag.exists()
         assert_same(trace, pm.sample(**settings))
+
+
+ONE_PROCESS = """
+import sys, distributed
+here = "127.0.0.1"
+cluster = distributed.LocalCluster(
+    n_workers=1, processes=False, protocol="tcp://", host=here, local_directory=sys.argv[1],
+    dashboard_address=f"{here}:0", worker_dashboard_address=f"{here}:0", silence_logs=50,
+)
+print(cluster.scheduler_address, flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("case", ["crash", "crash behind an executor", "close"])
+def test_fits_end_with_the_cause_when_the_scheduler_is_gone(case, tmp_path):
+    from distributed import Client
+
+    def build(dataset):
+        if case == "close":
+            cluster = sys.modules["__main__"].cluster
+            cluster.sync(cluster.scheduler.close)
+            threading.Event().wait()
+        os._exit(1)
+
+    def fit():
+        executor = client.get_executor(pure=False) if "executor" in case else client
+        found.extend(pm.sample_many(build, [1, 2], executor, **QUIET))
+
+    command, pipe = [sys.executable, "-c", ONE_PROCESS, tmp_path], subprocess.PIPE
+    with contextlib.ExitStack() as stack:
+        host = stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=ROOT))
+        stack.callback(host.kill)
+        address = host.stdout.readline().decode().strip()
+        client = stack.enter_context(Client(address, timeout=5, set_as_default=False))
+        found, caller = [], threading.Thread(target=fit, daemon=True)
+        caller.start()
+        caller.join(60)
+        assert [type(outcome) for outcome in found] == [ConnectionError] * 2
+        with pytest.raises(ConnectionError, match="lost its scheduler"):
+            pm.sample(model=coin(1), executor=client, **QUIET)
 
 
 def test_the_data_travel_once_to_a_worker(monkeypatch):
@@ -194,7 +240,7 @@ def test_a_fit_that_kills_its_worker_loses_no_others(pool):
 def test_ctrl_c_keeps_the_finished_fits_and_stops_the_running_one(tmp_path):
     def build(heads):
         if heads == 3:
-            threading.Timer(0.3, signal.pthread_kill, [main, signal.SIGINT]).start()
+            threading.Timer(0.3, _thread.interrupt_main).start()
             started.set()
         return coin(heads)
 
@@ -203,7 +249,7 @@ def test_ctrl_c_keeps_the_finished_fits_and_stops_the_running_one(tmp_path):
             never.wait(0.05 * started.is_set())
             return x
 
-    main, started, never = threading.get_ident(), threading.Event(), threading.Event()
+    started, never = threading.Event(), threading.Event()
     traces = pm.sample_many(build, [1, 2, 3, 4], cores=1, step=Waiting, draws=200, **QUIET)
     assert [type(trace) for trace in traces] == [pm.Trace] * 2 + [CancelledError] * 2
 
