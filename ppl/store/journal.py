@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.common.files import PARTIAL, delete_leftover, read_file
+from ppl.common.files import PARTIAL, delete_leftover, read_file, sync_directory
 from ppl.store.array import StoredArray
 from ppl.store.files import (
     METADATA,
@@ -199,6 +199,8 @@ class Journal:
                 source = stats[entry["step"]] if "step" in entry else values
                 table.write(directory, entry["key"], source[entry["name"]], first)
             table.with_draws(end).number_draws(directory)
+            for key in table.along_draws:
+                sync_directory(directory / key)
         self.attempts[number]["draws"] = end
 
     def write_states(

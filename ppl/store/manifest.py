@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,8 +45,8 @@ class Manifest:
     seals: dict[str, dict[str, Seals]] | None = None
 
     def write(self, root: Path) -> None:
-        """Commit: first all that is listed goes to the disk, and then this file."""
-        for directory in self._directories(root):
+        """Commit. The contents of the groups are on the disk, and their places get there first."""
+        for directory in root / PRIVATE / "parked", root / PRIVATE, root:
             sync_directory(directory)
         tables = self.tables.values()
         groups = [
@@ -78,14 +77,6 @@ class Manifest:
             },
             durably=True,
         )
-
-    def _directories(self, root: Path) -> Iterator[Path]:
-        """Those of all groups, shown or parked, each before the one that holds it."""
-        parked = root / PRIVATE / "parked"
-        shown = {table.id: table.locate(root) for table in self.tables.values()}
-        for group in (shown.get(own, parked / own) for own in self.seals or ()):
-            yield from (*filter(Path.is_dir, group.iterdir()), group)
-        yield from (parked, root / PRIVATE, root)
 
     @classmethod
     def read(cls, root: Path) -> Manifest:

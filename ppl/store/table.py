@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ppl.common.files import read_file
+from ppl.common.files import read_file, sync_directory
 from ppl.store.files import METADATA, PRIVATE, damaged, move, write_json
 from ppl.store.labels import as_coordinate
 from ppl.trace.draws import SAMPLE_DIMS, Draws
@@ -125,6 +125,8 @@ class Table:
         for key, array in values.items():
             self.write(directory, key, array)
         self.number_draws(directory)
+        for key in *self.arrays, "":
+            sync_directory(directory / key)
 
     def number_draws(self, directory: Path) -> None:
         """Write the chunks that the draws' numbers lack. Each is full, and so is written once."""

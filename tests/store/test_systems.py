@@ -100,11 +100,17 @@ def test_names_reach_the_disk_before_the_manifest_and_that_before_any_deletion(
     def name(path):
         unsynced[Path(path).parent.stat().st_ino] = path
 
+    def inodes():
+        return {path.stat().st_ino for path in (tmp_path, *tmp_path.rglob("*")) if path.is_dir()}
+
     def put(source, target):
         if target == root / "zarr.json":
-            commits.append([path for path in unsynced.values() if path.exists()])
+            commits.append([path for inode, path in unsynced.items() if inode in inodes()])
+        # ppl reads an array's metadata from the manifest, so the earlier copy beside it will do.
+        is_copy = target.name == "zarr.json" and target.parent != root and target.exists()
         replace(source, target)
-        name(target)
+        if not is_copy:
+            name(target)
 
     def delete(path):
         assert root / "zarr.json" not in unsynced.values()
