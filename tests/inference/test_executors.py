@@ -122,14 +122,14 @@ def test_a_worker_that_is_killed_costs_a_retry(kind, request, tmp_path):
 
 
 ONE_PROCESS = """
-import sys, distributed
+import sys, time, distributed
 here = "127.0.0.1"
 cluster = distributed.LocalCluster(
     n_workers=1, processes=False, protocol="tcp://", host=here, local_directory=sys.argv[1],
     dashboard_address=f"{here}:0", worker_dashboard_address=f"{here}:0", silence_logs=50,
 )
 print(cluster.scheduler_address, flush=True)
-sys.stdin.read()
+time.sleep(300)
 """
 
 
@@ -150,7 +150,7 @@ def test_fits_end_with_the_cause_when_the_scheduler_is_gone(case, tmp_path):
 
     command, pipe = [sys.executable, "-c", ONE_PROCESS, tmp_path], subprocess.PIPE
     with contextlib.ExitStack() as stack:
-        host = stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=ROOT))
+        host = stack.enter_context(subprocess.Popen(command, stdout=pipe, cwd=ROOT))
         stack.callback(host.kill)
         address = host.stdout.readline().decode().strip()
         client = stack.enter_context(Client(address, timeout=5, set_as_default=False))
