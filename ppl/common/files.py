@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 PARTIAL = re.compile(r".*\.[0-9a-f]{16}\.partial")  # the name of a file that is being written
 PATIENCE = 20.0  # seconds for which another program may keep a file from us
@@ -38,6 +38,10 @@ def patiently(action: Callable[..., T], *arguments: Any, share: float = 1.0) -> 
                 raise
         time.sleep(pause)
         pause = min(2 * pause, 0.02)
+
+
+def open_file(path: Path, mode: Literal["rb", "wb", "r+b"]) -> Any:
+    return patiently(lambda: path.open(mode))
 
 
 def read_file(path: Path) -> bytes:
@@ -77,7 +81,7 @@ def replacing(path: Path, mode: int | None = None, durably: bool = False) -> Ite
             with contextlib.suppress(OSError):  # some file systems have no permissions
                 partial.chmod(stat.S_IMODE(path.stat().st_mode))
         yield partial
-        with patiently(partial.open, "r+b") as file:
+        with open_file(partial, "r+b") as file:
             _sync(file.fileno(), durably)
         patiently(os.replace, partial, path)
     except BaseException:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from ppl.common.files import delete_leftover, patiently, replacing, sync_directory
+from ppl.common.files import delete_leftover, open_file, patiently, replacing, sync_directory
 
 METADATA = "zarr.json"
 PRIVATE = "ppl"  # the directory for all that is not a Zarr array
@@ -40,7 +40,7 @@ def read_path(path: Any) -> Path:
 def writing(path: Path, durably: bool = False) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is whole and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path, durably=durably) as partial, patiently(partial.open, "wb") as file:
+    with replacing(path, durably=durably) as partial, open_file(partial, "wb") as file:
         yield file
 
 

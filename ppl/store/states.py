@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ppl.common.files import patiently
+from ppl.common.files import open_file
 from ppl.store.files import PRIVATE, damaged, writing
 
 Snapshot = Sequence[Mapping[str, np.ndarray]]
@@ -27,7 +27,7 @@ def write_states(root: Path, name: str, snapshots: Sequence[Snapshot]) -> str:
 
 
 def _checksum(path: Path) -> str:
-    with patiently(path.open, "rb") as file:
+    with open_file(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -43,7 +43,7 @@ def read_states(root: Path, name: str, checksum: str, chains: int) -> list[Snaps
         if _checksum(root / PRIVATE / name) != checksum:
             raise ValueError("it does not match its checksum")
         with (
-            patiently((root / PRIVATE / name).open, "rb") as source,
+            open_file(root / PRIVATE / name, "rb") as source,
             np.load(source, allow_pickle=False, max_header_size=2**26) as file,
         ):
             parts = range(len(file) // chains)
