@@ -184,7 +184,8 @@ def check_numbering(what: str, value: Any, dims: Dims | None, coords: Mapping[st
     if len(labels) == value.shape[0] and is_shuffled_numbering(as_index(labels).rename(None)):
         raise ValueError(
             f"{what} has the index 0, 1, 2, ... and dimension '{dim}' has those numbers in another "
-            f"order. To match them by label, pass its .rename_axis({dim!r}). {BY_POSITION}"
+            "order. If it is a column of the table that gave the dimension, pass its .to_numpy(). "
+            f"If its index holds the labels, pass its .rename_axis({dim!r})."
         )
 
 

@@ -61,8 +61,9 @@ class Store(Storage, contextlib.ExitStack):
         nothing = Recording(run.plan, len(run.chains), 0, 0, run.options.names)
         empty = run.as_trace(nothing.read(slice(None), slice(0)), run.options.numbers)
         chunk = max(min(_longest_block(run), 1 << (self._draws - 1).bit_length()), 1024)
+        image = empty, chunk, run.options.keep_tuning and run.tune > 0
         try:
-            with open_journal(self._root, self._resume, self._identity, empty, chunk) as journal:
+            with open_journal(self._root, self._resume, self._identity, *image) as journal:
                 yield journal
         except OSError as error:
             if error.errno is not None:

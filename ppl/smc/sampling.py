@@ -18,6 +18,7 @@ from ppl.graph import calls_python
 from ppl.graph.tally import FailureWatch
 from ppl.model import Model, modelcontext
 from ppl.native import single_threaded_blas
+from ppl.native.blas import inherit_blas_limit
 from ppl.smc.bridge import Bridge
 from ppl.smc.population import KERNELS, Population, Settings, Stopped
 from ppl.smc.priors import flat_cause
@@ -184,7 +185,7 @@ def _run(
     stop = np.zeros(1, np.int64)
     populations = [Population(bridge, settings, seed, stop) for seed in seeds]
     progress = Progress(len(populations))
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(cores, initializer=inherit_blas_limit) as pool:
         try:
             futures = [pool.submit(population.run) for population in populations]
             pending = set(futures)

@@ -16,7 +16,7 @@ from ppl.steps.protocol import StepMethod
 from ppl.store.labels import encode_label
 
 # Raise it whenever a seed's draws, a sampler's state or a model's graph change between releases.
-SAMPLER_REVISION = 3
+SAMPLER_REVISION = 4
 
 _PLAIN = str | bool | int | float | np.generic | np.ndarray | None
 

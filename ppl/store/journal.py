@@ -64,7 +64,12 @@ def refusal(root: Path, cause: str) -> StoreError:
 
 @contextlib.contextmanager
 def open_journal(
-    root: Path, resume: bool, identity: Mapping[str, Any], empty: Trace, chunk_draws: int
+    root: Path,
+    resume: bool,
+    identity: Mapping[str, Any],
+    empty: Trace,
+    chunk_draws: int,
+    keeps_warmup: bool,
 ) -> Iterator[Journal]:
     """Lock a store, and make it in the image of `empty` or check that it is this run's."""
     import ppl.store.chunks  # noqa: F401  (without Zarr, fail before making anything)
@@ -72,7 +77,7 @@ def open_journal(
     with locked(root):
         if is_vacant(root):
             with creating(root):
-                manifest = write_groups(empty, root, chunk_draws)
+                manifest = write_groups(empty, root, chunk_draws, keeps_warmup)
                 ids = [manifest.tables[name].id for name in SAMPLED_GROUPS]
                 attempts = [_new_attempt(ids)]
                 manifest.run = dict(identity=identity, attempts=attempts, shown=0, finished=False)

@@ -24,6 +24,7 @@ from ppl.store.table import Keys, describe
 from ppl.trace import Draws, Report, Trace
 from ppl.trace.datasets import DATA_GROUPS
 from ppl.trace.trace import ARVIZ_STAT_NAMES
+from ppl.trace.warmup import warmup_length
 
 SAMPLED_GROUPS = "posterior", "sample_stats"
 
@@ -71,9 +72,11 @@ def _save(trace: Trace, root: Path) -> None:
             write_groups(trace, root).write(root)
 
 
-def write_groups(trace: Trace, root: Path, chunk_draws: int | None = None) -> Manifest:
-    """Write all of a new store but its manifest."""
-    manifest, labels = _park_groups(trace, root, chunk_draws)
+def write_groups(
+    trace: Trace, root: Path, chunk_draws: int | None = None, keeps_warmup: bool = False
+) -> Manifest:
+    """Write all of a new store but its manifest. The last two arguments are for a run to come."""
+    manifest, labels = _park_groups(trace, root, chunk_draws, keeps_warmup)
     for table in manifest.tables.values():
         table.show(root)
     write_json(root / LABELS, labels)
@@ -81,7 +84,7 @@ def write_groups(trace: Trace, root: Path, chunk_draws: int | None = None) -> Ma
 
 
 def _park_groups(
-    trace: Trace, root: Path, chunk_draws: int | None = None
+    trace: Trace, root: Path, chunk_draws: int | None = None, keeps_warmup: bool = False
 ) -> tuple[Manifest, dict[str, Any]]:
     """Write a trace's groups where no reader looks, and return their manifest and labels."""
     origin, keys = trace.origin, Keys([PRIVATE])
@@ -92,6 +95,8 @@ def _park_groups(
         "fingerprint": origin.fingerprint,
     }
     stats = [(i, k, v) for i, step in enumerate(trace.step_stats) for k, v in step.items()]
+    # Under ArviZ's own names, warm-up would be summarised as if it were part of the posterior.
+    prefix = "warmup_and_" if keeps_warmup or warmup_length(trace) else ""
     tables = {}
     for name in dict.fromkeys([*SAMPLED_GROUPS, *trace.groups()]):
         if name == "sample_stats":
@@ -102,7 +107,7 @@ def _park_groups(
             continue
         is_sampled = name in SAMPLED_GROUPS
         table, values = describe(
-            keys.new(name),
+            keys.new(prefix * is_sampled + name),
             variables,
             trace.chains if is_sampled else None,
             chunk_draws,

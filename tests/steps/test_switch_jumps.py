@@ -92,6 +92,15 @@ def test_jumps_between_modes_and_labels_go_on_beside_them(is_continuous, is_mixt
     assert has_jumps(trace) and "mode" in trace.stat_names
 
 
+def test_modes_are_found_in_a_term_that_starts_switched_off():
+    def square():
+        mean = pm.Bernoulli("z", 0.3) * pm.Normal("x", 0.5, 2) ** 2
+        pm.Normal("y", mean, 0.2, observed=9.0)
+        return [("x", lambda x: x > 0, stats.bernoulli(special.expit(0.75)))]
+
+    assert has_jumps(harness.assert_samples(square, target_accept=0.9, **SHORT))
+
+
 def test_a_group_holds_what_only_its_switch_governs():
     with pm.Model() as model:
         mean, noise = pm.Normal("mean"), pm.HalfNormal("noise")
@@ -100,6 +109,19 @@ def test_a_group_holds_what_only_its_switch_governs():
         pm.Normal("y", levels[np.c_[:3], 1 * is_late], noise, observed=np.zeros((3, 40)))
     groups = group_switches(model.joint(), ["s"], ["mean", "noise_log__", "levels"])
     assert groups.owners.tolist() == [-1, -1, 0, 0, 1, 1, 2, 2, 0, 1, 2]
+
+
+def test_labels_that_only_a_hidden_regime_tells_apart_are_not_exchanged():
+    day = np.arange(100)
+    y = np.where(day % 10 < np.where(day < 50, 9, 3), -2.0, 2.0)
+    with pm.Model():
+        # At its start, 0, no day is early.
+        w = pm.math.switch(pm.Normal("s", 0, 60) > day, 0.1, pm.Beta("p", 1, 1))
+        mu = pm.Normal("mu", 0, 3, shape=2)
+        pm.NormalMixture("y", pm.math.stack([w, 1 - w], axis=1), mu, 0.5, observed=y)
+        trace = pm.sample(300, tune=300, random_seed=1, **QUIET)
+    assert not any("exchangeable" in line for line in trace.report.plan)
+    assert np.mean(trace["mu"][:, 0] > 0) > 0.99 and 45 < np.median(trace["s"]) < 58
 
 
 def hinge():
@@ -122,6 +144,16 @@ def forecast():
 def labels():
     mu = pm.Normal("mu", np.arange(12), 0.1, shape=12)
     pm.Normal("y", mu[pm.Categorical("z", np.ones(12) / 12, shape=6)], observed=np.arange(6))
+
+
+def test_modes_are_found_in_a_regime_that_has_no_data_at_the_start():
+    def square():
+        is_early = pm.Normal("s", 0, 60) > DAY
+        mean = is_early * pm.Normal("x", 0.5, 2) ** 2
+        pm.Normal("y", mean, 0.5, observed=9.0 * (DAY < 20))
+        return [("x", lambda x: x > 0, stats.bernoulli(special.expit(0.75)))]
+
+    assert has_jumps(harness.assert_samples(square, **SHORT))
 
 
 @pytest.mark.parametrize("declare", [hinge, constraint, forecast, labels])

@@ -216,3 +216,23 @@ def test_what_is_not_a_store_of_this_release_is_named(small, tmp_path):
     (small / "zarr.json").write_text(json.dumps(root))
     with pytest.raises(StoreError, match=r"version 4, which is newer.*ppl-bayes"):
         pm.load_trace(small)
+
+
+@pytest.mark.parametrize("is_run", [True, False])
+def test_xarray_is_not_shown_kept_warm_up_as_the_posterior(tmp_path, is_run):
+    xr, path = pytest.importorskip("xarray"), tmp_path / "fit.zarr"
+    with pm.Model():
+        pm.Normal("x", 50, 1)
+        options = {"tune": 30, "chains": 1, "discard_tuned_samples": False, "quiet": True}
+        trace = pm.sample(20, store=path if is_run else None, random_seed=1, **options)
+    draws = np.array(trace["x"])
+    if not is_run:
+        pm.save_trace(trace, path)
+    tree = xr.open_datatree(path, engine="zarr")
+    assert "posterior" not in tree and tree["warmup_and_posterior"]["x"].shape == (1, 50)
+    assert np.array_equal(pm.load_trace(path)["x"], draws)
+
+    pm.save_trace(pm.load_trace(path)[30:], path, overwrite=True)
+    tree = xr.open_datatree(path, engine="zarr")
+    assert "warmup_and_posterior" not in tree
+    assert np.array_equal(tree["posterior"]["x"][0], draws[30:])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ UNSEEN = 0.01  # the chance that one more climb ends at a new top, at which the 
 OVERHEAD = 100  # of a gradient, in computed elements
 MOST_GIVEN, NUDGE = 16, 0.3
 SCREENED = 8  # draws for each climb, when only the highest are climbed from
+HELD_TRIALS, HELD_GRADIENTS = 16, 100  # values of the switch points, and gradients for each
 
 
 class Found(NamedTuple):
@@ -49,9 +50,13 @@ def explore(
     landscape: Landscape,
     given: np.ndarray | None,
     rng: np.random.Generator,
+    switches: Collection[str] = (),
 ) -> Found:
-    """`nodes` are those of the density that depend on a variable, and `given` the user's starts."""
-    state, count = joint.start_state(), CLIMBS[landscape]
+    """`nodes` are those of the density that depend on a variable, and `given` the user's starts.
+
+    `switches` are continuous switch points, which are held.
+    """
+    state, count = _held_state(joint, density, switches), CLIMBS[landscape]
     points = starts.scattered(joint, rng, count)
     if landscape is not Landscape.LINEAR:
         drawn = starts.from_prior(joint, rng, count)
@@ -80,6 +85,19 @@ def explore(
             search = Search(density, state, held)
             return _climb(search, joint, points, landscape, cost, FEWEST_CLIMBS, rng)
     return found
+
+
+def _held_state(joint: Joint, density: Density, switches: Collection[str]) -> np.ndarray:
+    """The default start, with the switches where they fit: at their own a regime may be empty."""
+    start = joint.start_state()
+    if not switches:
+        return start
+    drawn = starts.from_prior(joint, np.random.default_rng(0), HELD_TRIALS)
+    states, places = np.tile(start, (1 + HELD_TRIALS, 1)), joint.layout.indices(list(switches))
+    states[1:, places] = drawn[:, places]
+    points = np.vstack([start, drawn[:1]])[:, density.indices]
+    tops = [Search(density, state).climb(points, HELD_GRADIENTS) for state in states]
+    return states[np.argmax([x.heights.max(initial=-np.inf) for x in tops])]
 
 
 def _climb(

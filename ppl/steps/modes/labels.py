@@ -61,11 +61,18 @@ class Labelling(NamedTuple):
 
 
 def find_labelling(
-    joint: Joint, vars: Any, target: Target, search: Search, points: np.ndarray, scale: np.ndarray
+    joint: Joint,
+    vars: Any,
+    target: Target,
+    search: Search,
+    points: np.ndarray,
+    scale: np.ndarray,
+    elsewhere: Sequence[Search] = (),
 ) -> Labelling | None:
     """The labels of a mixture's components, if no order of them changes the density.
 
-    That is tested round the first of `points`, which is a top, and at the others.
+    That is tested round the first of `points`, which is a top, and at the others. The
+    searches `elsewhere` have other values of the variables that another step moves.
     """
     merges, labels = _merges(target), [x for x in target.draws.values() if x.dtype.kind != "f"]
     if not merges and not labels:
@@ -79,7 +86,10 @@ def find_labelling(
 
     def is_symmetry(parts: Sequence[Labelled], orders: np.ndarray) -> bool:
         moved = _reordered(joint, vars, parts, points[: len(orders)], orders)
-        return np.allclose(search.evaluate(moved)[0], heights[: len(orders)], 1e-10, 1e-6)
+        return np.allclose(search.evaluate(moved)[0], heights[: len(orders)], 1e-10, 1e-6) and all(
+            np.allclose(x.evaluate(moved[:2])[0], x.evaluate(points[:2])[0], 1e-10, 1e-6)
+            for x in elsewhere
+        )
 
     for count in _counts(parameters, MOST_LABELS):
         # A swap and a rotation generate every order, but a constraint may show in few of them.

@@ -56,9 +56,14 @@ def _choose(plan: Plan, found: Found, given: np.ndarray | None, rng: np.random.G
     free = Search(found.search.density, found.search.state)
     shown = [v for v in nuts.vars if joint.values[v.value_name] not in nuts.target(joint).draws]
     most = int(np.clip(FACTOR_VALUES // free.density.size**2, FEWEST_MODES, MOST_MODES))
-    drawn = starts.from_prior(joint, rng, 32)[:, free.density.indices]
-    points = np.vstack([tops.points[:32], drawn])
-    labelling = find_labelling(joint, nuts.vars, nuts.target(joint), free, points, tops.scales[0])
+    drawn = starts.from_prior(joint, rng, 32)
+    points = np.vstack([tops.points[:32], drawn[:, free.density.indices]])
+    # A continuous switch point is held in the search, and may hide a regime that is not symmetric.
+    is_held = any(not v.is_discrete for x in rest if isinstance(x, SwitchJumps) for v in x.vars)
+    elsewhere = [Search(free.density, state) for state in drawn if is_held]
+    labelling = find_labelling(
+        joint, nuts.vars, nuts.target(joint), free, points, tops.scales[0], elsewhere
+    )
     relabel = functools.partial(labelling.apply, joint, nuts.vars) if labelling else lambda x: x
     if not labelling:
         flips = mirrors(joint, [joint.values[v.value_name] for v in nuts.vars])

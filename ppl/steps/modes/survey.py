@@ -21,6 +21,7 @@ from ppl.steps.modes.images import mirrors, with_images
 from ppl.steps.modes.screen import Landscape, landscape, moving_nodes
 from ppl.steps.protocol import StepMethod
 from ppl.structure.repair import NoStructure, switchable
+from ppl.structure.switches import few_summed_out
 
 if TYPE_CHECKING:
     from ppl.steps.modes.jumps import Mode
@@ -128,17 +129,19 @@ def _search(
 ) -> Found:
     joint, target, density = plan.joint, nuts.target(plan.joint), plan.prepared[0].density
     inputs = [joint.values[v.value_name] for v in nuts.vars]
+    held = [name for name in sorted(_switches(plan)) if joint.values[name] not in target.draws]
 
     def search(density: Density, logps: Sequence[Expr]) -> Found:
-        found = explore(joint, target, density, moving_nodes(logps), kind, given, rng)
+        found = explore(joint, target, density, moving_nodes(logps), kind, given, rng, held)
         if found.n_tops == 1 and kind is not Landscape.LINEAR:
             tops = with_images(found.search, found.tops, mirrors(joint, inputs), MOST_IMAGES)
             found = found._replace(tops=tops, n_tops=len(tops.hits))
         return found
 
     drawn = {x.leaf.name for x in joint.parameters if x.leaf in target.draws and x.gaps is None}
-    if drawn and drawn <= _switches(plan):
+    if drawn and drawn <= _switches(plan) and not few_summed_out(target):
         # Their own jumps reach the tops that switches make, of which a vector has very many.
+        # A few are not held, as an indicator that starts at 0 hides the modes of its term.
         found = search(joint.density(nuts.vars), [term.logp for term in joint.terms])
         if found.n_tops < 2:
             return found
