@@ -30,6 +30,7 @@ UNSEEN = 0.01  # the chance that one more climb ends at a new top, at which the 
 OVERHEAD = 100  # of a gradient, in computed elements
 MOST_GIVEN, NUDGE = 16, 0.3
 SCREENED = 8  # draws for each climb, when only the highest are climbed from
+NECK = 5.0  # how far the logarithm of a scale must differ between tops
 HELD_TRIALS, HELD_GRADIENTS = 16, 100  # values of the switch points, and gradients for each
 
 
@@ -77,14 +78,22 @@ def explore(
 
     fewest = 0 if target.centred else FEWEST_CLIMBS
     found = _climb(search, joint, points, landscape, cost, fewest, rng)
-    if target.centred and found.tops.hits.sum() <= found.climbs / 2:
-        # Most climbs went up a funnel's neck. With the scales held there is none.
-        scales = leaves(prior.parameters[1] for prior in target.centred)
-        held = np.isin(density.indices, joint.layout.indices([x.name for x in scales]))
-        if not held.all():
-            search = Search(density, state, held)
-            return _climb(search, joint, points, landscape, cost, FEWEST_CLIMBS, rng)
+    scales = leaves(prior.parameters[1] for prior in target.centred)
+    held = np.isin(density.indices, joint.layout.indices([x.name for x in scales]))
+    if target.centred and not held.all() and _has_neck(found, held):
+        search = Search(density, state, held)  # with the scales held there is none
+        return _climb(search, joint, points, landscape, cost, FEWEST_CLIMBS, rng)
     return found
+
+
+def _has_neck(found: Found, scales: np.ndarray) -> bool:
+    """Whether most climbs went up a funnel's neck, or some reached a top in one and others not.
+
+    A top in a neck has almost no mass, though its funnel may have all of it.
+    """
+    if found.tops.hits.sum() <= found.climbs / 2:
+        return True
+    return bool(np.any(np.ptp(found.tops.points[:, scales], axis=0) > NECK))
 
 
 def _held_state(joint: Joint, density: Density, switches: Collection[str]) -> np.ndarray:
