@@ -113,7 +113,7 @@ def repair_jobs(options: Namespace) -> Iterator[Job]:
     plain = partial(with_ppl, target_accept=0.8, **dict.fromkeys(off, False))
     for model, case in (repairs.HIERARCHIES | repairs.DISCRETE).items():
         yield ours(model, case)
-        yield Job(model, "ppl", partial(plain, case), ["no repair"])
+        yield Job(model, "ppl", partial(plain, case), ["no repair"], case.known)
         if model in repairs.HIERARCHIES:
             non_centred = replace(case, load=lambda: {"non_centred": True})
             yield Job(model, "ppl", partial(plain, non_centred), [BY_HAND])

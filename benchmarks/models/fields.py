@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.models import Case, Data
+from benchmarks.models import Case, Data, Draws, grids
 from benchmarks.models.hard import areas
 
 
@@ -62,5 +62,13 @@ def grouped(rows: int = 50_000, groups: int = 500) -> Data:
     return {"g": g, "x": x, "y": rng.normal(true[g, 0] + true[g, 1] * x, 0.8)}
 
 
-CASES = [Case(hsgp, waves), Case(bym2_map, partial(areas, 2000)), Case(formula, grouped)]
+def _exact_waves() -> Draws:
+    return grids.hsgp(waves())
+
+
+CASES = [
+    Case(hsgp, waves, known=_exact_waves),
+    Case(bym2_map, partial(areas, 2000)),
+    Case(formula, grouped),
+]
 BY_HAND = {"formula": partial(formula, centred=True)}

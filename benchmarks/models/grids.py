@@ -1,4 +1,6 @@
-"""Independent draws from a fine grid, for the hard posteriors that no peer samples well."""
+"""Independent draws from a fine grid, for the posteriors that no peer samples well."""
+
+import itertools
 
 import numpy as np
 from scipy import special, stats
@@ -34,6 +36,40 @@ def marginal_gp(data: Data) -> Draws:
         priors = stats.gamma.logpdf(length, 2) - (amplitude / 2) ** 2 / 2 - sigma**2 / 2
         logp.append(fit + priors + np.log(length * amplitude * sigma))
     return dict(zip(bounds, np.exp(_draw(np.array(logp), *axes)), strict=True))
+
+
+def hsgp(data: Data) -> Draws:
+    """The hyperparameters, with the intercept and the 100 waves integrated out."""
+    x, y = data["x"], data["y"]
+    half = np.ptp(x)  # of the box, which is twice as wide as the data
+    omega = np.pi * np.arange(1, 101) / (2 * half)
+    waves = np.sin(np.outer(x - (x.min() + x.max()) / 2 + half, omega)) / half**0.5
+    design = np.c_[np.ones(len(x)), waves]
+    gram, moments = design.T @ design, design.T @ y
+    bounds = {"ls": (0.35, 2.5), "eta": (0.3, 6), "sigma": (0.475, 0.52)}
+    axes = [np.linspace(*np.log(ends), 48) for ends in bounds.values()]
+    noise, logp = np.exp(2 * axes[2])[:, None], []
+    for ls, eta in itertools.product(np.exp(axes[0]), np.exp(axes[1])):
+        power = eta**2 * 16 / 3 * 5**2.5 * ls / (5 + (ls * omega) ** 2) ** 3
+        sds = np.r_[2, power**0.5]
+        values, vectors = np.linalg.eigh(sds[:, None] * gram * sds)
+        explained = (((sds * moments) @ vectors) ** 2 / (values + noise)).sum(axis=1)
+        misfit = (y @ y - explained) / noise[:, 0] + np.log1p(values / noise).sum(axis=1)
+        priors = stats.invgamma.logpdf(ls, 5, scale=5) - (eta / 2) ** 2 / 2 - noise[:, 0] / 2
+        logp.append(priors - misfit / 2 - (len(y) - 1) * axes[2] + np.log(ls * eta))
+    return dict(zip(bounds, np.exp(_draw(np.reshape(logp, (48, 48, 48)), *axes)), strict=True))
+
+
+def switch_point(counts: np.ndarray) -> Draws:
+    """Given the switch, each rate has a Gamma posterior."""
+    days, before = np.arange(len(counts)), np.cumsum(counts) - counts
+    shapes = 1 + np.array([before, counts.sum() - before])
+    rates = 1 / counts.mean() + np.array([days, len(counts) - days])
+    logp = (special.gammaln(shapes) - shapes * np.log(rates)).sum(axis=0)
+    rng = np.random.default_rng(0)
+    switch = rng.choice(days, SHAPE, p=special.softmax(logp))
+    early, late = rng.gamma(shapes[:, switch], 1 / rates[:, switch])
+    return {"switch": switch, "early": early, "late": late}
 
 
 def star_wobble(data: Data) -> Draws:

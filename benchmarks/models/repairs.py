@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.models import Case, Data
+from benchmarks.models import Case, Data, grids
 
 
 def _effects(pm: Any, data: Data, name: str, mu: Any, sigma: Any, size: int) -> Any:
@@ -45,12 +45,19 @@ def volatility(pm: Any, data: Data) -> None:
     pm.StudentT("y", nu=pm.Exponential("nu", 0.1), sigma=pm.math.exp(walk), observed=returns)
 
 
-def switch_point(days: int, rates: tuple[float, float], pm: Any, data: Data) -> None:
-    day = np.arange(days)
-    counts = np.random.default_rng(0).poisson(np.where(day < 0.4 * days, *rates))
+def daily_counts(days: int, rates: tuple[float, float]) -> np.ndarray:
+    return np.random.default_rng(0).poisson(np.where(np.arange(days) < 0.4 * days, *rates))
+
+
+def switch_point(counts: np.ndarray, pm: Any, data: Data) -> None:
+    day, days = np.arange(len(counts)), len(counts)
     early, late = (pm.Exponential(name, 1 / counts.mean()) for name in ("early", "late"))
     rate = pm.math.switch(pm.DiscreteUniform("switch", 0, days - 1) > day, early, late)
     pm.Poisson("y", rate, observed=counts)
+
+
+def _switch_case(counts: np.ndarray) -> Case:
+    return Case(partial(switch_point, counts), dict, known=partial(grids.switch_point, counts))
 
 
 def mixture(gap: float, pm: Any, data: Data) -> None:
@@ -70,9 +77,9 @@ HIERARCHIES = {
     "volatility": Case(volatility, dict, ["step", "walk", "nu"]),
 }
 DISCRETE = {
-    "clear_switch": Case(partial(switch_point, 111, (3, 1)), dict),
-    "faint_switch": Case(partial(switch_point, 74, (18, 21)), dict),
-    "long_switch": Case(partial(switch_point, 2000, (3, 2.7)), dict),
+    "clear_switch": _switch_case(daily_counts(111, (3, 1))),
+    "faint_switch": _switch_case(daily_counts(74, (18, 21))),
+    "long_switch": _switch_case(daily_counts(2000, (3, 2.7))),
     **{
         f"{name}_mixture": Case(partial(mixture, gap), dict, ["w", "mu", "sigma"])
         for name, gap in {"overlapping": 1.5, "touching": 2.5, "separate": 5.0}.items()
